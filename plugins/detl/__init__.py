@@ -1,0 +1,1 @@
+"""Load health data into the OMOP Common Data Model."""

@@ -1,0 +1,47 @@
+"""The errors that users see. None of them may hold a cell's value or a credential."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+
+class DetlError(Exception):
+    """Something that a person has to mend. Trying again does not help."""
+
+
+class UsageError(DetlError):
+    """A command was called wrongly."""
+
+
+class PassingError(DetlError):
+    """A fault that may be gone on the next try, such as a lost connection."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One fault in a file, with its place."""
+
+    file: str
+    line: int | None
+    message: str
+    where: str = ""
+
+    def __str__(self) -> str:
+        line = f" line {self.line}" if self.line else ""
+        where = f" ({self.where})" if self.where else ""
+        return f"{self.file}{line}{where}: {self.message}"
+
+
+class Refused(DetlError):
+    """Files were refused, for all the reasons in `problems`."""
+
+    def __init__(self, problems: Sequence[Problem], headline: str = "") -> None:
+        self.problems = tuple(problems)
+        self.headline = headline
+        super().__init__("\n".join(filter(None, [headline, *map(str, self.problems)])))
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message about an unknown name; empty if nothing is near."""
+    near = difflib.get_close_matches(name, list(known), n=1)
+    return f' Did you mean "{near[0]}"?' if near else ""

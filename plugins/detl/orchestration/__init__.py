@@ -1,0 +1,1 @@
+"""The Airflow side: generated DAGs and a local Airflow."""

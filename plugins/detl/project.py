@@ -1,0 +1,147 @@
+"""A project folder: its settings and its partner files."""
+
+import codecs
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+from zoneinfo import ZoneInfo
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+
+from detl.errors import DetlError, Problem, Refused, UsageError, suggestion
+
+# The name becomes part of a DAG id, a Variable's key and a schema's name.
+_PARTNER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
+
+SchemaName = Annotated[str, Field(pattern=r"^[a-z_][a-z0-9_]{0,62}$")]
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Settings(_Model):
+    """detl.yaml."""
+
+    cdm_version: Annotated[Literal["5.4", "5.3"], BeforeValidator(str)] = "5.4"
+    connection: str | None = None
+    cdm_schema: SchemaName = "cdm"
+    results_schema: SchemaName = "results"
+    small_cell_count: int = Field(default=5, ge=0)
+    source_name: str = Field(default="OMOP CDM loaded by detl", min_length=1, max_length=255)
+    source_abbreviation: str = Field(default="detl", min_length=1, max_length=25)
+    holder: str = Field(default="Not stated", min_length=1, max_length=255)
+
+
+class Source(_Model):
+    type: Literal["csv", "fhir-files"]
+    path: str = Field(min_length=1)
+    encoding: str = "utf-8-sig"
+    date_format: str | None = None
+    decimal: Literal[".", ","] = "."
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "".encode(name)
+        except LookupError:
+            raise ValueError("not a known encoding, such as utf-8, cp1252 or utf-16") from None
+        return "utf-8-sig" if codecs.lookup(name).name == "utf-8" else name
+
+
+class PartnerFile(_Model):
+    """include/partners/<name>.yaml."""
+
+    source: Source
+    rules: str = Field(pattern=r"^\w[\w.-]*$")
+    schedule: str | None = "@daily"
+    timezone: str = "UTC"
+    lineage: Literal["pseudonym", "clear"] = "pseudonym"
+    retries: int = Field(default=3, ge=0)
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError("not an IANA time zone, such as Europe/Berlin") from None
+        return name
+
+
+class Partner(PartnerFile):
+    name: str
+
+
+@dataclass(frozen=True)
+class Project:
+    home: Path
+    settings: Settings
+
+    @classmethod
+    def open(cls, home: Path | None = None) -> "Project":
+        """The project at `home`, else at $DETL_HOME, else in the current folder."""
+        home = (home or Path(os.environ.get("DETL_HOME") or ".")).resolve()
+        if not (home / "detl.yaml").is_file():
+            raise UsageError(
+                f"{home} is not a detl project: it has no detl.yaml. "
+                "Change to a project, set DETL_HOME, or make one with `detl init DIR`."
+            )
+        return cls(home, _read(Settings, home, home / "detl.yaml"))
+
+    @property
+    def state(self) -> Path:
+        """Where the embedded database and the local Airflow keep their files."""
+        return self.home / ".detl"
+
+    def partner_files(self) -> list[Path]:
+        files = (self.home / "include" / "partners").glob("[!.]*")
+        return sorted(path for path in files if path.suffix in (".yaml", ".yml"))
+
+    def partner(self, name: str) -> Partner:
+        files = self.partner_files()
+        found = [path for path in files if path.stem == name]
+        if not found:
+            hint = suggestion(name, (path.stem for path in files))
+            raise UsageError(f'There is no partner "{name}": include/partners/{name}.yaml does not exist.{hint}')
+        if len(found) > 1:
+            raise DetlError(f"include/partners has both {name}.yaml and {name}.yml. Remove one.")
+        if not _PARTNER_NAME.fullmatch(name):
+            raise DetlError(
+                f"include/partners/{found[0].name}: a partner's name is at most 40 letters, digits, _ and -. "
+                "Rename the file."
+            )
+        return Partner(name=name, **dict(_read(PartnerFile, self.home, found[0])))
+
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def _read(model: type[M], home: Path, path: Path) -> M:
+    file = path.relative_to(home).as_posix()
+    try:
+        content = yaml.safe_load(path.read_bytes())
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        raise Refused([Problem(file, line, f"not valid YAML: {error.problem}")]) from None
+    except (yaml.YAMLError, ValueError):
+        raise Refused([Problem(file, None, "not valid YAML in UTF-8")]) from None
+    try:
+        return model.model_validate({} if content is None else content)
+    except ValidationError as error:
+        raise Refused([_problem(file, model, fault) for fault in error.errors()]) from None
+
+
+def _problem(file: str, model: type[BaseModel], fault: Any) -> Problem:
+    place = [str(part) for part in fault["loc"]]
+    message = fault["msg"].removeprefix("Value error, ")
+    if fault["type"] == "extra_forbidden":
+        known = (Source if place[:-1] == ["source"] else model).model_fields
+        message = f"unknown setting.{suggestion(place[-1], known)} The settings here are: {', '.join(known)}."
+    elif fault["type"] == "model_type":
+        message = "expected lines of the form `setting: value`"
+    return Problem(file, None, message, ".".join(place))

@@ -1,0 +1,1 @@
+"""Rule sets: read, check and compile. No I/O beyond reading their files."""

@@ -1,0 +1,1 @@
+"""Sources: each reads a partner's records and deletes."""

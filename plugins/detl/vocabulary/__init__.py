@@ -1,0 +1,1 @@
+"""Athena downloads and the code lookup built from them."""
