@@ -16,11 +16,13 @@ import psutil
 import psycopg
 from filelock import FileLock
 from psycopg import pq, sql
-from psycopg.conninfo import make_conninfo
 
 from detl.errors import DetlError
 from detl.processes import LOOPBACK, free_port, is_alive, private_folder, wait_until, write_private
 from detl.warehouse.embedded_programs import PATIENCE, USER, Programs
+
+# A query string for the URL, with which PG* variables meant for another server cannot divert a connection.
+PINNED_PARAMETERS = f"hostaddr={LOOPBACK}&sslmode=disable&gssencmode=disable&channel_binding=disable"
 
 
 @dataclass(frozen=True)
@@ -171,9 +173,7 @@ class EmbeddedServer:
             raise self._failure(f"did not let detl open the database {name}") from None
 
     def _conninfo(self, port: int) -> str:
-        # Spelled out, so that PG* variables meant for another server have no say.
-        pinned = {"hostaddr": LOOPBACK, "sslmode": "disable", "gssencmode": "disable", "channel_binding": "disable"}
-        return make_conninfo(self._url(port, "postgres"), options="", connect_timeout=30, **pinned)
+        return f"{self._url(port, 'postgres')}?{PINNED_PARAMETERS}&options=&connect_timeout=30"
 
     def _url(self, port: int, database: str) -> str:
         if not self._password_file.is_file():
