@@ -41,7 +41,7 @@ class Refused(DetlError):
         super().__init__("\n".join(filter(None, [headline, *map(str, self.problems)])))
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
+def suggestion(name: str, known: Iterable[str], likeness: float = 0.6) -> str:
     """A sentence to append to a message about an unknown name; empty if nothing is near."""
-    near = difflib.get_close_matches(name, list(known), n=1)
+    near = difflib.get_close_matches(name, list(known), n=1, cutoff=likeness)
     return f' Did you mean "{near[0]}"?' if near else ""

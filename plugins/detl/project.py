@@ -39,9 +39,11 @@ class Settings(_Model):
 class Source(_Model):
     type: Literal["csv", "fhir-files"]
     path: str = Field(min_length=1)
+    delivery: Literal["snapshot", "append"] = "snapshot"
     encoding: str = "utf-8-sig"
     date_format: str | None = None
     decimal: Literal[".", ","] = "."
+    missing: tuple[str, ...] = ()
 
     @field_validator("encoding")
     @classmethod
@@ -61,6 +63,9 @@ class PartnerFile(_Model):
     schedule: str | None = "@daily"
     timezone: str = "UTC"
     lineage: Literal["pseudonym", "clear"] = "pseudonym"
+    identity: Literal["id", "identifier"] = "id"
+    max_deletes: float = Field(default=0.2, ge=0, le=1)
+    max_unreadable: float = Field(default=0.01, ge=0, le=1)
     retries: int = Field(default=3, ge=0)
 
     @field_validator("timezone")

@@ -196,7 +196,9 @@ def test_up_runs_a_dag_and_down_leaves_nothing(airflow, other_airflow, monkeypat
     with pytest.raises(ApiError, match="401"):
         AirflowApi(dataclasses.replace(login, password="wrong")).get("dags")
 
+    everyone = [process for daemon in daemons(airflow).values() for process in daemon.family()]
     assert [airflow.down(), airflow.down()] == [True, False]
+    assert not any(map(is_alive, everyone))
     assert not working_in(airflow.home)
     assert not other_airflow.exists()
     assert database(airflow).stop()

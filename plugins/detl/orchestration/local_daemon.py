@@ -13,7 +13,7 @@ import psutil
 
 from detl.processes import is_alive, wait_until
 
-_GRACE = 15  # seconds between asking a process to end and killing it
+_GRACE = 8  # seconds between asking a process to end and killing it
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,17 @@ class Daemon:
         return False
 
     def _in_session(self, process: psutil.Process, certain: bool) -> bool:
-        # Without its leader, a session with this number could be a stranger's; the working folder tells.
         try:
-            return os.getsid(process.pid) == self.pid and (certain or process.cwd() == self.folder)
+            return os.getsid(process.pid) == self.pid and (certain or self._is_orphan(process))
         except (OSError, psutil.Error):
             return False
+
+    def _is_orphan(self, process: psutil.Process) -> bool:
+        """Without its leader, a session with this number could be a stranger's."""
+        try:
+            return process.cwd() == self.folder
+        except psutil.AccessDenied:  # a worker that has run a task closes itself to inspection
+            return process.uids().real == os.getuid() and process.name().startswith("airflow")
 
 
 def end(daemons: Sequence[Daemon]) -> bool:

@@ -33,6 +33,10 @@ refresh_interval = 5
 min_file_process_interval = 10
 dag_file_processor_timeout = 180
 
+[scheduler]
+# How soon a task that `detl down` interrupted is taken up again.
+orphaned_tasks_check_interval = 10
+
 [database]
 # The warehouse shares this server's connections.
 sql_alchemy_pool_size = 3

@@ -1,0 +1,21 @@
+-- Per key only the newest delivery counts, then WHERE, then ORDER, precedence and content.
+WITH aged AS (
+    SELECT w.ctid AS _tid, w.*, coalesce({delivery} < max({delivery}) OVER (PARTITION BY w._key), false) AS _is_old
+    FROM {work} AS w
+    LEFT JOIN detl.part ON part.id = w._record >> 32
+    WHERE w._key IN (SELECT _key FROM {work} WHERE {among} AND _key <> {no_key} GROUP BY _key HAVING count(*) > 1)
+), numbered AS (
+    SELECT w.*, {occurrence} AS _occurrence
+    FROM aged AS w
+    LEFT JOIN detl.part ON part.id = w._record >> 32
+)
+SELECT w._tid AS tid, w._occurrence::integer AS occurrence,
+       CASE WHEN w._is_old THEN 'superseded'
+            WHEN row_number() OVER best_first = 1 THEN NULL
+            WHEN w._record <> 0 AND w._record = first_value(w._record) OVER best_first THEN 'alternative'
+            WHEN {content} = first_value({content}) OVER best_first THEN 'duplicate'
+            ELSE 'conflict' END AS outcome
+FROM numbered AS w
+LEFT JOIN detl.part ON part.id = w._record >> 32
+WHERE w._kept
+WINDOW best_first AS (PARTITION BY w._key, w._occurrence, w._is_old ORDER BY {preference})

@@ -1,0 +1,37 @@
+TRUNCATE detl.code;
+DROP INDEX IF EXISTS detl.code_lookup;
+
+-- Where concepts share a code, the valid and then the latest one comes first, and keeps the days that they share.
+INSERT INTO detl.code
+WITH targets AS (
+    SELECT concept_id_1 AS concept_id,
+           array_agg(DISTINCT concept_id_2 ORDER BY concept_id_2) FILTER (WHERE relationship_id = 'Maps to') AS standard,
+           min(concept_id_2) FILTER (WHERE relationship_id = 'Maps to value') AS value
+    FROM {cdm}.concept_relationship
+    WHERE relationship_id IN ('Maps to', 'Maps to value') AND coalesce(invalid_reason, '') = ''
+    GROUP BY concept_id_1
+), codes AS (
+    SELECT concept_id, vocabulary_id::text COLLATE "C", standard_concept, invalid_reason, valid_end_date,
+           detl.plain_code(vocabulary_id, concept_code) COLLATE "C" AS code,
+           daterange(valid_start_date, greatest(valid_start_date, valid_end_date), '[]') AS valid
+    FROM {cdm}.concept
+    WHERE concept_id <> 0
+), ranked AS (
+    SELECT concept_id, vocabulary_id, code, standard_concept, row_number() OVER same_code AS rank,
+           multirange(valid) - coalesce(range_agg(valid) OVER same_code, '{{}}') AS during
+    FROM codes
+    WHERE code <> 'OMOP generated'
+    WINDOW same_code AS (
+        PARTITION BY code, vocabulary_id
+        ORDER BY coalesce(invalid_reason, '') <> '', valid_end_date DESC, concept_id
+        ROWS BETWEEN 100 PRECEDING AND 1 PRECEDING
+    )
+)
+SELECT vocabulary_id, code, rank, during, concept_id,
+       coalesce(standard[1], CASE WHEN standard_concept = 'S' THEN concept_id END),
+       nullif(standard[2:], '{{}}'), value
+FROM ranked
+LEFT JOIN targets USING (concept_id);
+
+CREATE INDEX code_lookup ON detl.code (_code, _vocabulary);
+ANALYZE detl.code;

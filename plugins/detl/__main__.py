@@ -1,0 +1,3 @@
+from detl.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""What the Common Data Model looks like."""

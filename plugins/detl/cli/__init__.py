@@ -1,0 +1,35 @@
+"""The `detl` command."""
+
+import logging
+import sys
+
+import typer
+
+from detl.cli import demo, loading, project, servers
+from detl.errors import DetlError, UsageError
+
+app = typer.Typer(
+    help="Load CSV and FHIR health data into the OMOP Common Data Model.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+database = typer.Typer(help="The warehouse.", no_args_is_help=True)
+vocabulary = typer.Typer(help="The OMOP vocabulary.", no_args_is_help=True)
+
+for command in (demo.demo, project.init, servers.up, servers.down, loading.run, project.sql):
+    app.command()(command)
+database.command("url")(servers.url)
+vocabulary.command("load")(loading.load_vocabulary)
+app.add_typer(database, name="db")
+app.add_typer(vocabulary, name="vocab")
+
+
+def main() -> None:
+    logging.getLogger("detl").addHandler(logging.StreamHandler())
+    logging.getLogger("detl").propagate = False
+    try:
+        app(prog_name="detl")
+    except (DetlError, OSError) as error:
+        print(error, file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,100 @@
+"""`detl demo`: two sample partners through their DAGs, in a project and a database of the demo's own."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from detl import summary
+from detl.cli import opening, servers
+from detl.cli.project import create_project
+from detl.errors import DetlError, UsageError
+from detl.project import Project
+
+if TYPE_CHECKING:
+    from detl.orchestration.rest import AirflowApi
+
+_FOLDER = "detl-demo"
+_MARK = ".detl-demo"
+_PARTNERS = {"clinic": ("csv", "synthea-csv"), "hospital": ("fhir-files", "fhir-r4")}
+
+
+def demo(
+    patients: Annotated[int, typer.Option(min=10, max=100_000, help="For each of the two partners.")] = 100,
+    keep: Annotated[bool, typer.Option("--keep", help="Leave Airflow running, to look at the DAGs.")] = False,
+) -> None:
+    """Load a synthetic CSV partner and a FHIR partner through Airflow: in bulk, then a day of changes."""
+    from detl.orchestration.local import LocalAirflow
+    from detl.orchestration.rest import AirflowApi
+    from detl.sample import Hospital
+
+    os.environ.pop("DETL_DATABASE_URL", None)  # the sample vocabulary must not reach a real warehouse
+    project = _new_project(Path(os.environ.get("DETL_HOME") or ".") / _FOLDER)
+    clinic, hospital, data = Hospital(patients, seed=1), Hospital(patients, seed=2), project.home / "data"
+    try:
+        _say(f"Writing {patients} synthetic patients as CSV, and {patients} more as FHIR, to {data}")
+        clinic.write_csv(data / "clinic")
+        hospital.write_fhir(data / "hospital" / "day-0000")
+        _load_vocabulary(project)
+        _say("Starting Airflow")
+        login = LocalAirflow(project).up()
+        _run_dags(project, AirflowApi(login), "Bulk load")
+        clinic.next_day().write_csv(data / "clinic")
+        hospital.next_day().write_fhir_changes(data / "hospital")
+        _run_dags(project, AirflowApi(login), "One day later")
+    finally:
+        if not keep:
+            servers.stop(project)
+    if keep:
+        _say(f"\nAirflow is at {login.url}, user {login.username}, password {login.password}.")
+    _say(f"\nIn {project.home}, `detl up` shows the DAGs, `detl db url` the CDM, and `detl down` stops both.")
+
+
+def _say(text: str) -> None:
+    print(text, flush=True)
+
+
+def _new_project(folder: Path) -> Project:
+    if (folder / _MARK).exists():
+        servers.stop(Project.open(folder))
+        if {path.stem for path in Project.open(folder).partner_files()} - set(_PARTNERS):
+            raise UsageError(f"{folder} has partners of yours. Move it away, since the demo would replace it.")
+        shutil.rmtree(folder)
+    elif folder.exists():
+        raise UsageError(f"{folder} exists, and is not an earlier demo. Run the demo in another folder.")
+    create_project(folder)
+    (folder / _MARK).touch()
+    for name, (type_, rules) in _PARTNERS.items():
+        text = f"source:\n  type: {type_}\n  path: data/{name}\nrules: {rules}\nschedule: null\n"
+        (folder / "include" / "partners" / f"{name}.yaml").write_text(text, encoding="utf-8")
+    return Project.open(folder)
+
+
+def _load_vocabulary(project: Project) -> None:
+    from detl.sample import write_vocabulary
+    from detl.vocabulary import athena
+
+    write_vocabulary(folder := project.home / "data" / "vocabulary")
+    with opening.warehouse(project) as db:
+        athena.load(db, project.settings, folder)
+
+
+def _run_dags(project: Project, api: "AirflowApi", title: str) -> None:
+    from detl.warehouse import ledger, runs
+
+    _say(f"\n{title}")
+    started = {}
+    for name in _PARTNERS:
+        api.wait_for_dag(f"detl_{name}")
+        api.unpause(f"detl_{name}")
+        started[name] = api.trigger(f"detl_{name}")
+    for name, run_id in started.items():
+        if api.wait(f"detl_{name}", run_id, timeout=3600) != "success":
+            raise DetlError(f"The DAG detl_{name} failed. Its logs are in {project.state / 'airflow' / 'logs'}.")
+        with opening.warehouse(project) as db:
+            report = ledger.report(db, runs.find(db, project.settings, project.partner(name), run_id).id)
+        records = sum(counts.get("records", 0) for counts in report["inputs"].values())
+        _say(f"  detl_{name} ({report['mode']}) read {records:,} records")
+        _say("\n".join(f"    {line}" for line in summary.tables(report)))

@@ -1,0 +1,72 @@
+"""The commands that load: `run` and `vocab load`."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from detl import summary
+from detl.cli import opening
+from detl.cli.opening import AsJson, PartnerName
+from detl.errors import DetlError, Refused
+from detl.project import Project
+
+
+def run(
+    partner: PartnerName,
+    mode: Annotated[
+        Literal["auto", "bulk", "incremental"], typer.Option(help="auto: bulk the first time, then incremental.")
+    ] = "auto",
+    allow_deletes: Annotated[bool, typer.Option("--allow-deletes", help="Publish even if many rows would go.")] = False,
+    skip_reports: Annotated[bool, typer.Option("--skip-reports", hidden=True)] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run a partner's steps in this process, without Airflow."""
+    from detl.warehouse import ledger
+    from detl.warehouse.runs import Request
+
+    with failure_as_json(as_json):
+        project = Project.open()
+        pipeline = opening.pipeline(project, partner)
+        with opening.warehouse(project) as db:
+            report = ledger.report(db, pipeline.run(db, Request(mode), allow_deletes=allow_deletes).id)
+    print(json.dumps(report, indent=2) if as_json else "\n".join(summary.whole(report)))
+
+
+def load_vocabulary(path: Annotated[Path, typer.Argument(help="An Athena download: the zip, or its folder.")]) -> None:
+    """Load a vocabulary in place of the one that is there."""
+    from rich.console import Console
+    from rich.progress import Progress, TextColumn
+
+    from detl.vocabulary import athena, codes
+
+    project = Project.open()
+    columns = (TextColumn("{task.description}", markup=False), *Progress.get_default_columns()[1:])
+    with opening.warehouse(project) as db, Progress(*columns, console=Console(stderr=True)) as bar:
+        task = bar.add_task("Starting")
+        rows = athena.load(
+            db,
+            project.settings,
+            path,
+            lambda done, total, what: bar.update(task, completed=done, total=total, description=what),
+        )
+        bar.update(task, description="Done", completed=1, total=1)
+        release = codes.release(db, project.settings.cdm_schema)
+    print(f"Loaded vocabulary {release or 'without a version'}:")
+    print("\n".join(f"  {table:22}{count:>12,}" for table, count in rows.items()))
+
+
+@contextmanager
+def failure_as_json(wanted: bool) -> Iterator[None]:
+    try:
+        yield
+    except DetlError as error:
+        if wanted:
+            found = (asdict(each) for each in (error.problems if isinstance(error, Refused) else ()))
+            problems = [{"severity": "error", "place": each.pop("where"), **each} for each in found]
+            print(json.dumps({"state": "failed", "error": str(error), "problems": problems}, indent=2))
+        raise

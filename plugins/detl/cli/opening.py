@@ -1,0 +1,35 @@
+"""What commands open. Imports wait until they are needed, so that `detl --help` is quick."""
+
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from detl.project import Project
+
+if TYPE_CHECKING:
+    from detl.database import Db
+    from detl.pipeline import Pipeline
+
+PartnerName = Annotated[str, typer.Argument(metavar="PARTNER", help="The name of a file in include/partners/.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+
+
+def url_of(project: Project) -> str:
+    from detl.orchestration.connections import for_command_line
+    from detl.warehouse.location import warehouse_url
+
+    return warehouse_url(project, for_command_line(project))
+
+
+def warehouse(project: Project) -> AbstractContextManager["Db"]:
+    from detl.warehouse.install import open_warehouse
+
+    return open_warehouse(url_of(project), project.settings)
+
+
+def pipeline(project: Project, partner: str) -> "Pipeline":
+    from detl.orchestration.connections import for_command_line
+    from detl.pipeline import Pipeline
+
+    return Pipeline(project, project.partner(partner), for_command_line(project))

@@ -1,0 +1,65 @@
+"""The commands that need only a project's files: `init` and `sql`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from detl.cli import opening
+from detl.cli.opening import PartnerName
+from detl.errors import UsageError
+from detl.project import Project
+from detl.resources import DAG_FILES
+
+_SETTINGS = """\
+# Every key is optional.
+cdm_version: "5.4"   # or "5.3"
+# connection: omop   # an Airflow connection to the warehouse; without one, an embedded PostgreSQL is used
+"""
+_EXAMPLE = """\
+# Copy this to <name>.yaml, and it becomes the DAG detl_<name>.
+source:
+  type: csv
+  path: data/north
+rules: synthea-csv
+schedule: "0 2 * * *"
+timezone: UTC
+"""
+
+
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Make a new project, without partners."""
+    create_project(folder)
+    print(
+        f"Made a project in {folder}. Next, in that folder:\n"
+        "  1. detl vocab load PATH    with a download from https://athena.ohdsi.org\n"
+        "  2. copy include/partners/example.yaml.txt to include/partners/<name>.yaml, and edit it\n"
+        "  3. detl run <name>         or `detl up` for Airflow"
+    )
+
+
+def create_project(folder: Path) -> None:
+    if (folder / "detl.yaml").exists():
+        raise UsageError(f"{folder} is a detl project already.")
+    files = {
+        **{f"dags/{path.name}": path.read_text(encoding="utf-8") for path in DAG_FILES.glob("detl_*.py")},
+        "include/partners/example.yaml.txt": _EXAMPLE,
+        ".gitignore": "# Both hold patient data.\n.detl/\ndata/\n",
+        "detl.yaml": _SETTINGS,
+    }
+    (folder / "include" / "rules").mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        if not (folder / name).exists():
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_text(text, encoding="utf-8")
+
+
+def sql(
+    partner: PartnerName,
+    rule: Annotated[str | None, typer.Argument(help="A rule's name or order. Default: all.")] = None,
+) -> None:
+    """Print the SQL of a partner's rules. It runs in psql once the partner has been loaded."""
+    plan = opening.pipeline(Project.open(), partner).plan
+    for each in [plan.compiled(plan.named(rule))] if rule else plan.all():
+        comment = [f"Rule {each.name}, into {each.target}", *each.description.splitlines()]
+        print("".join(f"-- {line}\n" for line in comment) + f"{each.select};\n")

@@ -1,0 +1,128 @@
+"""A session with the warehouse, and its errors in words that hold no patient's data."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import psycopg
+from psycopg.rows import namedtuple_row
+
+from detl.errors import DetlError, PassingError
+from detl.sql import ident
+
+# A result must not depend on how the server or the role is configured.
+_PINNED = """
+SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD'; SET IntervalStyle = 'postgres'; SET extra_float_digits = 1;
+SET lc_numeric = 'C'; SET lc_time = 'C'; SET lc_monetary = 'C'; SET standard_conforming_strings = on;
+SET search_path = public; SET default_transaction_isolation = 'read committed'; SET client_min_messages = error;
+SET jit = off; SET work_mem = '64MB'; SET temp_buffers = '64MB'; SET default_statistics_target = 10;
+"""
+_PASSING = ("08", "40", "53", "55P03", "57", "58")
+# In these classes of SQLSTATE the server's text names objects. In the others it may quote a value.
+_TEXT_IS_SAFE = ("08", "0A", "25", "28", "2B", "3D", "3F", "42", "53", "55", "57", "58")
+_OLDEST = 150000
+
+Params = Sequence[Any] | None
+
+
+class Db:
+    """Statements without parameters are sent as they are, so a rule's % and ? stay its own."""
+
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        self.connection = connection
+
+    def run(self, statement: str, params: Params = None) -> int:
+        return self.connection.execute(statement, params).rowcount
+
+    def all(self, statement: str, params: Params = None) -> list[Any]:
+        return self.connection.execute(statement, params).fetchall()
+
+    def one(self, statement: str, params: Params = None) -> Any:
+        return self.connection.execute(statement, params).fetchone()
+
+    def column(self, statement: str, params: Params = None) -> list[Any]:
+        return [row[0] for row in self.all(statement, params)]
+
+    def value(self, statement: str, params: Params = None) -> Any:
+        row = self.one(statement, params)
+        return None if row is None else row[0]
+
+    def transaction(self) -> AbstractContextManager[object]:
+        return self.connection.transaction()
+
+    def lock(self, name: str) -> None:
+        """Exclude others who lock this name, until the transaction ends."""
+        self.run("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"detl {name}"])
+
+    def exists(self, table: str) -> bool:
+        return bool(self.value("SELECT to_regclass(%s) IS NOT NULL", [table]))
+
+    def has_rows(self, table: str) -> bool:
+        return bool(self.value(f"SELECT EXISTS (SELECT FROM {table})"))
+
+    def temp(self, name: str, select: str) -> int:
+        """Keep a query's rows as pg_temp.<name> until the transaction ends, with statistics for the planner."""
+        table = f"pg_temp.{ident(name)}"
+        self.run(f"DROP TABLE IF EXISTS {table}")
+        rows = self.run(f"CREATE TEMP TABLE {table} ON COMMIT DROP AS {select}")
+        self.run(f"ANALYZE {table}")
+        return rows
+
+
+@contextmanager
+def connect(url: str) -> Iterator[Db]:
+    """A database error that leaves this block becomes one of detl's."""
+    with _open(url) as connection:
+        try:
+            connection.execute(_PINNED)
+            yield Db(connection)
+        except psycopg.Error as error:
+            raise translated(error) from None
+
+
+def _open(url: str) -> psycopg.Connection[Any]:
+    try:
+        connection = psycopg.connect(
+            url,
+            autocommit=True,
+            row_factory=namedtuple_row,
+            prepare_threshold=None,
+            client_encoding="UTF8",
+            fallback_application_name="detl",
+            connect_timeout=30,
+        )
+    except psycopg.ProgrammingError:  # its text can hold the password
+        raise DetlError("The database URL is malformed. Expected postgresql://user:password@host:port/name.") from None
+    except psycopg.OperationalError as error:
+        reason = str(error).splitlines()[0].rpartition("failed: ")[2].removeprefix("FATAL:").strip()
+        if re.search("authentication|password|does not exist|pg_hba|permission denied", reason):
+            raise DetlError(f"The database refused the login: {reason}") from None
+        reason = "its host name is unknown" if "resolve" in reason or "translate" in reason else reason
+        raise PassingError(f"The database cannot be reached: {reason}") from None
+    if connection.info.server_version < _OLDEST or connection.info.parameter_status("server_encoding") != "UTF8":
+        connection.close()
+        raise DetlError("detl needs PostgreSQL 15 or later, and a database with the encoding UTF8.")
+    return connection
+
+
+def is_passing(error: psycopg.Error) -> bool:
+    return error.sqlstate.startswith(_PASSING) if error.sqlstate else isinstance(error, psycopg.OperationalError)
+
+
+def described(error: psycopg.Error) -> str:
+    """An error with a position comes from reading the statement, before any row."""
+    diag = error.diag
+    if not error.sqlstate:
+        return "the connection was lost" if is_passing(error) else "a value cannot be sent to the database"
+    if diag.statement_position or error.sqlstate.startswith(_TEXT_IS_SAFE):
+        return f"{diag.message_primary}" + (f". {diag.message_hint.rstrip('.')}" if diag.message_hint else "")
+    words = re.sub(r"(?<!^)(?=[A-Z])", " ", type(error).__name__).lower()
+    where = {"table": diag.table_name, "column": diag.column_name, "constraint": diag.constraint_name}
+    return ", ".join([words, *(f"{kind} {name}" for kind, name in where.items() if name), f"SQLSTATE {error.sqlstate}"])
+
+
+def translated(error: psycopg.Error) -> DetlError:
+    if is_passing(error):
+        return PassingError(f"The database failed: {described(error)}. Nothing is lost: try again.")
+    return DetlError(f"The database refused a statement: {described(error)}.")

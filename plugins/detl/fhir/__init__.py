@@ -1,0 +1,1 @@
+"""FHIR as data: views, FHIRPath, references and Bundles. Nothing here reads or writes anything."""

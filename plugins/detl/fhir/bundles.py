@@ -1,0 +1,139 @@
+"""Parsed JSON to the resources and deletes that it holds."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol
+
+import msgspec
+
+from detl.fhir.references import locate
+
+NO_RESOURCE_TYPE = "this JSON value has no resourceType"
+
+
+class Entry(msgspec.Struct, frozen=True, gc=False):
+    """One resource, or the delete of one."""
+
+    line: int  # in a document of many lines, the entry's number
+    entry: int | None  # its number in a Bundle or array, counted on through nested Bundles
+    type: str
+    id: str
+    resource: dict[str, Any] | None  # None for a delete
+    full_url: str | None
+    updated: str | None
+
+
+class Fault(msgspec.Struct, frozen=True):
+    """Something that could not be read. The message never quotes it."""
+
+    line: int
+    entry: int | None
+    message: str
+    fatal: bool = False  # the rest of the file is lost as well
+
+
+class Seen(Protocol):
+    def __contains__(self, key: str, /) -> bool: ...
+
+    def add(self, key: str, /) -> None: ...
+
+
+def unpack(value: Any, line: int | None) -> Iterable[Entry | Fault]:
+    """What is in a resource, a Bundle or an array of them. Without a `line`, entries take their number for it."""
+    if type(value) is list:
+        return Unpacker(line).array(value)
+    if type(value) is not dict or "resourceType" not in value:
+        return (Fault(line or 1, None, NO_RESOURCE_TYPE),)
+    if value["resourceType"] == "Bundle":
+        return Unpacker(line).bundle(value)
+    return (_resource(value, line or 1, None, None, None),)
+
+
+def newest_only(history: Iterable[Entry | Fault], seen: Seen) -> Iterator[Entry | Fault]:
+    """A history lists the newest version first, which is the opposite of how lines take precedence."""
+    for found in history:
+        if isinstance(found, Entry):
+            key = f"{found.type}/{found.id}"
+            if key in seen:
+                continue
+            seen.add(key)
+        yield found
+
+
+class Unpacker:
+    """Numbers the entries of one document."""
+
+    def __init__(self, line: int | None) -> None:
+        self._line = line
+        self._number = 0
+
+    def array(self, values: Iterable[Any]) -> Iterator[Entry | Fault]:
+        for value in values:
+            if type(value) is dict and "resourceType" in value:
+                yield from self.entries([{"resource": value}])
+            else:
+                yield Fault(*self._next_place(), NO_RESOURCE_TYPE)
+
+    def bundle(self, bundle: dict[str, Any]) -> Iterator[Entry | Fault]:
+        entries = bundle.get("entry")
+        found = self.entries(entries if type(entries) is list else [] if entries is None else [entries])
+        return newest_only(found, set()) if bundle.get("type") == "history" else found
+
+    def entries(self, entries: Iterable[Any]) -> Iterator[Entry | Fault]:
+        for entry in entries:
+            resource = entry.get("resource") if type(entry) is dict else None
+            if _text(resource, "resourceType") == "Bundle":
+                yield from self.bundle(entry["resource"])
+            else:
+                yield _entry(entry, *self._next_place())
+
+    def _next_place(self) -> tuple[int, int]:
+        self._number += 1
+        return self._line or self._number, self._number
+
+
+def _text(holder: Any, name: str) -> str | None:
+    value = holder.get(name) if type(holder) is dict else None
+    return value if value and type(value) is str else None
+
+
+def _entry(entry: Any, line: int, number: int) -> Entry | Fault:
+    if type(entry) is not dict:
+        return Fault(line, number, "the entry is not a JSON object")
+    request, full_url = entry.get("request"), _text(entry, "fullUrl")
+    method, url = (_text(request, "method") or "").upper(), _text(request, "url")
+    if method == "DELETE":
+        target = locate(url or full_url or "")
+        if not target.type or not target.key:
+            return Fault(line, number, "a delete must name a type and an id; a conditional delete cannot be applied")
+        return Entry(
+            line, number, target.type, target.key, None, full_url, _text(entry.get("response"), "lastModified")
+        )
+    if method == "PATCH" and _text(entry.get("resource"), "resourceType") in (None, "Binary", "Parameters"):
+        return Fault(line, number, "a patch cannot be applied: send the whole resource")
+    if type(entry.get("resource")) is not dict:
+        return Fault(line, number, "the entry has no resource")
+    return _resource(entry["resource"], line, number, full_url, url if method == "PUT" else None)
+
+
+def _resource(
+    resource: dict[str, Any], line: int, number: int | None, full_url: str | None, put_url: str | None
+) -> Entry | Fault:
+    name, key = resource.get("resourceType"), resource.get("id")
+    if type(name) is not str or not name.isalpha():
+        return Fault(line, number, "the resource has no valid resourceType")
+    if key is None or key == "":
+        key = resource["id"] = _missing_id(resource, put_url, full_url)
+    elif type(key) is int:
+        key = resource["id"] = str(key)
+    elif type(key) is not str:
+        return Fault(line, number, "the resource's id is not a string")
+    return Entry(line, number, name, key, resource, full_url, _text(resource.get("meta"), "lastUpdated"))
+
+
+def _missing_id(resource: dict[str, Any], put_url: str | None, full_url: str | None) -> str:
+    # A PUT's id comes first: later updates and deletes use it, and the fullUrl stays one of the other keys.
+    for url in (put_url, full_url):
+        if url and (key := locate(url).key):
+            return key
+    return hashlib.sha256(msgspec.json.encode(resource, order="sorted")).hexdigest()[:32]

@@ -1,0 +1,90 @@
+"""The parts of a ViewDefinition that decide its rows, checked for their shape."""
+
+import re
+from decimal import Decimal
+from typing import Annotated, Any
+
+import msgspec
+
+from detl.errors import DetlError
+from detl.fhir.datatypes import SHAPES
+from detl.fhir.syntax import Literal
+
+
+class ViewError(DetlError):
+    """A ViewDefinition that cannot be compiled."""
+
+
+class _Element(msgspec.Struct, kw_only=True, rename="camel", forbid_unknown_fields=True):
+    """Unknown keys are refused here, because a misspelt `forEach` would give wrong rows and no error."""
+
+    id: Any = None
+    extension: Any = None
+    description: Any = None
+
+
+class Column(_Element):
+    name: str
+    path: str
+    type: str | None = None
+    collection: bool = False
+    tag: Any = None
+    tags: Any = None
+
+
+class Select(_Element):
+    column: list[Column] = []
+    select: list["Select"] = []
+    union_all: list["Select"] = []
+    for_each: str | None = None
+    for_each_or_null: str | None = None
+    repeat: Annotated[list[str], msgspec.Meta(min_length=1)] | None = None
+
+
+class Where(_Element):
+    path: str
+
+
+class Definition(msgspec.Struct):
+    resource: str
+    select: Annotated[list[Select], msgspec.Meta(min_length=1)]
+    name: str | None = None
+    constant: list[dict[str, Any]] = []
+    where: list[Where] = []
+
+
+def read_definition(document: object) -> Definition:
+    try:
+        definition = msgspec.convert(document, Definition)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise ViewError(f"not a valid ViewDefinition: {error}") from None
+    if not re.fullmatch(r"[A-Z][A-Za-z]*", definition.resource):
+        raise ViewError(f'"resource" must be a resource type such as Patient, not "{definition.resource}"')
+    return definition
+
+
+def read_constants(definition: Definition) -> dict[str, Literal]:
+    """By name, as a path spells it."""
+    constants = {}
+    for index, constant in enumerate(definition.constant):
+        name = constant.get("name")
+        if not isinstance(name, str):
+            raise ViewError(f"constant[{index}] has no name")
+        if f"%{name}" in constants or name in ("resource", "rowIndex"):
+            raise ViewError(f'constant "{name}": this name is already taken')
+        constants[f"%{name}"] = _literal(name, constant)
+    return constants
+
+
+def _literal(name: str, constant: dict[str, Any]) -> Literal:
+    keys = [key for key in constant if key.startswith("value")]
+    if len(keys) != 1:
+        raise ViewError(f'constant "{name}" needs exactly one value, such as valueString')
+    data_type, value = keys[0].removeprefix("value"), constant[keys[0]]
+    if type(value) is dict or type(value) not in SHAPES.get(data_type, ()):
+        raise ViewError(f'constant "{name}": {keys[0]} must name a primitive type and hold a value of it')
+    if data_type == "Decimal":
+        value = Decimal(str(value))
+    elif data_type == "Integer64" and re.fullmatch(r"[+-]?[0-9]{1,19}", str(value)):
+        value = int(value)
+    return Literal(0, value, repr(value), is_date=data_type in ("Date", "DateTime", "Instant"))

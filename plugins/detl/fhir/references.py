@@ -1,0 +1,95 @@
+"""The keys by which resources name each other.
+
+A reference resolves when its key is the target's id or one of the target's `other_keys`. An identifier only ever
+becomes a key through `digest`, since it is often a record number.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from detl.fhir.values import items
+
+Digest = Callable[[str], str]
+
+_RESTFUL = re.compile(r"(?:^|/)([A-Z][A-Za-z]*)/([^/]+)(?:/_history/[^/]*)?/?$")
+_TOKEN = re.compile(r"(?:((?:[^|\\]|\\.)*)\|)?(.*)", re.DOTALL)  # [system|]value, where \| is not the divider
+
+
+class Target(NamedTuple):
+    """What a URL says of the resource behind it."""
+
+    type: str | None = None
+    key: str | None = None
+    identifier: str | None = None  # of a conditional reference; not yet digested
+
+
+@lru_cache(maxsize=4096)  # neighbouring resources mostly name the same patient and encounter
+def locate(url: str) -> Target:
+    if url.startswith("urn:"):
+        return Target(key=url.removeprefix("urn:uuid:") or None)
+    path, is_search, query = url.partition("?")
+    if "#" in path:
+        return Target()
+    if match := _RESTFUL.search(path):
+        return Target(match[1], match[2])
+    if is_search:
+        return Target(path.rstrip("/").rpartition("/")[2] or None, identifier=_searched_identifier(query))
+    return Target(key=url or None)  # a bare id, or an address that only an equal fullUrl can answer
+
+
+def reference_key(reference: Any, wanted: str | None, digest: Digest) -> str | None:
+    """The key of a Reference's target; None if it names none, or one of another type than `wanted`."""
+    if type(reference) is not dict:
+        return None
+    url = reference.get("reference")
+    if url and type(url) is str:
+        stated, key, identifier = locate(url)
+    else:
+        stated, key, identifier = None, None, _logical_identifier(reference)
+    if wanted and (stated or _declared_type(reference) or wanted) != wanted:
+        return None
+    return digest(identifier) if identifier else key
+
+
+def other_keys(resource: Mapping[str, Any], full_url: str | None, digest: Digest) -> list[str]:
+    """Every key but its id under which `reference_key` could name this resource."""
+    keys: set[str] = set()
+    for system, value in _identifiers(resource):
+        keys.update(digest(_spell(each, value)) for each in {system, ""})
+    if full_url and (key := locate(full_url).key):
+        keys.add(key)
+    return sorted(key for key in keys if key != resource.get("id"))
+
+
+def _spell(system: str, value: str) -> str:
+    return f"identifier={system}|{value}"
+
+
+def _identifiers(holder: Mapping[str, Any]) -> list[tuple[str, str]]:
+    found = []
+    for identifier in items(holder.get("identifier")):
+        if type(identifier) is dict and type(value := identifier.get("value")) in (str, int) and value != "":
+            system = identifier.get("system")
+            found.append((system if type(system) is str else "", str(value)))
+    return found
+
+
+def _logical_identifier(reference: Mapping[str, Any]) -> str | None:
+    return next((_spell(system, value) for system, value in _identifiers(reference)), None)
+
+
+def _searched_identifier(query: str) -> str | None:
+    for parameter in query.split("&"):
+        name, _, token = parameter.partition("=")
+        if name == "identifier" and (match := _TOKEN.fullmatch(unquote(token))):
+            system, value = (re.sub(r"\\([|,$\\])", r"\1", part) for part in match.groups(""))
+            return _spell(system, value) if value else None
+    return None
+
+
+def _declared_type(reference: Mapping[str, Any]) -> str | None:
+    declared = reference.get("type")  # a name, or the URL of its definition
+    return declared.rpartition("/")[2] if type(declared) is str else None

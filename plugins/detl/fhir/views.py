@@ -1,0 +1,170 @@
+"""SQL on FHIR ViewDefinitions, each compiled to one Python function from a resource to its rows."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple, NoReturn
+
+from detl.errors import DetlError
+from detl.fhir.definition import Column, Definition, Select, ViewError, read_constants, read_definition
+from detl.fhir.paths import RUNTIME, Paths, Scope
+from detl.fhir.program import Program
+from detl.fhir.references import Digest
+from detl.fhir.syntax import PathError, parse
+from detl.fhir.values import Unfit, Walk, condition
+
+__all__ = ["RowError", "View", "ViewColumn", "ViewError", "compile_view"]
+
+
+class RowError(DetlError):
+    """A resource that a view cannot flatten. `column` is None if a where, forEach or repeat failed."""
+
+    def __init__(self, message: str, column: str | None = None) -> None:
+        super().__init__(message)
+        self.column = column
+
+
+@dataclass(frozen=True)
+class ViewColumn:
+    name: str
+    type: str | None
+    collection: bool
+
+
+@dataclass(frozen=True)
+class View:
+    name: str | None
+    resource: str
+    columns: tuple[ViewColumn, ...]
+    rows: Callable[[dict[str, Any]], list[tuple[Any, ...]]]  # takes a resource of the view's type
+
+
+def compile_view(definition: Mapping[str, Any], *, digest: Digest = str) -> View:
+    """`digest` turns an identifier into the key that `getReferenceKey()` gives for it."""
+    try:
+        checked = read_definition(definition)
+        columns = _view_columns(checked)
+        return View(checked.name, checked.resource, columns, _Writer(checked, digest).function())
+    except (RecursionError, SyntaxError):  # Python allows 20 loops inside each other
+        raise ViewError("the view or one of its paths is nested too deeply") from None
+
+
+def _view_columns(definition: Definition) -> tuple[ViewColumn, ...]:
+    columns = _columns(Select(select=definition.select))
+    for name, times in Counter(column.name for column in columns).items():
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
+            raise ViewError(f'column "{name}": a name is a letter followed by letters, digits and underscores')
+        if times > 1:
+            raise ViewError(f'column "{name}" is defined {times} times')
+    return tuple(ViewColumn(column.name, column.type, column.collection) for column in columns)
+
+
+def _columns(select: Select) -> list[Column]:
+    branches = [_columns(branch) for branch in select.union_all]
+    headings = [", ".join(each.name + ("[]" if each.collection else "") for each in branch) for branch in branches]
+    for heading in headings:
+        if heading != headings[0]:
+            raise ViewError(f"unionAll needs the same columns in the same order, not ({headings[0]}) and ({heading})")
+    nested = [column for inner in select.select for column in _columns(inner)]
+    return [*select.column, *nested, *(branches[0] if branches else [])]
+
+
+class _Place(NamedTuple):
+    words: str
+    column: str | None = None
+
+
+def _refuse(place: _Place, error: Exception) -> NoReturn:
+    reason = error if isinstance(error, Unfit) else "a number is too large or the resource is nested too deeply"
+    raise RowError(f"{place.words}: {reason}", place.column) from None
+
+
+class _Part(NamedTuple):
+    """A stretch of a row: one cell, or a list of tuples that each make a row with the other parts."""
+
+    code: str
+    is_rows: bool = False
+
+
+class _Writer:
+    def __init__(self, definition: Definition, digest: Digest) -> None:
+        names = {"digest": digest, "condition": condition, "product": product, "refuse": _refuse, "Walk": Walk}
+        self._definition = definition
+        self._program = Program(RUNTIME | names)
+        self._paths = Paths(self._program, read_constants(definition))
+
+    def function(self) -> Callable[..., Any]:
+        program = self._program
+        with program.block("try"):
+            for index, where in enumerate(self._definition.where):
+                program.line(
+                    f"if not condition({self._path(where.path, _Place(f'where[{index}]'), Scope())}): return []"
+                )
+            rows = program.assign("[]")
+            self._append(rows, self._body(Select(select=self._definition.select), Scope(), ""))
+            program.line(f"return {rows}")
+        with program.block(f"except {program.constant((Unfit, ArithmeticError, RecursionError))} as error"):
+            program.line("refuse(place, error)")
+        return program.build()
+
+    def _path(self, text: str, place: _Place, scope: Scope) -> str:
+        self._program.line(f"place = {self._program.constant(place)}")
+        try:
+            return self._paths.write(parse(text), scope)
+        except PathError as error:
+            raise ViewError(f'{place.words}, character {error.position + 1} of "{text}": {error}') from None
+
+    def _cell(self, column: Column, scope: Scope) -> _Part:
+        value = self._path(column.path, _Place(f'column "{column.name}"', column.name), scope)
+        code = f"[*items({value})]" if column.collection else f"single({value}) if type({value}) is list else {value}"
+        return _Part(self._program.assign(code))
+
+    def _body(self, select: Select, scope: Scope, address: str) -> list[_Part]:
+        parts = [self._cell(column, scope) for column in select.column]
+        for index, inner in enumerate(select.select):
+            parts += self._select(inner, scope, f"{address}select[{index}].")
+        if select.union_all:
+            rows = self._program.assign("[]")
+            for index, branch in enumerate(select.union_all):
+                self._append(rows, self._select(branch, scope, f"{address}unionAll[{index}]."))
+            parts.append(_Part(rows, is_rows=True))
+        return parts
+
+    def _select(self, select: Select, scope: Scope, address: str) -> list[_Part]:
+        nodes = self._nodes(select, scope, address)
+        if nodes is None:
+            return self._body(select, scope, address)
+        program = self._program
+        rows, inner = program.assign("[]"), Scope(program.variable(), program.variable())
+        with program.block(f"for {inner.row_index}, {inner.this} in enumerate({nodes})"):
+            self._append(rows, self._body(select, inner, address))
+        if select.for_each_or_null is not None:
+            nulls = tuple(0 if column.path.strip() == "%rowIndex" else None for column in _columns(select))
+            program.line(f"if not {nodes}: {rows}.append({program.constant(nulls)})")
+        return [_Part(rows, is_rows=True)]
+
+    def _nodes(self, select: Select, scope: Scope, address: str) -> str | None:
+        """The list that a select goes through; None if it stays where it is."""
+        if [select.for_each, select.for_each_or_null, select.repeat].count(None) < 2:
+            raise ViewError(f"{address.rstrip('.')} may have only one of forEach, forEachOrNull and repeat")
+        for key, path in (("forEach", select.for_each), ("forEachOrNull", select.for_each_or_null)):
+            if path is not None:
+                return self._program.assign(f"items({self._path(path, _Place(address + key), scope)})")
+        return self._repeat(select.repeat, scope, address) if select.repeat else None
+
+    def _repeat(self, paths: Sequence[str], scope: Scope, address: str) -> str:
+        walk, inner = self._program.assign(f"Walk({scope.this})"), Scope(self._program.variable(), scope.row_index)
+        with self._program.block(f"for {inner.this} in {walk}"):
+            found = [self._path(path, _Place(f"{address}repeat[{index}]"), inner) for index, path in enumerate(paths)]
+            self._program.line(f"{walk}.descend([{', '.join(found)}])")
+        return f"{walk}.found"
+
+    def _append(self, rows: str, parts: Sequence[_Part]) -> None:
+        """Add every combination of the parts to `rows`."""
+        loops = {part.code: self._program.variable() for part in parts if part.is_rows}
+        cells = "".join(f"*{loops[part.code]}, " if part.is_rows else f"{part.code}, " for part in parts)
+        source = f"product({', '.join(loops)})" if len(loops) > 1 else "".join(loops)
+        loop = f"for {', '.join(loops.values())} in {source}: " if loops else ""
+        self._program.line(f"{loop}{rows}.append(({cells}))")

@@ -1,0 +1,68 @@
+"""Looking up Airflow connections, inside a task or from the command line."""
+
+import os
+import sys
+from contextlib import redirect_stdout
+from functools import partial
+from typing import Any
+
+from detl.connections import Connection, Connections
+from detl.errors import DetlError
+from detl.project import Project
+
+
+def in_task(name: str) -> Connection:
+    from airflow.sdk import BaseHook
+    from airflow.sdk.exceptions import AirflowNotFoundException
+
+    try:
+        return _plain(name, BaseHook.get_connection(name))
+    except AirflowNotFoundException:
+        raise _unknown(name) from None
+
+
+def for_command_line(project: Project) -> Connections:
+    """Those of the Airflow that AIRFLOW_HOME names, else of the project's own."""
+    return partial(_outside_task, project)
+
+
+def _outside_task(project: Project, name: str) -> Connection:
+    variable = os.environ.get(f"AIRFLOW_CONN_{name.upper()}")
+    if "AIRFLOW_HOME" not in os.environ and "airflow" not in sys.modules:
+        from detl.orchestration.local import LocalAirflow
+
+        local = LocalAirflow(project)
+        if variable:
+            os.environ["AIRFLOW_HOME"] = str(project.state / "airflow-client")
+        elif local.home.is_dir():
+            os.environ.update(local.environment())
+        else:
+            raise _unknown(name)
+    with redirect_stdout(sys.stderr):  # Airflow logs to standard output
+        from airflow.models import Connection as Stored
+        from airflow.sdk.exceptions import AirflowException
+
+        try:
+            return _plain(name, Stored.get_connection_from_secrets(name))
+        except AirflowException:
+            raise _unknown(name) from None
+
+
+def _unknown(name: str) -> DetlError:
+    return DetlError(
+        f'Airflow has no usable connection "{name}". Add it under Admin, Connections, '
+        f"or set the variable AIRFLOW_CONN_{name.upper()}."
+    )
+
+
+def _plain(name: str, found: Any) -> Connection:
+    texts = (found.schema or "", found.login or "", found.password or "")
+    return Connection(
+        name,
+        found.conn_type or "",
+        found.host or "",
+        found.port,
+        *texts,
+        found.extra_dejson,
+        lambda: found.get_hook().get_conn(),
+    )

@@ -1,0 +1,113 @@
+"""One DAG per partner file. Building them reads the project's files and nothing else."""
+
+import logging
+import os
+from datetime import timedelta
+from pathlib import Path
+
+import pendulum
+from airflow.sdk import DAG, Asset, CronDataIntervalTimetable, Param, TaskGroup, get_parsing_context
+from croniter import croniter
+
+from detl.errors import DetlError, Problem, Refused
+from detl.orchestration import connections, tasks
+from detl.pipeline import Pipeline
+from detl.project import Project
+
+_FIRST_DAY = (2000, 1, 1)  # how far back a backfill can go
+
+
+def partner_dags(home: str | Path | None = None) -> dict[str, DAG]:
+    """By id, for a DAG file's globals. The project is $DETL_HOME, else `home`. A faulty partner gets none."""
+    dags, errors = _build(home)
+    for error in errors:
+        logging.getLogger("detl").warning(error)
+    return dags
+
+
+def check_partners(home: str | Path | None = None) -> None:
+    """Raises if a partner has no DAG, with the reasons."""
+    if errors := _build(home)[1]:
+        raise DetlError("\n\n".join(errors))
+
+
+def _build(home: str | Path | None) -> tuple[dict[str, DAG], list[str]]:
+    project = Project.open(Path(home) if home and not os.environ.get("DETL_HOME") else None)
+    only = get_parsing_context().dag_id  # a task needs no DAG but its own
+    dags, errors = {}, []
+    for name in dict.fromkeys(path.stem for path in project.partner_files()):
+        try:
+            if only in (None, f"detl_{name}"):
+                dags[f"detl_{name}"] = _dag(Pipeline(project, project.partner(name), connections.in_task))
+        except (DetlError, OSError) as error:
+            errors.append(f"Partner {name} has no DAG:\n{error}")
+    return dags, errors
+
+
+def _dag(pipeline: Pipeline) -> DAG:
+    partner, plan = pipeline.partner, pipeline.plan
+    feeds, order = list(pipeline.source.feeds), plan.run_order()
+    common = {"home": str(pipeline.project.home), "partner": partner.name}
+    with _empty_dag(pipeline) as dag:
+        begin = tasks.Begin(task_id="begin", **common)
+        with TaskGroup("extract"):
+            extracts = [tasks.Extract(task_id=feed, feed=feed, **common) for feed in feeds]
+        validate = tasks.Validate(task_id="validate", **common)
+        with TaskGroup("rule"):
+            rules = {name: tasks.RunRule.of(plan, name, **common) for name in order}
+        publish = tasks.Publish(task_id="publish", outlets=[Asset(f"detl_{partner.name}")], **common)
+        begin >> extracts >> validate
+        for name, task in rules.items():
+            task.set_upstream([rules[writer] for writer in plan.upstream(name)] or validate)
+        publish.set_upstream([task for task in rules.values() if not task.downstream_task_ids])
+    return dag
+
+
+def _empty_dag(pipeline: Pipeline) -> DAG:
+    partner = pipeline.partner
+    return DAG(
+        f"detl_{partner.name}",
+        description=f"Loads {partner.name} ({partner.source.type}) into OMOP with the rule set {partner.rules}",
+        schedule=_schedule(pipeline),
+        start_date=pendulum.datetime(*_FIRST_DAY, tz=partner.timezone),
+        catchup=False,
+        auto_register=False,
+        max_active_runs=1,
+        tags=["detl", partner.source.type],
+        params=_form(pipeline),
+        default_args={
+            "owner": "detl",
+            "retries": partner.retries,
+            "retry_delay": timedelta(seconds=20),
+            "retry_exponential_backoff": 2,
+            "max_retry_delay": timedelta(minutes=5),
+        },
+    )
+
+
+def _schedule(pipeline: Pipeline) -> CronDataIntervalTimetable | None:
+    """A plain cron string would give a backfill's runs no span of time to read."""
+    partner = pipeline.partner
+    if partner.schedule is None:
+        return None
+    if not croniter.is_valid(partner.schedule):
+        message = 'expected a cron expression such as "0 2 * * *", a preset such as "@daily", or null for none'
+        raise Refused([Problem(f"include/partners/{partner.name}.yaml", None, message, "schedule")])
+    return CronDataIntervalTimetable(partner.schedule, timezone=partner.timezone)
+
+
+def _form(pipeline: Pipeline) -> dict[str, Param]:
+    return {
+        "mode": Param(
+            "auto",
+            enum=["auto", "bulk", "incremental"],
+            title="Mode",
+            description="auto: bulk the first time, then incremental. A bulk load reads all again, and keeps ids.",
+        ),
+        "allow_deletes": Param(
+            False,
+            type="boolean",
+            title="Allow deletes",
+            description=f"Publish even if more than {pipeline.partner.max_deletes:.0%} of a table's rows would go.",
+        ),
+    }

@@ -1,0 +1,134 @@
+"""The tasks of a partner's DAG. Each reads the project's files anew and runs one step of the pipeline."""
+
+import re
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from airflow.sdk import BaseOperator, BaseSensorOperator, Context
+from airflow.sdk.exceptions import AirflowFailException
+
+from detl import summary
+from detl.database import Db
+from detl.errors import DetlError, PassingError, Refused
+from detl.orchestration import connections
+from detl.pipeline import Pipeline
+from detl.project import Project
+from detl.rules.plan import Plan
+from detl.warehouse import ledger, runs
+from detl.warehouse.install import open_warehouse
+from detl.warehouse.location import warehouse_url
+from detl.warehouse.runs import Request, Run
+
+# How long a run stays live between two of its tasks. Longer than the wait before a retry.
+LEASE = timedelta(minutes=10)
+
+
+class Begin(BaseSensorOperator):
+    """Takes the partner's lease. While another run has it, waits without holding a worker."""
+
+    def __init__(self, *, home: str, partner: str, **options: Any) -> None:
+        super().__init__(mode="reschedule", poke_interval=10, timeout=timedelta(days=7), **options)
+        self.home, self.partner = home, partner
+
+    def poke(self, context: Context) -> bool:
+        with _opened(self.home, self.partner) as (pipeline, db):
+            run = pipeline.begin(db, context["run_id"], Request(context["params"]["mode"]), LEASE)
+            if run:
+                self.log.info("This is run %s in the ledger, in %s mode.", run.id, run.request.mode)
+            else:
+                self.log.info("Waiting for another run of %s to end.", self.partner)
+            return run is not None
+
+
+class Step(BaseOperator):
+    def __init__(self, *, home: str, partner: str, **options: Any) -> None:
+        super().__init__(**options)
+        self.home, self.partner = home, partner
+        self.on_failure_callback = [*self.on_failure_callback, self._give_up_lease]
+
+    def execute(self, context: Context) -> Any:
+        with _opened(self.home, self.partner) as (pipeline, db):
+            return self.step(pipeline, pipeline.resume(db, context["run_id"]), context)
+
+    def step(self, pipeline: Pipeline, run: Run, context: Context) -> Any:
+        raise NotImplementedError
+
+    def _give_up_lease(self, context: Context) -> None:
+        """After the last retry, and when the task was killed. If this fails too, the lease expires."""
+        with suppress(DetlError, AirflowFailException), _opened(self.home, self.partner) as (pipeline, db):
+            runs.fail(db, pipeline.resume(db, context["run_id"]).id, self.task_id, None)
+
+
+class Extract(Step):
+    def __init__(self, *, feed: str, **options: Any) -> None:
+        super().__init__(**options)
+        self.feed = feed
+
+    def step(self, pipeline: Pipeline, run: Run, context: Context) -> None:
+        pipeline.extract(run, self.feed)
+
+
+class Validate(Step):
+    def step(self, pipeline: Pipeline, run: Run, context: Context) -> Any:
+        pipeline.validate(run, allow_deletes=context["params"]["allow_deletes"])
+        report = ledger.report(run.db, run.id)
+        for line in (*summary.inputs(report), *summary.problems(report)):
+            self.log.info("%s", line)
+        return report["inputs"]
+
+
+class RunRule(Step):
+    def __init__(self, *, rule: str, **options: Any) -> None:
+        super().__init__(**options)
+        self.rule = rule
+
+    @classmethod
+    def of(cls, plan: Plan, name: str, **options: Any) -> "RunRule":
+        try:
+            body = plan.compiled(name).select
+        except Refused as error:
+            body = str(error)
+        description = re.sub(r"([\\`*_\[\]<>#|~!&])", r"\\\1", plan.rules[name].description)
+        fence = "`" * max([2, *map(len, re.findall("`+", body))]) + "`"
+        return cls(task_id=name, rule=name, doc_md=f"{description}\n\n{fence}sql\n{body}\n{fence}", **options)
+
+    def step(self, pipeline: Pipeline, run: Run, context: Context) -> Mapping[str, int]:
+        with suppress(Refused):  # the step says why, and records it
+            rule = pipeline.plan.compiled(self.rule)
+            self.log.info("%s\n%s;", rule.description, rule.select)
+        counts = dict(pipeline.rule(run, self.rule))
+        self.log.info("%s", summary.counts(counts))
+        return counts
+
+
+class Publish(Step):
+    def step(self, pipeline: Pipeline, run: Run, context: Context) -> Any:
+        pipeline.publish(run, allow_deletes=context["params"]["allow_deletes"])
+        report = ledger.report(run.db, run.id)
+        for line in (*summary.rules(report), *summary.tables(report)):
+            self.log.info("%s", line)
+        context["outlet_events"][self.outlets[0]].extra = {"run": run.id, "tables": report["tables"]}
+        return report["tables"]
+
+
+@contextmanager
+def _opened(home: str, partner: str) -> Iterator[tuple[Pipeline, Db]]:
+    """Only a passing fault is left for Airflow to retry."""
+    try:
+        project = Project.open(Path(home))
+        with open_warehouse(warehouse_url(project, connections.in_task), project.settings) as db:
+            yield Pipeline(project, project.partner(partner), connections.in_task), db
+    except (PassingError, OSError, MemoryError):
+        raise
+    except DetlError as error:
+        raise AirflowFailException(str(error)) from None
+    except Exception as error:
+        if type(error).__module__.startswith("airflow"):
+            raise
+        # Its text could hold a cell's value.
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        raise AirflowFailException(f"A fault in detl: {type(error).__name__}\n{frames}") from None

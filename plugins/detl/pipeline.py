@@ -1,0 +1,193 @@
+"""The steps of a run, in order. The command line calls them in one process, and a partner's DAG one per task."""
+
+import logging
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import cached_property
+
+from detl.connections import Connections
+from detl.database import Db
+from detl.errors import DetlError, Problem, UsageError, suggestion
+from detl.project import Partner, Project
+from detl.rules.names import Names
+from detl.rules.plan import Plan
+from detl.rules.ruleset import load_rule_set
+from detl.sources import open_source
+from detl.sources.base import Source
+from detl.vocabulary import codes
+from detl.warehouse import gates, intermediates, ledger, runs, staging, staging_checks, upkeep, validation, work
+from detl.warehouse.install import ensure_schema
+from detl.warehouse.intake import OTHER_FILES, Intake, is_finished
+from detl.warehouse.model import CompiledRule, StagedTable, partner_schema
+from detl.warehouse.publish import publish
+from detl.warehouse.runs import Request, Run
+
+log = logging.getLogger("detl")
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A partner's files as they are now. Making one opens no database."""
+
+    project: Project
+    partner: Partner
+    connections: Connections
+
+    @cached_property
+    def plan(self) -> Plan:
+        rule_set = load_rule_set(self.project.home, self.partner.rules)
+        return Plan(Names(rule_set, self.partner, self.project.settings))
+
+    @cached_property
+    def source(self) -> Source:
+        return open_source(self.project.home, self.partner, self.plan.names.rule_set)
+
+    def run(self, db: Db, request: Request | None = None, *, allow_deletes: bool = False) -> Run:
+        """All steps, under a lease that ends with the connection."""
+        self.plan.all()
+        name, waited = f"cli__{uuid.uuid4().hex[:12]}", False
+        while True:
+            with runs.held(db, self.partner.name):
+                if run := self.begin(db, name, request or Request(), timedelta(0)):
+                    self._steps(run, allow_deletes)
+                    return run
+            if not waited:
+                log.warning("Waiting for another run of %s to end.", self.partner.name)
+            waited = True
+            time.sleep(0.2 + uuid.uuid4().int % 100 / 200)  # two that wait must not keep meeting
+
+    def begin(self, db: Db, name: str, request: Request, lease: timedelta) -> Run | None:
+        """None while another run of the partner is live."""
+        codes.require(db, self.project.settings.cdm_schema)
+        for feed in request.feeds:
+            if feed not in self.source.feeds:
+                known = self.source.feeds
+                raise UsageError(f'Cannot read "{feed}" alone.{suggestion(feed, known)} There are: {", ".join(known)}.')
+        if request.mode == "auto":
+            request = replace(request, mode="incremental" if runs.has_published(db, self.partner.name) else "bulk")
+        with db.transaction():
+            if not runs.begin(db, self.partner.name, name, request, lease):
+                return None
+            ensure_schema(db, partner_schema(self.partner.name))
+        return self.resume(db, name)
+
+    def resume(self, db: Db, name: str) -> Run:
+        return runs.find(db, self.project.settings, self.partner, name)
+
+    def extract(self, run: Run, feed: str) -> None:
+        with runs.step(run, f"extract.{feed}"):
+            if feed in self._feeds(run):
+                self.source.extract(Intake(run, self.source.feeds[feed]))
+
+    def validate(self, run: Run, *, allow_deletes: bool = False) -> None:
+        """Judge what was read, then stage it. Files that were mended since are read again."""
+        with runs.step(run, "validate", alone=True):
+            feeds = self._feeds(run)
+            for name in feeds:
+                feed = self.source.feeds[name]
+                was_refused = validation.delivery(run, [name]).is_refused(self.partner.max_unreadable)
+                if (was_refused and self.partner.source.path) or not is_finished(run, feed):
+                    self.source.extract(Intake(run, feed))
+            delivery = validation.delivery(run, feeds)
+            validation.judge(run, feeds, delivery)
+            if self.partner.source.path and not validation.holds_anything(run) and not allow_deletes:
+                raise DetlError(
+                    f"{self.source.folder} holds no file for the rule set {self.partner.rules}. Check `source.path`. "
+                    "To take all of the partner's rows out, run with --allow-deletes."
+                )
+            with run.db.transaction():
+                self._stage(run, feeds, delivery)
+
+    def rule(self, run: Run, name: str) -> Mapping[str, int]:
+        """Returns the records that the rule reads, those left out, and the rows that it yields."""
+        with runs.step(run, f"rule.{name}"):
+            rule = self.plan.compiled(name)
+            ledger.record_rule(run, rule)
+            self._compute(run, rule, self._vocabulary(run), set())
+            return ledger.rule_input(run, rule)
+
+    def publish(self, run: Run, *, allow_deletes: bool = False) -> None:
+        """Work tables that are out of date, because a rule or the vocabulary changed meanwhile, are computed again."""
+        if runs.is_history(run):
+            return
+        with runs.step(run, "publish", alone=True):
+            rules, vocabulary = self.plan.all(), self._vocabulary(run)
+            done: set[str] = set()
+            for rule in rules:
+                self._compute(run, rule, vocabulary, done)
+            for table in self.plan.names.intermediates:
+                self._settle(run, table, vocabulary, done)
+            publish(run, rules, vocabulary, [] if allow_deletes else [gates.limit_deletes])
+            upkeep.index_tables(run)
+
+    def _steps(self, run: Run, allow_deletes: bool) -> None:
+        for feed in self._feeds(run):
+            self.extract(run, feed)
+        self.validate(run, allow_deletes=allow_deletes)
+        for name in self.plan.run_order():
+            self.rule(run, name)
+        self.publish(run, allow_deletes=allow_deletes)
+
+    def _feeds(self, run: Run) -> list[str]:
+        return [name for name in self.source.feeds if name in run.request.feeds or not run.request.feeds]
+
+    def _vocabulary(self, run: Run) -> str:
+        return codes.refresh(run.db, run.settings.cdm_schema)
+
+    def _stage(self, run: Run, feeds: Sequence[str], delivery: validation.Delivery) -> None:
+        tables = {table.name: table for feed in self.source.feeds.values() for table in feed.tables}
+        shrunk = [table.name for name in staging.shrinking(run) for table in self._feed_tables(name)]
+        if self.partner.source.delivery != "append":  # there, staging may hold the only copy
+            staging.forget_others(run, self.source.feeds, {*tables, *self.plan.names.intermediates})
+        for name, feed in self.source.feeds.items():
+            if name in feeds or staging.is_new(run, feed):
+                staging.stage(run, feed, can_return=self.source.is_snapshot)
+        if all(staging.is_staged(run, feed) for feed in self.source.feeds.values()):
+            staging_checks.warn_of_orphans(run, tables.values(), delivery.parts, shrunk)
+        if delivery.parts:
+            layout = self.plan.names.rule_set.layout.values()
+            ledger.add_problems(run, "warning", (problem for table in layout for problem in table.warnings))
+        self._record_inputs(run, delivery)
+
+    def _feed_tables(self, name: str) -> Sequence[StagedTable]:
+        return self.source.feeds[name].tables if name in self.source.feeds else ()
+
+    def _record_inputs(self, run: Run, delivery: validation.Delivery) -> None:
+        inputs = {}
+        for name, count in delivery.records.items():
+            is_read = any(map(self.plan.is_read, self.source.tables_of(name)))
+            inputs[name] = (
+                {"files": count} if name == OTHER_FILES else {"records": count, "unread": count * (not is_read)}
+            )
+        if delivery.problems["set aside"]:
+            inputs["(unreadable)"] = {"set_aside": delivery.problems["set aside"]}
+        if others := self.source.other_files():
+            inputs[OTHER_FILES] = {"files": len(others)}
+            unread = (
+                Problem(name, None, "no table of the layout matches this file, so it is not read.") for name in others
+            )
+            ledger.add_problems(run, "note", unread if delivery.parts else ())
+        ledger.record_inputs(run, inputs)
+
+    def _compute(self, run: Run, rule: CompiledRule, vocabulary: str, done: set[str]) -> None:
+        if rule.name in done:
+            return
+        done.add(rule.name)
+        for feed in self.source.feeds.values():
+            if any(table.name in rule.reads for table in feed.tables) and not staging.is_staged(run, feed):
+                raise DetlError(
+                    f"Rule {rule.name} needs {feed.name} as the rule set now defines it, which was not extracted. "
+                    "Clear this run from its validate task, or start a new run that reads everything."
+                )
+        for table in rule.reads:
+            self._settle(run, table, vocabulary, done)
+        work.compute(run, rule, vocabulary)
+
+    def _settle(self, run: Run, table: str, vocabulary: str, done: set[str]) -> None:
+        if writers := [self.plan.compiled(name) for name in self.plan.writers(table)]:
+            for writer in writers:
+                self._compute(run, writer, vocabulary, done)
+            intermediates.settle(run, table, writers)

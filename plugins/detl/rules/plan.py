@@ -1,0 +1,92 @@
+"""A partner's rules, compiled, and the order that they depend on each other in."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+
+from detl.errors import Problem, Refused, UsageError, suggestion
+from detl.rules.compiler import compile_rule
+from detl.rules.names import Names, mentions
+from detl.rules.rule import Rule
+from detl.warehouse.model import CompiledRule
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A faulty rule does not hide the others, so that it fails as a task of its own and can be mended there."""
+
+    names: Names
+
+    @property
+    def rules(self) -> Mapping[str, Rule]:
+        return self.names.rule_set.rules
+
+    def named(self, text: str) -> str:
+        """The name of the rule with this name or rule order."""
+        numbered = [rule.name for rule in self.rules.values() if str(rule.order).removesuffix(".0") == text]
+        if text not in self.rules and len(numbered) != 1:
+            hint = suggestion(text, self.rules)
+            raise UsageError(f'There is no rule "{text}".{hint} The rules are: {", ".join(self.rules)}.')
+        return text if text in self.rules else numbered[0]
+
+    def compiled(self, name: str) -> CompiledRule:
+        if name not in self._results:
+            self._results[name] = compile_rule(self.rules[name], self.names)
+        return self._results[name]
+
+    def all(self) -> list[CompiledRule]:
+        """In rule order. Raises Refused with the faults of all rules."""
+        problems = [problem for name in self.rules for problem in self._faults(name)]
+        if problems:
+            raise Refused(problems, "The rules were refused.")
+        rules = [self.compiled(name) for name in self.rules]
+        self.run_order()
+        scopes: dict[str, set[str]] = {}
+        for rule in rules:
+            scopes.setdefault(rule.scope, set()).update({each.scope for each in rule.references} - {rule.scope})
+        _ordered(scopes, "refer to each other's rows")
+        return rules
+
+    def writers(self, table: str) -> list[str]:
+        """The rules that fill an intermediate table."""
+        targets = {name: self.names.target(rule) for name, rule in self.rules.items()}
+        return [name for name, target in targets.items() if not target.in_cdm and str(target) == table]
+
+    def is_read(self, table: str) -> bool:
+        return any(
+            mentions(rule, table) if self._faults(name) else table in self.compiled(name).reads
+            for name, rule in self.rules.items()
+        )
+
+    def upstream(self, name: str) -> list[str]:
+        """The rules whose rows this one reads."""
+        tables: Iterable[str] = self.names.intermediates
+        if self._faults(name):
+            tables = [
+                table for table in tables if mentions(self.rules[name], table) and name not in self.writers(table)
+            ]
+        else:
+            tables = self.compiled(name).reads
+        return [writer for table in tables for writer in self.writers(table)]
+
+    def run_order(self) -> list[str]:
+        return _ordered({name: self.upstream(name) for name in self.rules}, "read each other's rows")
+
+    @cached_property
+    def _results(self) -> dict[str, CompiledRule]:
+        return {}
+
+    def _faults(self, name: str) -> tuple[Problem, ...]:
+        try:
+            self.compiled(name)
+        except Refused as error:
+            return error.problems
+        return ()
+
+
+def _ordered(graph: Mapping[str, Iterable[str]], what: str) -> list[str]:
+    try:
+        return list(TopologicalSorter(graph).static_order())
+    except CycleError as error:
+        raise Refused([Problem("rules", None, f"these {what} in a circle: {', '.join(error.args[1])}.")]) from None

@@ -1,0 +1,137 @@
+"""A rule set's folder, with the sets that it extends."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+
+from detl.errors import DetlError, Problem, Refused, suggestion
+from detl.resources import INCLUDE
+from detl.rules.constants import Mappings, read_lookup, read_mappings
+from detl.rules.layout import LayoutTable, broken_references, read_layout
+from detl.rules.rule import Rule, read_rules
+from detl.rules.sheet import sql_name
+from detl.warehouse.model import ConstantTable
+
+T = TypeVar("T")
+
+_SHEETS = (".csv", ".tsv")
+
+
+@dataclass(frozen=True)
+class ViewFile:
+    file: str
+    definition: Any
+
+
+@dataclass(frozen=True)
+class RuleSet:
+    name: str = ""
+    rules: Mapping[str, Rule] = field(default_factory=dict)  # in rule order
+    layout: Mapping[str, LayoutTable] = field(default_factory=dict)
+    views: Mapping[str, ViewFile] = field(default_factory=dict)
+    lookups: Mapping[str, ConstantTable] = field(default_factory=dict)
+    mappings: Mappings = field(default_factory=dict)
+
+
+def load_rule_set(home: Path, name: str) -> RuleSet:
+    """The project's rule set of that name, else the built-in one."""
+    rule_set = _load(home, name, ())
+    if not rule_set.rules:
+        raise DetlError(f'The rule set "{name}" has no rules: it needs rules.csv, or sheets in its folder rules/.')
+    if problems := list(broken_references(rule_set.layout)):
+        raise Refused(problems)
+    return rule_set
+
+
+def _load(home: Path, name: str, extending: tuple[Path, ...]) -> RuleSet:
+    folder = _find(home, name, extending)
+    base_name = _extends(folder)
+    base = _load(home, base_name, (*extending, folder)) if base_name else RuleSet()
+    problems: list[Problem] = []
+
+    def read_each(paths: Iterable[Path], read: Callable[[Path, str], T]) -> list[T]:
+        results = []
+        for path in paths:
+            try:
+                results.append(read(path, _label(folder, path)))
+            except Refused as error:
+                problems.extend(error.problems)
+        return results
+
+    sheets = read_each([*_sheets(folder, "rules"), *_sheets(folder / "rules", "*")], read_rules)
+    layouts = read_each(_sheets(folder, "layout"), read_layout)
+    views = read_each(sorted((folder / "views").glob("[!.]*.json")), _read_view)
+    lookups = read_each(_sheets(folder / "lookups", "*"), lambda path, file: read_lookup(path, file, base.lookups))
+    mappings = read_each(_sheets(folder, "mappings"), read_mappings)
+    rules = {**base.rules, **_by_name([rule for sheet in sheets for rule in sheet], problems)}
+    if problems:
+        raise Refused(problems)
+    return RuleSet(
+        name=name,
+        rules=dict(sorted(rules.items(), key=lambda item: item[1].order)),
+        layout=_merged(base.layout, layouts),
+        views=_merged(base.views, views),
+        lookups=_merged(base.lookups, [{lookup.name: lookup} for lookup in lookups]),
+        mappings=_merged(base.mappings, mappings),
+    )
+
+
+def _merged(base: Mapping[Any, T], additions: Iterable[Mapping[Any, T]]) -> dict[Any, T]:
+    return {key: value for mapping in (base, *additions) for key, value in mapping.items()}
+
+
+def _find(home: Path, name: str, extending: tuple[Path, ...]) -> Path:
+    """A project's set may extend the built-in one of its own name, so folders in the chain are passed over."""
+    roots = (home / "include" / "rules", INCLUDE / "rules")
+    found = [root / name for root in roots if (root / name).is_dir()]
+    for folder in found:
+        if folder not in extending:
+            return folder
+    if found:
+        raise DetlError(f'The rule set "{name}" extends itself, through {", ".join(path.name for path in extending)}.')
+    known = sorted({path.name for root in roots for path in root.glob("[!.]*") if path.is_dir()})
+    raise DetlError(f'There is no rule set "{name}".{suggestion(name, known)} There are: {", ".join(known)}.')
+
+
+def _extends(folder: Path) -> str | None:
+    path = folder / "ruleset.yaml"
+    if not path.is_file():
+        return None
+    try:
+        content = yaml.safe_load(path.read_bytes()) or {}
+    except (yaml.YAMLError, ValueError):
+        content = None
+    if not isinstance(content, dict) or set(content) - {"extends"} or not isinstance(content.get("extends", ""), str):
+        raise Refused([Problem(_label(folder, path), None, "expected one line: `extends: <name of a rule set>`.")])
+    return content.get("extends")
+
+
+def _label(folder: Path, path: Path) -> str:
+    return path.relative_to(folder.parent).as_posix()
+
+
+def _sheets(folder: Path, stem: str) -> list[Path]:
+    paths = (path for path in folder.glob(f"{stem}.*") if not path.name.startswith((".", "~")))
+    return sorted(path for path in paths if path.suffix.lower() in _SHEETS and stem in ("*", path.stem))
+
+
+def _by_name(rules: list[Rule], problems: list[Problem]) -> dict[str, Rule]:
+    named: dict[str, Rule] = {}
+    for rule in rules:
+        first = named.setdefault(rule.name, rule).rows[0].place
+        if named[rule.name] is not rule:
+            problems.append(rule.problem(f"{first.file} line {first.line} has a rule of this name already."))
+    return named
+
+
+def _read_view(path: Path, file: str) -> dict[str, ViewFile]:
+    try:
+        definition = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise Refused([Problem(file, getattr(error, "lineno", None), f"not valid JSON: {error}")]) from None
+    name = definition.get("name") if isinstance(definition, dict) else None
+    return {sql_name(name if isinstance(name, str) else path.stem): ViewFile(file, definition)}

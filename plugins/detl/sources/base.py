@@ -1,0 +1,45 @@
+"""What every kind of source has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from detl.project import Partner
+from detl.rules.ruleset import RuleSet
+from detl.warehouse.intake import Intake
+from detl.warehouse.model import Feed
+
+
+@dataclass(frozen=True)
+class Source(ABC):
+    """Making one, and asking for its feeds, opens nothing."""
+
+    home: Path
+    partner: Partner
+    rule_set: RuleSet
+
+    @property
+    @abstractmethod
+    def feeds(self) -> Mapping[str, Feed]: ...
+
+    @abstractmethod
+    def extract(self, intake: Intake) -> None:
+        """Read the intake's feed, and finish it."""
+
+    @property
+    def is_snapshot(self) -> bool:
+        """Whether a part can leave, bringing back the versions that it beat."""
+        return self.partner.source.delivery == "snapshot"
+
+    @property
+    def folder(self) -> Path:
+        return self.home / Path(self.partner.source.path or "").expanduser()
+
+    def tables_of(self, input_name: str) -> list[str]:
+        """The staging tables that an input goes to."""
+        return [input_name]
+
+    def other_files(self) -> list[str]:
+        """Those that belong to no feed."""
+        return []

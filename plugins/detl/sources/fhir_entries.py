@@ -1,0 +1,263 @@
+"""One FHIR file as a stream of entries: NDJSON or one JSON document, gzipped or not, whatever its name.
+
+A parser's own error text can quote the file, so none of it is passed on.
+"""
+
+import gzip
+import hashlib
+import re
+import sqlite3
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from decimal import Decimal
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TextIO
+
+import ijson
+import msgspec
+
+from detl.errors import DetlError
+from detl.fhir.bundles import NO_RESOURCE_TYPE, Entry, Fault, Unpacker, newest_only, unpack
+
+__all__ = ["Entry", "Fault", "NotFhir", "read_entries"]
+
+WHOLE_LIMIT = 16 * 2**20  # characters. Up to here a document or line is parsed whole, which is several times faster
+
+_CHUNK = 2**16
+_NOT_JSON = "this is not valid JSON, or it is cut off"
+_NOT_UTF8 = "the file is not UTF-8 text: save it as UTF-8"
+_PARSE_ERRORS = (msgspec.DecodeError, ijson.JSONError, ArithmeticError, RecursionError)
+_JSON_NAME = re.compile(r"\.(json|ndjson|jsonl)(\.gz)?$", re.IGNORECASE)
+_FHIR_XML = re.compile(r"""xmlns(:\w+)?\s*=\s*["']http://hl7\.org/fhir["']""")
+
+_decode = msgspec.json.Decoder(float_hook=Decimal).decode
+
+
+class NotFhir(DetlError):
+    """A file that holds something else, such as a README or an export's manifest."""
+
+
+def read_entries(path: Path) -> Iterator[Entry | Fault]:
+    """Raises NotFhir, if at all, before the first entry. Nothing follows a fatal fault."""
+    found = _read(path)
+    first = list(islice(found, 1))
+    if first and _is_foreign(first[0]):
+        # Only the rest tells a manifest from FHIR with a bad start. Reading twice spares holding the faults back.
+        refusal = _verdict(path, chain(first, found))
+        yield from [refusal] if refusal else _read(path)
+    else:
+        yield from chain(first, found)
+
+
+def _is_foreign(found: Entry | Fault) -> bool:
+    return isinstance(found, Fault) and not found.fatal and found.message in (NO_RESOURCE_TYPE, _NOT_JSON)
+
+
+def _verdict(path: Path, everything: Iterable[Entry | Fault]) -> Fault | None:
+    """None if there is any FHIR in the file; else the fault that refuses it, or NotFhir."""
+    broken = None
+    for found in everything:
+        if not _is_foreign(found):
+            return None
+        if not broken and isinstance(found, Fault) and found.message == _NOT_JSON:
+            broken = Fault(found.line, None, _NOT_JSON, fatal=True)
+    if broken and _JSON_NAME.search(path.name):
+        return broken
+    raise NotFhir(f"{path.name} holds no FHIR resource")
+
+
+def _open(path: Path) -> TextIO:
+    with path.open("rb") as file:
+        is_gzip = file.read(2) == b"\x1f\x8b"
+    # Bytes that are not UTF-8 are kept until their line is parsed, so that the fault can name that line.
+    if is_gzip:
+        return gzip.open(path, "rt", encoding="utf-8-sig", errors="surrogateescape")
+    return path.open(encoding="utf-8-sig", errors="surrogateescape")
+
+
+class _Lines:
+    """A file's lines that are not blank, each cut at WHOLE_LIMIT. `rest` gives what was cut off."""
+
+    def __init__(self, file: TextIO) -> None:
+        self.number = 0
+        self.is_cut = False
+        self._file = file
+
+    def __iter__(self) -> Iterator[str]:
+        while True:
+            if self.is_cut:
+                for _ in self.rest():
+                    pass
+            self.number += 1
+            text = self._file.readline(WHOLE_LIMIT)
+            if not text:
+                return
+            self.is_cut = len(text) == WHOLE_LIMIT and text[-1] != "\n"
+            if self.is_cut or not text.isspace():
+                yield text
+
+    def rest(self) -> Iterator[str]:
+        while self.is_cut:
+            text = self._file.readline(_CHUNK)
+            self.is_cut = len(text) == _CHUNK and text[-1] != "\n"
+            yield text
+
+
+def _read(path: Path) -> Iterator[Entry | Fault]:
+    # A second handle, the scout, looks ahead wherever the first could not come back.
+    with _open(path) as file, _open(path) as scout:
+        lines = _Lines(file)
+        try:
+            if refusal := _refusal(path):
+                yield Fault(1, None, refusal, fatal=True)
+            elif _is_ndjson(path):
+                yield from _read_lines(lines, _Lines(scout))
+            else:
+                yield from _read_document(file, scout)
+        except UnicodeError:
+            yield Fault(lines.number or 1, None, _NOT_UTF8, fatal=True)
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            yield Fault(lines.number or 1, None, "the gzip file is cut off or damaged", fatal=True)
+
+
+def _refusal(path: Path) -> str | None:
+    """Why a file that should be FHIR JSON is not, judged by how it starts."""
+    with _open(path) as file:
+        start = next(filter(None, map(str.lstrip, iter(partial(file.readline, _CHUNK), ""))), "{")
+        if start[0] == "{" and "\0" not in start[:4]:
+            return None
+        start += file.read(_CHUNK)
+    legible = start.replace("\0", "")  # enough to recognise ASCII written as UTF-16
+    is_named, has_resource = _JSON_NAME.search(path.name), '"resourceType"' in legible
+    if "\0" in start[:4] and (is_named or has_resource):
+        return _NOT_UTF8
+    if start[0] == "[" and (is_named or has_resource or re.match(r"\[\s*\{", start)):  # a log can start with [ too
+        return None
+    if re.match(r"[^\w{]*<", legible) and _FHIR_XML.search(legible):
+        return "this is FHIR XML: export it as JSON"
+    if is_named:
+        return "this is not JSON: it must start with { or ["
+    raise NotFhir(f"{path.name} is not JSON")
+
+
+def _is_ndjson(path: Path) -> bool:
+    """Whether the first line is a whole value or, as that line may be broken or huge, a later one starts anew."""
+    with _open(path) as file:
+        lines, before = _Lines(file), ""
+        for text in islice(lines, 20):
+            if not before and _is_json(text):
+                return True
+            # Within one document, an object can only follow one of these characters.
+            if before not in ("", "[", ",", ":") and text.startswith("{") and (lines.is_cut or _is_json(text)):
+                return True
+            for piece in chain([text], lines.rest()):
+                before = piece.rstrip()[-1:] or before
+    return False
+
+
+def _is_json(text: str) -> bool:
+    try:
+        _decode(text)
+    except (*_PARSE_ERRORS, UnicodeError):
+        return False
+    return True
+
+
+def _read_lines(lines: _Lines, scout: _Lines) -> Iterator[Entry | Fault]:
+    for text in lines:
+        try:
+            if lines.is_cut:
+                again = next(each for each in scout if scout.number == lines.number)
+                yield from _stream(chain([text], lines.rest()), chain([again], scout.rest()), lines.number)
+            else:
+                yield from unpack(_decode(text), lines.number)
+        except _PARSE_ERRORS:
+            yield Fault(lines.number, None, _NOT_JSON)
+
+
+def _read_document(file: TextIO, scout: TextIO) -> Iterator[Entry | Fault]:
+    text = file.read(WHOLE_LIMIT)
+    try:
+        if len(text) == WHOLE_LIMIT:
+            yield from _stream(chain([text], _chunks(file)), _chunks(scout), None)
+        elif text.strip():
+            yield from unpack(_decode(text), None)
+    except UnicodeEncodeError as error:
+        line = text.count("\n", 0, error.start) + 1 if len(text) < WHOLE_LIMIT else 1
+        yield Fault(line, None, _NOT_UTF8, fatal=True)
+    except _PARSE_ERRORS as error:
+        yield Fault(_line_of(error, text), None, _NOT_JSON, fatal=True)
+
+
+def _line_of(error: Exception, text: str) -> int:
+    if not isinstance(error, msgspec.DecodeError):
+        return 1
+    offset = re.search(r"\(byte (\d+)\)", str(error))
+    return text.rstrip().encode().count(b"\n", 0, int(offset[1]) if offset else None) + 1
+
+
+def _chunks(file: TextIO) -> Iterator[str]:
+    return iter(partial(file.read, _CHUNK), "")
+
+
+class _Bytes:
+    """Pieces of text as the file that ijson reads. It keeps all that one read yields, so reads are kept small."""
+
+    def __init__(self, pieces: Iterable[str]) -> None:
+        self._chunks = (piece[at : at + _CHUNK].encode() for piece in pieces for at in range(0, len(piece), _CHUNK))
+
+    def read(self, size: int) -> bytes:
+        return next(self._chunks, b"") if size else b""
+
+
+def _stream(pieces: Iterable[str], same_pieces: Iterable[str], line: int | None) -> Iterator[Entry | Fault]:
+    """A large document, entry by entry. What kind it is may stand at its end, so that is looked up first."""
+    head, source = _head(same_pieces), _Bytes(pieces)
+    if head[""] == "start_array":
+        yield from Unpacker(line).array(ijson.items(source, "item"))
+    elif "resourceType" not in head:
+        yield Fault(line or 1, None, NO_RESOURCE_TYPE)
+    elif head["resourceType"] != "Bundle" or head.get("entry") != "start_array":
+        for value in ijson.items(source, ""):
+            yield from unpack(value, line)
+    elif head.get("type") == "history":
+        with closing(_SeenOnDisk()) as seen:
+            yield from newest_only(Unpacker(line).entries(ijson.items(source, "entry.item")), seen)
+    else:
+        yield from Unpacker(line).entries(ijson.items(source, "entry.item"))
+
+
+def _head(pieces: Iterable[str]) -> dict[str, Any]:
+    """The string, or else the first event, at the root and at the keys that say how to read a document."""
+    wanted, head = {"", "resourceType", "type", "entry"}, {}
+    for prefix, event, value in ijson.parse(_Bytes(pieces)):
+        if prefix in wanted:
+            wanted.remove(prefix)
+            head[prefix] = value if event == "string" else event
+            if not wanted or head[""] == "start_array":
+                break
+    return head
+
+
+class _SeenOnDisk:
+    """The ids of a large history, which would otherwise grow in memory. Only their hashes reach the disk."""
+
+    def __init__(self) -> None:
+        self._database = sqlite3.connect("", check_same_thread=False)  # no name: a file that deletes itself
+        self._database.execute("CREATE TABLE seen (key BLOB PRIMARY KEY) WITHOUT ROWID")
+
+    def __contains__(self, key: str) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM seen WHERE key = ?", [_hash(key)]).fetchone())
+
+    def add(self, key: str) -> None:
+        self._database.execute("INSERT INTO seen VALUES (?)", [_hash(key)])
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def _hash(key: str) -> bytes:
+    return hashlib.blake2b(key.encode(), digest_size=16).digest()

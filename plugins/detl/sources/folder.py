@@ -1,0 +1,140 @@
+"""A folder of files as parts: which are new, which are known, and which have gone."""
+
+import hashlib
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from detl.errors import DetlError, PassingError
+from detl.warehouse.intake import Intake, Part, PartWriter
+
+Reader = Callable[[Path, PartWriter], None]
+
+
+def list_files(root: Path) -> dict[str, Path]:
+    """By path within the folder. A folder that cannot be read must not look like an empty one."""
+
+    def refuse(error: OSError) -> None:
+        raise DetlError(f"The folder {error.filename} cannot be read: {error.strerror}. Check `source.path`.")
+
+    if root.is_file():
+        return {root.name: root}
+    files, seen = {}, set()
+    for folder, folders, names in os.walk(root, onerror=refuse, followlinks=True):
+        is_loop = Path(folder).resolve() in seen
+        seen.add(Path(folder).resolve())
+        folders[:] = [] if is_loop else sorted(filter(_is_data, folders))
+        for path in () if is_loop else (Path(folder, name) for name in names if _is_data(name)):
+            files[path.relative_to(root).as_posix().encode(errors="backslashreplace").decode()] = path
+    return dict(sorted(files.items()))
+
+
+def read_snapshot(intake: Intake, files: Mapping[str, Path], read: Reader) -> None:
+    """The files are the whole truth."""
+    parts, kept = intake.parts(), set()
+    usable = {part.path: part for part in parts if _is_usable(intake, part)}
+    for name, path in files.items():
+        known = usable.get(name)
+        facts = _facts(path, known)
+        if known and known.file["sha256"] == facts["sha256"]:
+            intake.note_file(known, facts)
+            kept.add(known.id)
+        else:
+            _read(intake, name, path, 0, facts, read)
+    intake.discard([part for part in parts if not part.is_staged and part.id not in kept])
+    intake.finish([part for part in parts if part.is_staged and part.id not in kept])
+
+
+def read_deliveries(intake: Intake, files: Mapping[str, Path], read: Reader) -> None:
+    """New files add to what was loaded. A sub-folder is one delivery, and so is each file outside of one."""
+    parts = intake.parts()
+    staged = [part for part in parts if part.is_staged]
+    latest = {part.path: part for part in staged}
+    waiting = {part.path: part for part in parts if not part.is_staged and _is_usable(intake, part)}
+    facts = {name: _facts(path, waiting.get(name) or latest.get(name)) for name, path in files.items()}
+    loaded = _loaded(facts, staged)
+    present = {part.id for part in loaded.values()}
+    if intake.is_outdated and (gone := [part.path for part in staged if part.id not in present]):
+        raise DetlError(
+            f"The layout, views or settings for {intake.feed.name} have changed, so its files must be read again, but "
+            f"{len(gone):,} that were loaded are gone, such as {gone[0]}. Put them back, or undo the change."
+        )
+    groups = dict.fromkeys(name.partition("/")[0] for name in files if name not in loaded)
+    numbers = {group: number for number, group in enumerate(groups, max((p.delivery for p in staged), default=0) + 1)}
+    kept, leaving = set(), []
+    for name, path in files.items():
+        known, fresh = loaded.get(name), waiting.get(name)
+        if known and _is_usable(intake, known):
+            intake.note_file(known, facts[name])
+            continue
+        leaving += [known] if known else []
+        delivery = known.delivery if known else numbers[name.partition("/")[0]]
+        if fresh and (fresh.file["sha256"], fresh.delivery) == (facts[name]["sha256"], delivery):
+            kept.add(fresh.id)
+        else:
+            _read(intake, name, path, delivery, facts[name], read)
+    for part in staged:
+        if part.id not in present:
+            intake.note_file(part, {**part.file, "removed": True})
+    intake.discard([part for part in parts if not part.is_staged and part.id not in kept])
+    intake.finish(leaving)
+
+
+def _loaded(facts: Mapping[str, Mapping[str, Any]], staged: list[Part]) -> dict[str, Part]:
+    """The files that are loaded already: where they were, or moved to an archive with their time of change."""
+    latest = {part.path: part for part in staged}
+    found = {
+        name: part
+        for name, part in latest.items()
+        if name in facts and part.file["sha256"] == facts[name]["sha256"] and not part.file.get("removed")
+    }
+    taken = {part.id for part in found.values()}
+    moved = {(part.file["sha256"], part.file["stat"][1]): part for part in staged if part.id not in taken}
+    for name, file in facts.items():
+        if name not in found and (part := moved.pop((file["sha256"], file["stat"][1]), None)):
+            found[name] = part
+    return found
+
+
+def _is_data(name: str) -> bool:
+    return not name.startswith((".", "~$", "__MACOSX"))
+
+
+def _is_usable(intake: Intake, part: Part) -> bool:
+    """A bulk run trusts nothing that an earlier one read."""
+    is_stale = intake.run.request.mode == "bulk" and part.run != intake.run.id
+    return not (is_stale or (part.is_staged and intake.is_outdated))
+
+
+def _stat(path: Path) -> list[int]:
+    found = path.stat()
+    return [found.st_size, found.st_mtime_ns, found.st_ctime_ns]
+
+
+def _facts(path: Path, known: Part | None) -> dict[str, Any]:
+    try:
+        stat = _stat(path)
+        if known and known.file["stat"] == stat:
+            return {"stat": stat, "sha256": known.file["sha256"]}
+        if not path.is_file():
+            raise DetlError(f"{path} is not a regular file. Move it out of the source folder.")
+        with path.open("rb") as file:
+            return {"stat": stat, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+    except OSError as error:
+        raise _unreadable(path, error) from None
+
+
+def _read(intake: Intake, name: str, path: Path, delivery: int, facts: Mapping[str, Any], read: Reader) -> None:
+    try:
+        with intake.part(name, delivery, facts) as writer:
+            read(path, writer)
+            if _stat(path) != facts["stat"]:
+                raise PassingError(f"{name} changed while it was read. Try again when the delivery is complete.")
+    except OSError as error:
+        raise _unreadable(path, error) from None
+
+
+def _unreadable(path: Path, error: OSError) -> DetlError:
+    kind = DetlError if isinstance(error, PermissionError) else PassingError
+    return kind(f"{path} cannot be read: {error.strerror}.")

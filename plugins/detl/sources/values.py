@@ -1,0 +1,140 @@
+"""Cells to the text that COPY reads, a column at a time. '' is NULL, before and after."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, tzinfo
+from decimal import Decimal
+
+# A column's cells, and by row what is wrong with those that were left empty.
+Converted = tuple[Sequence[str], dict[int, str]]
+
+_SPECIAL = re.compile("[\\\\\t\n\r\0\ud800-\udfff]")
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\n"})
+_INTEGER = re.compile(r"([+-]?[0-9]{1,18})(?:[.,]0*)?")
+_DECIMAL = re.compile(r"[+-]?(?:[0-9]{1,300}(?:\.[0-9]{0,300})?|\.[0-9]{1,300})(?:[eE][+-]?[0-9]{1,3})?")
+_EITHER_WAY = re.compile(r"[0-9]{1,2}[/-][0-9]{1,2}[/-][0-9]{2,4}\b.*|[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{2}\b.*")
+_MONTHS = {
+    name: number
+    for number, name in enumerate(
+        ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"], 1
+    )
+}
+_DATES = [
+    re.compile(pattern + r"(?:[ T:,]+(?P<time>.+))?")
+    for pattern in (
+        r"(?P<year>[0-9]{4})[/.-](?P<month>[0-9]{1,2})[/.-](?P<day>[0-9]{1,2})",
+        r"(?P<day>[0-9]{1,2})\.(?P<month>[0-9]{1,2})\.(?P<year>[0-9]{4})",
+        r"(?P<day>[0-9]{1,2})[ -]?(?P<month>[A-Za-z]{3})[a-z]*[ -]?(?P<year>[0-9]{4})",
+        r"(?P<month>[A-Za-z]{3})[a-z]*\.? (?P<day>[0-9]{1,2}),? (?P<year>[0-9]{4})",
+    )
+]
+_TIME_FORMATS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S %p", "%I:%M %p")
+_TIME = re.compile(r"([0-9]{1,2})(:[0-9:.]+) ?([AaPp][Mm])? ?(Z|UTC|[+-][0-9:]+)?")
+
+
+class Unfit(Exception):
+    """The message never holds the value."""
+
+
+def shape(text: str) -> str:
+    """What a value looks like, without what it says."""
+    masked = re.sub(r"[^\W\d]", "X", re.sub(r"\d", "0", text[:24]))
+    return re.sub(r"[^ -~]", "?", masked) + "..." * (len(text) > 24)
+
+
+def each(cells: Sequence[str], convert: Callable[[str], str]) -> Converted:
+    """Dates, codes and numbers repeat, so each is converted once."""
+    good, bad = {"": ""}, {}
+    for cell in set(cells) - {""}:
+        try:
+            good[cell] = convert(cell)
+        except Unfit as error:
+            good[cell], bad[cell] = "", str(error)
+    faults = {row: bad[cell] for row, cell in enumerate(cells) if cell in bad} if bad else {}
+    return list(map(good.__getitem__, cells)), faults
+
+
+def texts(cells: Sequence[str], length: int = 0) -> Converted:
+    def convert(cell: str) -> str:
+        cell = cell.replace("\r\n", "\n")
+        if _UNSTORABLE.search(cell):
+            raise Unfit("the text holds a NUL or half a Unicode character, which PostgreSQL cannot store")
+        if 0 < length < len(cell):
+            raise Unfit(f"the text has {len(cell):,} characters, and the layout allows {length:,}")
+        return cell.translate(_ESCAPES)
+
+    if _SPECIAL.search("".join(cells)) or 0 < length < max(map(len, cells), default=0):
+        return each(cells, convert)
+    return cells, {}
+
+
+def integer(text: str) -> str:
+    if match := _INTEGER.fullmatch(text):
+        return match[1]
+    raise Unfit(f'not a whole number of up to 18 digits: it has the shape "{shape(text)}"')
+
+
+def decimal(text: str, mark: str = ".", whole_digits: int | None = None) -> str:
+    number = text if mark == "." else text.replace(".", "?").replace(",", ".")
+    if not _DECIMAL.fullmatch(number):
+        other = "," if mark == "." else "."
+        hint = f'. If "{other}" is the decimal mark, set `source.decimal: "{other}"`'
+        raise Unfit(f'not a number: it has the shape "{shape(text)}"' + hint * bool(re.fullmatch(r"[-+\d.,]+", text)))
+    if whole_digits is not None and Decimal(number).copy_abs() >= 10**whole_digits:
+        raise Unfit(
+            f"the number has more than the {whole_digits} digits before its decimal mark that the layout allows"
+        )
+    return number
+
+
+def moment(text: str, date_format: str | None = None) -> datetime:
+    if date_format:
+        for pattern in (date_format, *(f"{date_format} {time}" for time in _TIME_FORMATS)):
+            with suppress(ValueError):
+                return datetime.strptime(text, pattern)
+    with suppress(ValueError):
+        return datetime.fromisoformat(text)
+    with suppress(ValueError, KeyError):
+        return _spelled(text)
+    if _EITHER_WAY.fullmatch(text) and not date_format:
+        raise Unfit(
+            f'a date of the shape "{shape(text)}" can be read in more than one way. '
+            'Set `source.date_format`, such as "%m/%d/%Y" or "%d/%m/%Y"'
+        )
+    raise Unfit(f'not a date: it has the shape "{shape(text)}"')
+
+
+def local(when: datetime, zone: tzinfo) -> str:
+    """A time without a zone is local already."""
+    try:
+        return (when.astimezone(zone).replace(tzinfo=None) if when.tzinfo else when).isoformat()
+    except OverflowError:
+        return when.replace(tzinfo=None).isoformat()  # 9999-12-31T23:59:59Z stands for "open"
+
+
+def fhir_moment(text: str) -> datetime:
+    """A year, or a year and month, stands for its first day."""
+    try:
+        return datetime.fromisoformat(text + {4: "-01-01", 7: "-01"}.get(len(text), ""))
+    except ValueError:
+        if text[16:19] == ":60":  # a leap second
+            return fhir_moment(f"{text[:16]}:59{text[19:]}")
+        raise Unfit(f'not a date: it has the shape "{shape(text)}"') from None
+
+
+def instant(text: str) -> str:
+    when = fhir_moment(text)
+    return local(when, UTC) + "Z"
+
+
+def _spelled(text: str) -> datetime:
+    match = next(filter(None, (pattern.fullmatch(text) for pattern in _DATES)), None)
+    time = _TIME.fullmatch(match["time"] or "0:00") if match else None
+    if not (match and time):
+        raise ValueError
+    month = int(match["month"]) if match["month"].isdigit() else _MONTHS[match["month"].lower()]
+    hour = int(time[1]) % 12 + 12 * (time[3].lower() == "pm") if time[3] else int(time[1])
+    zone = (time[4] or "").replace("UTC", "Z")
+    return datetime.fromisoformat(f"{match['year']}-{month:02}-{int(match['day']):02}T{hour:02}{time[2]}{zone}")

@@ -1,0 +1,58 @@
+"""A run's entry in the ledger as lines of text, for the terminal and for task logs."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from detl.errors import Problem
+
+Report = Mapping[str, Any]
+
+_EXAMPLES = 3  # of each kind of problem
+
+
+def counts(numbers: Mapping[str, Any]) -> str:
+    found = (
+        f"{number:,} {name.replace('_', ' ')}" for name, number in numbers.items() if type(number) is int and number
+    )
+    return ", ".join(found) or "nothing"
+
+
+def inputs(report: Report) -> Iterator[str]:
+    return _aligned({name: counts(numbers) for name, numbers in report["inputs"].items()})
+
+
+def rules(report: Report) -> Iterator[str]:
+    def line(numbers: Mapping[str, Any]) -> str:
+        reasons = "; ".join(f"{count:,}: {reason}" for reason, count in numbers["reasons"].items())
+        return counts(numbers) + f" ({reasons})" * bool(reasons)
+
+    return _aligned({name: line(numbers) for name, numbers in report["rules"].items()})
+
+
+def tables(report: Report) -> Iterator[str]:
+    return _aligned({name: counts(numbers) for name, numbers in report["tables"].items()} or {"": "no row changed"})
+
+
+def problems(report: Report) -> Iterator[str]:
+    seen: Counter[tuple[str, ...]] = Counter()
+    for each in report["problems"]:
+        kind = (each["severity"], each["message"], each["place"] if each["severity"] == "warning" else "")
+        seen[kind] += 1
+        if seen[kind] <= _EXAMPLES:
+            yield f"{each['severity']}: {Problem(each['file'], each['line'], each['message'], each['place'])}"
+    if more := sum(max(count - _EXAMPLES, 0) for count in seen.values()):
+        yield f"{more:,} more like these are in the table detl.run_problem, under run {report['run']}."
+
+
+def whole(report: Report) -> Iterator[str]:
+    yield f"Run {report['run']} of {report['partner']} ({report['mode']}): {report['state']}"
+    for title, section in (("Read", inputs), ("Problems", problems), ("Rules", rules), ("CDM", tables)):
+        if lines := list(section(report)):
+            yield f"\n{title}"
+            yield from (f"  {line}" for line in lines)
+
+
+def _aligned(lines: Mapping[str, str]) -> Iterator[str]:
+    width = max(map(len, lines), default=0)
+    return (f"{name:{width}}  {text}".strip() for name, text in lines.items())

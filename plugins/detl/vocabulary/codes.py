@@ -1,0 +1,62 @@
+"""detl.code, which answers concept() in one join, and knowing when the vocabulary behind it has changed."""
+
+from contextlib import suppress
+
+import psycopg
+
+from detl.database import Db
+from detl.errors import DetlError
+from detl.sql import fingerprint, ident, template
+
+_WATCHED = ("concept", "concept_relationship", "concept_ancestor", "drug_strength", "source_to_concept_map")
+
+
+def watch(db: Db, cdm: str) -> None:
+    """Have edits by SQL noticed. Where detl may not add a trigger, the `vocabulary` table alone shows a change."""
+    for table in _WATCHED:
+        with suppress(psycopg.errors.InsufficientPrivilege, psycopg.errors.WrongObjectType), db.transaction():
+            db.run(
+                f"CREATE OR REPLACE TRIGGER detl_change AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE "
+                f"ON {ident(cdm, table)} EXECUTE FUNCTION detl.note_vocabulary_change()"
+            )
+
+
+def require(db: Db, cdm: str) -> None:
+    if not db.has_rows(ident(cdm, "concept")):
+        raise DetlError(
+            "The warehouse has no vocabulary. Download one from https://athena.ohdsi.org (free, with an account), "
+            "then run `detl vocab load PATH` on the zip or its folder."
+        )
+
+
+def release(db: Db, cdm: str) -> str | None:
+    """Such as "v5.0 30-AUG-24"."""
+    found: str | None = db.value(
+        f"SELECT vocabulary_version FROM {ident(cdm, 'vocabulary')} WHERE vocabulary_id = 'None'"
+    )
+    return found
+
+
+def state(db: Db, cdm: str) -> str:
+    """Differs whenever the vocabulary may."""
+    changes = db.one("SELECT count(*), max(id) FROM detl.vocabulary_change")
+    releases = db.all(f"SELECT vocabulary_id, vocabulary_version FROM {ident(cdm, 'vocabulary')}")
+    return fingerprint(tuple(changes), sorted(map(str, map(tuple, releases))))
+
+
+def refresh(db: Db, cdm: str) -> str:
+    """Bring detl.code up to date. Returns the vocabulary's state."""
+    built_for = "SELECT value FROM detl.setting WHERE name = 'codes'"
+    current = state(db, cdm)
+    if db.value(built_for) == current:
+        return current
+    with db.transaction():
+        db.lock("publish")
+        current = state(db, cdm)
+        if db.value(built_for) != current:
+            db.run(template("vocabulary/codes", cdm=ident(cdm)))
+            db.run(
+                "INSERT INTO detl.setting VALUES ('codes', %s) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+                [current],
+            )
+    return current

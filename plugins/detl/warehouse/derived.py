@@ -1,0 +1,121 @@
+"""Observation periods, eras and cdm_source, for the persons that a publish touched."""
+
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+
+from detl.cdm.events import EVENTS
+from detl.cdm.tables import cdm_tables
+from detl.sql import fingerprint, ident, idents, literal, template
+from detl.vocabulary import codes
+from detl.warehouse.model import CompiledRule
+from detl.warehouse.runs import Run
+from detl.warehouse.targets import GIVEN_PERIODS, Destination, cdm_table
+from detl.warehouse.writing import Writer
+
+# In detl_rule. No rule can have this name.
+RULE = "(derived)"
+
+_NO_IDENTITY = "NULL, NULL, NULL"
+_VERSION_CONCEPTS = {"5.4": 756265, "5.3": 902376}
+_DATED = (
+    *((event.name, event.start, event.end) for event in EVENTS),
+    ("visit_occurrence", "visit_start", "visit_end"),
+    ("visit_detail", "visit_detail_start", "visit_detail_end"),
+    ("note", "note", None),
+    ("death", "death", None),
+)
+
+
+def update(writer: Writer, rules: Sequence[CompiledRule], vocabulary: str, last_made_by: str | None) -> str:
+    """Returns a fingerprint of how the rows were derived. When that changes, all are derived again."""
+    run = writer.run
+    queries = _queries(run, {rule.target.table for rule in rules if rule.target.in_cdm})
+    made_by = fingerprint(queries, vocabulary)
+    if made_by != last_made_by or run.request.mode == "bulk":
+        writer.touch_all()
+    if run.db.temp("touched", "SELECT DISTINCT person_id FROM pg_temp.persons"):
+        run.db.temp("living", template("derived/living", person=run.cdm("person")))
+        for table, query in queries.items():
+            _reconcile(writer, table, query)
+    return made_by
+
+
+def update_source(writer: Writer) -> None:
+    """Its dates come from the data, not the clock. A row that something else wrote is left as the only one."""
+    run, settings = writer.run, writer.run.settings
+    table = cdm_table(run, "cdm_source")
+    ours = f"t.detl_rule = {literal(RULE)}"
+    if run.db.value(f"SELECT 1 FROM {run.cdm(table.name)} AS t WHERE ({ours}) IS NOT TRUE"):
+        writer.delete(table, "(SELECT)", ours)
+        return
+    latest = f"(SELECT coalesce(max(observation_period_end_date), '1970-01-01') FROM {run.cdm('observation_period')})"
+    values = {
+        "cdm_source_name": literal(settings.source_name),
+        "cdm_source_abbreviation": literal(settings.source_abbreviation),
+        "cdm_holder": literal(settings.holder),
+        "cdm_etl_reference": literal(f"detl {version('detl')}"),
+        "source_release_date": "r.latest",
+        "cdm_release_date": "r.latest",
+        "cdm_version": literal(settings.cdm_version),
+        "cdm_version_concept_id": str(_VERSION_CONCEPTS[settings.cdm_version]),
+        "vocabulary_version": literal(codes.release(run.db, settings.cdm_schema) or "unknown"),
+    }
+    destination = Destination(table, {name: value for name, value in values.items() if name in table.columns})
+    row = f"(SELECT {latest} AS latest)"
+    if run.db.has_rows(destination.sql):
+        writer.update(destination, row, literal(RULE), ours)
+    else:
+        writer.insert(destination, f"{row} AS r", literal(RULE), _NO_IDENTITY)
+
+
+def _queries(run: Run, supplied: set[str]) -> dict[str, str]:
+    given = run.own(GIVEN_PERIODS) if "observation_period" in supplied else None
+    periods = template(
+        "derived/observation_period",
+        dates=" UNION ALL ".join(_dates(run)),
+        given=given or f"(SELECT * FROM {run.cdm('observation_period')} LIMIT 0)",
+    )
+    eras = {
+        table: template(f"derived/{table}", cdm=ident(run.cdm_schema), vocabulary=ident(run.settings.cdm_schema))
+        + " LIMIT 0" * (table in supplied)
+        for table in ("condition_era", "drug_era")
+    }
+    return {"observation_period": periods, **eras}
+
+
+def _dates(run: Run) -> Iterator[str]:
+    for table, start, end in _DATED:
+        has_end = f"{end}_date" in cdm_tables(run.settings.cdm_version)[table].columns
+        last = f"greatest({start}_date, {end}_date)" if has_end else f"{start}_date"
+        yield (
+            f"SELECT person_id, min({start}_date), max({last}) FROM {run.cdm(table)} "
+            "WHERE person_id IN (SELECT person_id FROM pg_temp.living) GROUP BY person_id"
+        )
+
+
+def _reconcile(writer: Writer, name: str, query: str) -> None:
+    """A row that changed keeps its id, so that daily loads use up none."""
+    table = cdm_table(writer.run, name)
+    assert table.key
+    standard = cdm_tables(writer.run.settings.cdm_version)[name]
+    columns = [column for column in standard.columns if column != table.key]
+    destination = Destination(table, {column: f"r.{column}" for column in columns})
+    pairs = template(
+        "derived/pairs",
+        fresh=query,
+        table=destination.sql,
+        id=table.key,
+        columns=idents(columns),
+        old=idents(columns, "old"),
+        new=idents(columns, "fresh"),
+        rule=literal(RULE),
+        next_id=writer.ids.next(destination),
+    )
+    if not writer.db.temp("pairs", pairs):
+        return
+    match = f"t.{table.key} = r._id"
+    writer.delete(table, "(SELECT * FROM pg_temp.pairs WHERE person_id IS NULL)", match)
+    writer.update(
+        destination, "(SELECT * FROM pg_temp.pairs WHERE _exists AND person_id IS NOT NULL)", literal(RULE), match
+    )
+    writer.insert(destination, "pg_temp.pairs AS r WHERE NOT _exists", literal(RULE), _NO_IDENTITY)

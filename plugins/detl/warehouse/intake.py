@@ -1,0 +1,171 @@
+"""Where a source puts what it reads: parts, each stored whole or not at all, so a retry goes on where it stopped."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from psycopg.types.json import Jsonb
+
+from detl.sql import ident, idents
+from detl.warehouse.model import Feed, StagedTable, incoming
+from detl.warehouse.runs import Run
+
+Severity = Literal["error", "set aside", "warning"]
+
+OTHER_FILES = "(other files)"  # in a part's counts: files that hold no data
+KEPT_PROBLEMS = 10_000  # per part; more are counted
+
+
+@dataclass(frozen=True)
+class Part:
+    id: int
+    path: str
+    delivery: int
+    run: int
+    is_staged: bool
+    file: Mapping[str, Any]
+
+
+def all_columns(table: StagedTable) -> dict[str, str]:
+    """`_gone` says why a record gives no row: it is deleted, filtered or rejected."""
+    updated = {"_updated": "timestamptz"} if table.versioned else {}
+    return {**table.columns, **updated, "_record": "bigint", "_line": "bigint", "_gone": "text"}
+
+
+def create_table(run: Run, name: str, table: StagedTable) -> None:
+    columns = ", ".join(f"{ident(column)} {type_}" for column, type_ in all_columns(table).items())
+    run.db.run(f"CREATE TABLE IF NOT EXISTS {run.own(name)} ({columns})")
+
+
+class PartWriter:
+    def __init__(self, run: Run, id_: int) -> None:
+        self.counts: Counter[str] = Counter()  # records by table or resource type
+        self.problems: list[tuple[str, int | None, str, str]] = []
+        self.severities: Counter[str] = Counter()
+        self._run = run
+        self._next = id_ << 32
+
+    def records(self, count: int) -> range:
+        """Numbers for the next records."""
+        self._next += count
+        return range(self._next - count, self._next)
+
+    def write(self, table: StagedTable, columns: Mapping[str, Sequence[str]]) -> None:
+        """Cells as COPY's text format spells them, with '' for NULL."""
+        statement = f"COPY {self._run.own(incoming(table.name))} ({idents(columns)}) FROM STDIN (NULL '')"
+        if text := "\n".join(map("\t".join, zip(*columns.values(), strict=True))):
+            with self._run.db.connection.cursor() as cursor, cursor.copy(statement) as copy:
+                copy.write(text)
+
+    def problem(self, severity: Severity, line: int | None, place: str, message: str) -> None:
+        self.severities[severity] += 1
+        if self.severities[severity] <= KEPT_PROBLEMS:
+            self.problems.append((severity, line, place, message))
+
+
+class Intake:
+    def __init__(self, run: Run, feed: Feed) -> None:
+        self.run, self.feed = run, feed
+        self._db = run.db
+        self._key = [run.partner.name, feed.name]
+        self._has_tables = False
+        with self._db.transaction():
+            state = self._db.one("SELECT * FROM detl.feed WHERE partner = %s AND name = %s", self._key)
+            if not state or state.fingerprint != feed.fingerprint:
+                self._start_anew()
+            is_resumed = state and state.run == run.id and state.fingerprint == feed.fingerprint
+            # What this run has noted so far, to go on from.
+            self.cursor: dict[str, Any] = state.cursor if is_resumed else {}
+            # Whether the staged rows were made by another layout or view, and so must all be replaced.
+            self.is_outdated = bool(state and state.staged_fingerprint not in (None, feed.fingerprint))
+            self.is_new = not (state and state.staged_fingerprint)
+            self._db.run(
+                "INSERT INTO detl.feed (partner, name, fingerprint, run, cursor) VALUES (%s, %s, %s, %s, %s) "
+                "ON CONFLICT (partner, name) DO UPDATE SET fingerprint = excluded.fingerprint, run = excluded.run, "
+                "cursor = excluded.cursor, finished = false",
+                [*self._key, feed.fingerprint, run.id, Jsonb(self.cursor)],
+            )
+
+    def parts(self) -> list[Part]:
+        rows = self._db.all(
+            "SELECT id, path, delivery, run, state <> 'incoming' AS is_staged, file FROM detl.part "
+            "WHERE partner = %s AND feed = %s ORDER BY delivery, id",
+            self._key,
+        )
+        return [Part(*row) for row in rows]
+
+    @contextmanager
+    def part(self, path: str, delivery: int, file: Mapping[str, Any] | None = None) -> Iterator[PartWriter]:
+        """Commits the part together with `cursor`."""
+        self._create_tables()
+        with self._db.transaction():
+            # A crash may lose the last parts, which are then read again. Finishing waits for the disk.
+            self._db.run("SET LOCAL synchronous_commit = off")
+            id_ = self._db.value(
+                "INSERT INTO detl.part (partner, feed, path, delivery, run, file) VALUES (%s, %s, %s, %s, %s, %s) "
+                "RETURNING id",
+                [*self._key, path, delivery, self.run.id, Jsonb(file or {})],
+            )
+            writer = PartWriter(self.run, id_)
+            yield writer
+            counts = {"records": writer.counts, "problems": writer.severities}
+            self._db.run("UPDATE detl.part SET counts = %s WHERE id = %s", [Jsonb(counts), id_])
+            if writer.problems:
+                with self._db.connection.cursor() as cursor, cursor.copy("COPY detl.part_problem FROM STDIN") as copy:
+                    for problem in writer.problems:
+                        copy.write_row((id_, *problem))
+            if self.cursor:
+                self.save_cursor()
+
+    def save_cursor(self) -> None:
+        self._db.run(
+            "UPDATE detl.feed SET cursor = %s WHERE partner = %s AND name = %s", [Jsonb(self.cursor), *self._key]
+        )
+
+    def note_file(self, part: Part, file: Mapping[str, Any]) -> None:
+        if file != part.file:
+            self._db.run("UPDATE detl.part SET file = %s WHERE id = %s", [Jsonb(file), part.id])
+
+    def discard(self, parts: Collection[Part]) -> None:
+        """Take back parts that are not staged yet."""
+        if ids := [part.id for part in parts]:
+            self._create_tables()
+            with self._db.transaction():
+                for table in self.feed.tables:
+                    rows = self.run.own(incoming(table.name))
+                    self._db.run(f"DELETE FROM {rows} WHERE _record >> 32 = ANY(%s)", [ids])
+                self._db.run("DELETE FROM detl.part WHERE id = ANY(%s)", [ids])
+
+    def finish(self, leaving: Collection[Part] = ()) -> None:
+        """All is read. The records of the staged parts in `leaving` no longer exist."""
+        with self._db.transaction():
+            self._db.run(
+                "UPDATE detl.part SET state = CASE state WHEN 'staged' THEN 'leaving' ELSE 'staged' END "
+                "WHERE partner = %s AND feed = %s AND state <> 'incoming' "
+                "AND (state = 'leaving') <> (id IN (SELECT unnest(%s::integer[])))",
+                [*self._key, [part.id for part in leaving]],
+            )
+            self.save_cursor()
+            self._db.run("UPDATE detl.feed SET finished = true WHERE partner = %s AND name = %s", self._key)
+
+    def _start_anew(self) -> None:
+        self._db.run("DELETE FROM detl.part WHERE partner = %s AND feed = %s AND state = 'incoming'", self._key)
+        for table in self.feed.tables:
+            self._db.run(f"DROP TABLE IF EXISTS {self.run.own(incoming(table.name))}")
+
+    def _create_tables(self) -> None:
+        if not self._has_tables:
+            for table in self.feed.tables:
+                create_table(self.run, incoming(table.name), table)
+            self._has_tables = True
+
+
+def is_finished(run: Run, feed: Feed) -> bool:
+    return bool(
+        run.db.value(
+            "SELECT finished FROM detl.feed WHERE partner = %s AND name = %s AND run = %s AND fingerprint = %s",
+            [run.partner.name, feed.name, run.id, feed.fingerprint],
+        )
+    )

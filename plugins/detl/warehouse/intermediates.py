@@ -1,0 +1,64 @@
+"""Tables that rules fill for other rules: the winning rows of their work tables, kept like a staging table."""
+
+from collections.abc import Sequence
+
+from detl.sql import fingerprint, ident
+from detl.warehouse.catalog import read_table
+from detl.warehouse.model import CompiledRule, pending, touched_table, work_table
+from detl.warehouse.picking import TODO, picked
+from detl.warehouse.runs import Run
+from detl.warehouse.versions import can_follow, ensure_indexes, record_change, staged_state, versions, work_state
+from detl.warehouse.work import NO_KEY
+
+
+def settle(run: Run, name: str, writers: Sequence[CompiledRule]) -> None:
+    with run.db.transaction():
+        run.db.lock(f"intermediate {run.own(name)}")
+        state, works = staged_state(run, name), {rule.name: work_state(run, rule.name) for rule in writers}
+        made_by = fingerprint([(rule.name, rule.order, rule.numbered) for rule in writers])
+        is_valid = bool(state) and state.fingerprint == made_by and can_follow(state.inputs, works)
+        if is_valid and state.inputs == versions(works):
+            return
+        if is_valid:
+            records = state.records + _apply_changes(run, name, writers)
+        else:
+            table = run.own(name)
+            run.db.run(f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} AS {_winners(run, writers, 'true')}")
+            records = run.db.value(f"SELECT count(DISTINCT _record) FROM {table} WHERE _record <> 0")
+        record_change(run, name, made_by, replaced=not is_valid, records=records, inputs=versions(works))
+
+
+def _apply_changes(run: Run, name: str, writers: Sequence[CompiledRule]) -> int:
+    """Returns the change in the number of records."""
+    db, table, changes = run.db, run.own(name), run.own(pending(name))
+    ensure_indexes(run, name, ("_key", "_record"))
+    for rule in writers:
+        ensure_indexes(run, work_table(rule.name), ("_key",))
+    touched = " UNION ALL ".join(f"TABLE {run.own(touched_table(rule.name))}" for rule in writers)
+    db.temp("todo", f"SELECT DISTINCT _key FROM ({touched}) AS touched")
+    db.temp("winners", _winners(run, writers, TODO))
+    db.temp("records", f"SELECT _record FROM pg_temp.winners UNION SELECT _record FROM {table} WHERE {TODO}")
+    count = f"SELECT count(DISTINCT _record) FROM {table} WHERE _record <> 0 AND _record IN (TABLE pg_temp.records)"
+    before = db.value(count)
+    db.run(f"WITH old AS (DELETE FROM {table} WHERE {TODO} RETURNING *) INSERT INTO {changes} TABLE old")
+    db.run(f"INSERT INTO {table} TABLE pg_temp.winners; INSERT INTO {changes} TABLE pg_temp.winners")
+    return int(db.value(count) - before)
+
+
+def _winners(run: Run, writers: Sequence[CompiledRule], among: str) -> str:
+    """A column has the type that the first rule gives it."""
+    types: dict[str, str] = {}
+    for rule in writers:
+        work = read_table(run.db, run.schema, work_table(rule.name))
+        assert work
+        types = {name: work.columns[name].base_type for name in rule.values} | types
+    types = {name: "text" for rule in writers for name in rule.blanks} | types
+    selects = []
+    for index, rule in enumerate(writers):
+        values = (f"{ident(c) if c in rule.values else 'NULL'}::{t} AS {ident(c)}" for c, t in sorted(types.items()))
+        updated = "_updated" if "_updated" in rule.extras else "NULL::timestamptz AS _updated"
+        selects.append(
+            f"SELECT {', '.join([*values, updated])}, _key, _record, _line "
+            f"FROM ({picked(run, rule, among, f'contested{index}')}) AS r WHERE _outcome IS NULL AND _key <> {NO_KEY}"
+        )
+    return " UNION ALL ".join(selects)

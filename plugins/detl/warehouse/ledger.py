@@ -1,0 +1,129 @@
+"""What each run did: what it read, where every record went, and which rows changed."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from psycopg.types.json import Jsonb
+
+from detl.database import Db
+from detl.errors import Problem
+from detl.warehouse.model import CompiledRule
+from detl.warehouse.runs import Run
+from detl.warehouse.versions import staged_state, work_state
+
+OUTCOMES = ("loaded", "duplicate", "conflict", "superseded", "filtered", "waiting", "rejected")
+CHANGES = ("created", "updated", "deleted")
+
+
+def add_problems(run: Run, severity: str, problems: Iterable[Problem]) -> None:
+    if rows := [(run.id, severity, each.file, each.line, each.where, each.message) for each in problems]:
+        statement = "COPY detl.run_problem (run, severity, file, line, place, message) FROM STDIN"
+        with run.db.connection.cursor() as cursor, cursor.copy(statement) as copy:
+            for row in rows:
+                copy.write_row(row)
+
+
+def problems(db: Db, run: int, *severities: str) -> list[Problem]:
+    rows = db.all(
+        "SELECT file, line, message, place FROM detl.run_problem WHERE run = %s AND severity = ANY(%s) ORDER BY id",
+        [run, list(severities)],
+    )
+    return [Problem(*row) for row in rows]
+
+
+def record_inputs(run: Run, inputs: Mapping[str, Mapping[str, int]]) -> None:
+    for name, counts in inputs.items():
+        run.db.run(
+            "INSERT INTO detl.run_input VALUES (%s, %s, %s) "
+            "ON CONFLICT (run, input) DO UPDATE SET counts = excluded.counts",
+            [run.id, name, Jsonb(dict(counts))],
+        )
+
+
+def record_rule(
+    run: Run, rule: CompiledRule, counts: Mapping[str, int] | None = None, reasons: Mapping[str, int] | None = None
+) -> None:
+    run.db.run(
+        "INSERT INTO detl.run_rule VALUES (%s, %s, %s, %s, %s, %s) ON CONFLICT (run, rule) DO UPDATE SET "
+        "target = excluded.target, statement = excluded.statement, "
+        "counts = excluded.counts, reasons = excluded.reasons",
+        [run.id, rule.name, str(rule.target), rule.select, Jsonb(counts or {}), Jsonb(reasons or {})],
+    )
+
+
+def rule_input(run: Run, rule: CompiledRule) -> Counter[str]:
+    """The records that a rule reads, those that staging or the rule itself leaves out, and the rows that it yields."""
+    work = work_state(run, rule.name)
+    if not rule.primary:
+        return Counter(records=work.kept, rows=work.kept)
+    staged = staged_state(run, rule.primary)
+    counts = Counter({outcome: count for outcome, count in staged.shadowed.items() if outcome in OUTCOMES})
+    counts.update(records=staged.records + counts.total(), filtered=staged.records - work.records, rows=work.kept)
+    return counts
+
+
+def record_publish(run: Run, rules: Sequence[CompiledRule], changes: Mapping[str, Counter[str]]) -> None:
+    scopes = run.db.column("SELECT set_aside FROM detl.scope WHERE partner = %s", [run.partner.name])
+    for rule in rules:
+        _record_outcomes(run, rule, [row[1:] for rows in scopes for row in rows if row[0] == rule.name])
+    for table, counts in changes.items():
+        if counts.total():
+            run.db.run(
+                "INSERT INTO detl.run_table AS t VALUES (%s, %s, %s, %s, %s) ON CONFLICT (run, target) DO UPDATE SET "
+                "created = t.created + excluded.created, updated = t.updated + excluded.updated, "
+                "deleted = t.deleted + excluded.deleted",
+                [run.id, table, *(counts[change] for change in CHANGES)],
+            )
+    run.db.run(
+        "UPDATE detl.run SET state = 'published', published_at = now(), failed_steps = '{}', error = NULL, "
+        "watermark = read_until WHERE id = %s",
+        [run.id],
+    )
+
+
+def _record_outcomes(run: Run, rule: CompiledRule, set_aside: list[list[Any]]) -> None:
+    counts = rule_input(run, rule)
+    reasons = +Counter({"the resource cannot be read": counts["rejected"]})
+    counts["loaded"] = counts["rows"]
+    for outcome, reason, count in set_aside:
+        counts.update({outcome: count, "loaded": -count})
+        reasons.update({reason: count} if reason else {})
+    record_rule(run, rule, {name: counts[name] for name in ("records", *OUTCOMES)}, reasons)
+
+
+def held_rows(run: Run) -> Counter[str]:
+    """The partner's rows in each table before this publish."""
+    rows = run.db.all(
+        "SELECT target, sum(created - deleted)::bigint FROM detl.run_table JOIN detl.run ON id = run "
+        "WHERE partner = %s GROUP BY target",
+        [run.partner.name],
+    )
+    return Counter(dict(rows))
+
+
+def report(db: Db, run: int) -> dict[str, Any]:
+    """All that the ledger has on a run, as JSON values."""
+    row = db.one("SELECT * FROM detl.run WHERE id = %s", [run])
+    rules = db.all("SELECT * FROM detl.run_rule WHERE run = %s ORDER BY rule", [run])
+    tables = db.all("SELECT * FROM detl.run_table WHERE run = %s ORDER BY target", [run])
+    found = db.all(
+        "SELECT severity, file, line, place, message FROM detl.run_problem WHERE run = %s ORDER BY id", [run]
+    )
+    inputs = db.all("SELECT * FROM detl.run_input WHERE run = %s ORDER BY input", [run])
+    times = ("started_at", "published_at", "window_begin", "window_end", "watermark")
+    return {
+        **{"run": row.id, "name": row.name, "partner": row.partner, "mode": row.mode, "state": row.state},
+        **{name: getattr(row, name) and getattr(row, name).isoformat() for name in times},
+        "error": row.error,
+        "inputs": {each.input: _in_order(each.counts) for each in inputs},
+        "rules": {
+            each.rule: {"target": each.target, **_in_order(each.counts), "reasons": each.reasons} for each in rules
+        },
+        "tables": {each.target: {change: getattr(each, change) for change in CHANGES} for each in tables},
+        "problems": [each._asdict() for each in found],
+    }
+
+
+def _in_order(counts: Mapping[str, int]) -> dict[str, int]:
+    return {name: counts[name] for name in ("records", *OUTCOMES, *counts) if name in counts}

@@ -1,0 +1,25 @@
+"""Which database is a project's warehouse."""
+
+import os
+
+from detl.connections import Connections
+from detl.errors import DetlError
+from detl.project import Project
+from detl.warehouse.embedded import PINNED_PARAMETERS, EmbeddedServer
+
+
+def embedded_server(project: Project) -> EmbeddedServer:
+    return EmbeddedServer(project.state / "postgres")
+
+
+def warehouse_url(project: Project, connections: Connections) -> str:
+    """Starts the embedded server if it is that one."""
+    if url := os.environ.get("DETL_DATABASE_URL"):
+        scheme, separator, rest = url.partition("://")
+        if not separator or scheme.partition("+")[0] not in ("postgres", "postgresql"):
+            raise DetlError("DETL_DATABASE_URL must look like postgresql://user:password@host:port/name.")
+        return f"postgresql://{rest}"
+    if project.settings.connection:
+        return connections(project.settings.connection).postgres_url()
+    url = embedded_server(project).start()
+    return f"{url}?{PINNED_PARAMETERS}" if any(name.startswith("PG") for name in os.environ) else url

@@ -1,0 +1,157 @@
+"""What sources and rules hand to the warehouse. Plain values: importing this opens nothing."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from detl.cdm.tables import SHARED
+from detl.errors import Problem
+from detl.sql import fingerprint
+
+MAPPINGS = "mappings$"
+
+
+def partner_schema(partner: str) -> str:
+    return f"detl_{partner}"
+
+
+def incoming(table: str) -> str:
+    """The rows that are extracted but not yet staged."""
+    return f"{table}$incoming"
+
+
+def shadow(table: str) -> str:
+    """The records that rules do not see: older versions, deletes, and what gave no row."""
+    return f"{table}$shadow"
+
+
+def pending(table: str) -> str:
+    """The rows that entered or left a staging table since the last publish."""
+    return f"{table}$pending"
+
+
+@dataclass(frozen=True)
+class ForeignKey:
+    column: str
+    table: str
+    to: str
+
+
+@dataclass(frozen=True)
+class StagedTable:
+    """A layout's table or a view, as it is kept in staging."""
+
+    name: str
+    columns: Mapping[str, str]  # name to PostgreSQL type
+    key: tuple[str, ...]
+    versioned: bool = False  # has `_updated`, which goes before a record's place
+    foreign_keys: tuple[ForeignKey, ...] = ()
+
+
+@dataclass(frozen=True)
+class Feed:
+    """Tables that are extracted in one go: a CSV table, a folder of FHIR files, a server's resource type."""
+
+    name: str
+    tables: tuple[StagedTable, ...]
+    fingerprint: str  # of all that decides their rows, apart from the data itself
+
+
+@dataclass(frozen=True)
+class ConstantTable:
+    """A small table that is part of a rule set: a lookup, or the mappings."""
+
+    name: str
+    columns: Mapping[str, str]
+    rows: tuple[tuple[object, ...], ...]
+
+
+@dataclass(frozen=True)
+class Target:
+    table: str
+    schema: str | None = None
+    in_cdm: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.schema}.{self.table}" if self.schema else self.table
+
+    def scope(self, rule: str) -> str:
+        """Within what a PRIMARY key is one row: the table if a partner's rules share it, else the rule."""
+        return self.table if self.in_cdm and self.table in (*SHARED, "death") else f"rule {rule}"
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A column for which the rule yields a key, and publish puts in the id or domain of the row it names."""
+
+    column: str
+    scope: str
+    numbered: bool = False  # the key ends in occurrence()
+    domain: bool = False
+
+
+@dataclass(frozen=True)
+class Place:
+    """Which row of the rule's file the statement's text comes from, starting at `offset`."""
+
+    offset: int
+    row: Problem
+    column: str = ""
+
+
+@dataclass(frozen=True)
+class CompiledRule:
+    """A rule's statement, and what the warehouse must know to run it on changes alone.
+
+    Beside the target's columns the statement yields `_key`, `_record`, `_line`, `_order1`..., and those of `_updated`,
+    `_keys` and `_more_concepts` that are listed in `extras`.
+    """
+
+    name: str
+    description: str
+    target: Target
+    select: str
+    values: tuple[str, ...]
+    blanks: tuple[str, ...] = ()  # columns whose value is a bare NULL, which has no type
+    references: tuple[Reference, ...] = ()
+    extras: tuple[str, ...] = ()
+    order: tuple[str, ...] = ()  # the direction of each `_order` column
+    numbered: bool = False  # the key ends in occurrence()
+    primary: str | None = None  # the staging or intermediate table whose records the rows come from
+    all_keys: str | None = None  # yields `_key` and `_record` also where WHERE or an inner join drops the row
+    reads: tuple[str, ...] = ()  # staging and intermediate tables
+    constants: tuple[ConstantTable, ...] = ()
+    uses_vocabulary: bool = False
+    outside: bool = False  # reads a table whose changes detl cannot see
+    # Per table read, statements for the primary records that its pending rows touch. None: recompute the rule whole.
+    affected: tuple[tuple[str, str], ...] | None = None
+    join_columns: tuple[tuple[str, str], ...] = ()
+    places: tuple[Place, ...] = field(default=(), repr=False)
+
+    @property
+    def scope(self) -> str:
+        return self.target.scope(self.name)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.values, *(reference.column for reference in self.references))
+
+
+def _short(kind: str, name: str) -> str:
+    """A readable table name within PostgreSQL's 63 bytes, with room for a suffix."""
+    return f"{kind}${re.sub(r'[^a-z0-9]+', '_', name.lower())[:36]}${fingerprint(name)[:8]}"
+
+
+def work_table(rule: str) -> str:
+    """Every row that a rule yields, winners and losers alike."""
+    return _short("rule", rule)
+
+
+def touched_table(rule: str) -> str:
+    """The keys whose rows in the work table changed since the last publish."""
+    return f"{work_table(rule)}$touched"
+
+
+def names_table(scope: str) -> str:
+    """Each key by which a published row can be referred to, and the row's id."""
+    return _short("names", scope)

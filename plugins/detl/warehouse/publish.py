@@ -1,0 +1,152 @@
+"""One transaction that takes the CDM from before a run to after it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import psycopg
+from psycopg.types.json import Jsonb
+
+from detl.errors import DetlError, PassingError
+from detl.sql import fingerprint, template
+from detl.vocabulary import codes
+from detl.warehouse import derived, ledger, names, work
+from detl.warehouse.model import CompiledRule, names_table, pending, touched_table, work_table
+from detl.warehouse.picking import TODO
+from detl.warehouse.runs import Run
+from detl.warehouse.scope_change import SET_ASIDE, ScopeChange
+from detl.warehouse.scopes import Scope, in_order
+from detl.warehouse.targets import cdm_table
+from detl.warehouse.versions import can_follow, ensure_indexes, versions, work_state
+from detl.warehouse.writing import Writer
+
+# Sees the CDM as it would be, and raises to keep it as it was.
+Gate = Callable[[Writer], None]
+
+
+def publish(run: Run, rules: Sequence[CompiledRule], vocabulary: str, gates: Sequence[Gate] = ()) -> None:
+    """The rules' work tables must be up to date, for this state of the vocabulary."""
+    try:
+        with run.db.transaction():
+            run.db.lock(f"publish {run.schema}" if run.is_side else "publish")
+            if codes.state(run.db, run.settings.cdm_schema) != vocabulary:
+                raise PassingError("The vocabulary changed during the run. Nothing is lost: try again.")
+            writer = _Publisher(run, rules, vocabulary).write()
+            for gate in gates:
+                gate(writer)
+            _clear_changes(run, rules)
+            ledger.record_publish(run, rules, writer.counts)
+    except psycopg.errors.SequenceGeneratorLimitExceeded:
+        raise DetlError(
+            "A table has run out of ids. Change its id column, and those that refer to it, to bigint."
+        ) from None
+
+
+class _Publisher:
+    def __init__(self, run: Run, rules: Sequence[CompiledRule], vocabulary: str) -> None:
+        self.run, self.db, self.rules, self.vocabulary = run, run.db, rules, vocabulary
+        self.writer = Writer(run)
+        self.new_names: set[str] = set()
+        self.moved_names: set[str] = set()
+
+    def write(self) -> Writer:
+        names.start(self.run)
+        self.db.run(template("publish/start", set_aside=self.run.own(SET_ASIDE)))
+        rows = self.db.all("SELECT * FROM detl.scope WHERE partner = %s", [self.run.partner.name])
+        states = {row.name: row for row in rows}
+        periods = states.pop(derived.RULE, None)
+        for scope in in_order(self.rules, states):
+            self._scope(scope)
+        self._delete_doomed(("visit_detail", "visit_occurrence"))
+        made_by = derived.update(self.writer, self.rules, self.vocabulary, periods and periods.fingerprint)
+        self._save(derived.RULE, made_by, {}, [], [])
+        self._delete_doomed(("person", "provider", "care_site", "location"))
+        derived.update_source(self.writer)
+        self._record_touched()
+        self.writer.ids.save()
+        return self.writer
+
+    def _scope(self, scope: Scope) -> None:
+        if not scope.is_referred:
+            names.drop(self.run, scope)
+        elif names.create(self.run, scope):
+            self.new_names.add(scope.name)
+        works = {rule.name: work_state(self.run, rule.name) for rule in scope.rules}
+        made_by = self._fingerprint(scope)
+        referred = {scope.name, *(reference.scope for _, reference in scope.references)}
+        is_valid = bool(scope.state) and scope.state.fingerprint == made_by and can_follow(scope.state.inputs, works)
+        is_valid = is_valid and not referred & self.new_names and self.run.request.mode != "bulk"
+        if is_valid and scope.state.inputs == versions(works) and not referred & self.moved_names:
+            return
+        change = ScopeChange(self.writer, scope)
+        if is_valid and scope.name != "death":  # a person's one death is chosen across keys
+            self._apply_changes(change)
+        elif change.apply("true", scope.name in self.new_names):
+            self.moved_names.add(scope.name)
+        set_aside = self.db.all(template("publish/set_aside_counts", table=self.run.own(SET_ASIDE)), [scope.name])
+        if scope.rules or scope.is_referred:
+            self._save(scope.name, made_by, versions(works), change.used, set_aside)
+        else:
+            self.db.run("DELETE FROM detl.scope WHERE partner = %s AND name = %s", [self.run.partner.name, scope.name])
+
+    def _fingerprint(self, scope: Scope) -> str:
+        routing = self.vocabulary if scope.target and scope.target.table == "stem" else None
+        rules = [(rule.name, rule.target, rule.order, rule.numbered, rule.references) for rule in scope.rules]
+        return fingerprint(rules, routing, self.run.partner.identity)
+
+    def _apply_changes(self, change: ScopeChange) -> None:
+        run, scope = self.run, change.scope
+        touched = [f"TABLE {run.own(touched_table(rule.name))}" for rule in scope.rules]
+        keys = " UNION ALL ".join([*touched, *names.woken(run, scope, self.moved_names)])
+        if not self.db.temp("todo", f"SELECT DISTINCT _key FROM ({keys}) AS keys"):
+            return
+        ensure_indexes(run, SET_ASIDE, ("_key",))
+        for rule in scope.rules:
+            ensure_indexes(run, work_table(rule.name), ("_key",))
+        for _, reference in scope.references:
+            ensure_indexes(run, names_table(reference.scope), ("name",))
+        if not change.apply(TODO, False):
+            return
+        self.moved_names.add(scope.name)
+        # The other rows that refer to a row of their own table which came or went. Their own names stay.
+        if keys := " UNION ".join(names.woken(run, scope, {scope.name})):
+            self.db.temp("later", f"{keys} EXCEPT TABLE pg_temp.todo")
+            if self.db.temp("todo", "TABLE pg_temp.later"):
+                change.apply(TODO, False)
+
+    def _delete_doomed(self, tables: Sequence[str]) -> None:
+        self.db.run("ANALYZE pg_temp.doomed")
+        doomed = self.db.column("SELECT DISTINCT target FROM pg_temp.doomed")
+        for table in (name for name in tables if name in doomed):
+            self.writer.delete(cdm_table(self.run, table), f"(SELECT * FROM pg_temp.doomed WHERE target = '{table}')")
+
+    def _record_touched(self) -> None:
+        """No report needs more than the partner's latest change."""
+        if self.writer.changed():
+            earlier = "run IN (SELECT id FROM detl.run WHERE partner = %s AND id < %s)"
+            for table in ("detl.touched_person", "detl.replaced_row"):
+                self.db.run(f"DELETE FROM {table} WHERE {earlier}", [self.run.partner.name, self.run.id])
+            self.db.run(
+                f"INSERT INTO detl.touched_person SELECT DISTINCT {self.run.id}, person_id FROM pg_temp.persons"
+            )
+
+    def _save(
+        self, name: str, made_by: str, inputs: dict[str, int], tables: list[list[str]], set_aside: list[Any]
+    ) -> None:
+        key = [self.run.partner.name, name]
+        self.db.run("DELETE FROM detl.scope WHERE partner = %s AND name = %s", key)
+        self.db.run(
+            "INSERT INTO detl.scope VALUES (%s, %s, %s, %s, %s, %s)",
+            [*key, made_by, Jsonb(inputs), Jsonb(tables), Jsonb([list(row) for row in set_aside])],
+        )
+
+
+def _clear_changes(run: Run, rules: Sequence[CompiledRule]) -> None:
+    current = [rule.name for rule in rules]
+    for name in run.db.column(
+        "SELECT rule FROM detl.work WHERE partner = %s AND rule <> ALL(%s)", [run.partner.name, current]
+    ):
+        work.drop(run, name)
+    staged = run.db.column("SELECT name FROM detl.staged WHERE partner = %s", [run.partner.name])
+    tables = [run.own(name) for name in (*map(pending, staged), *map(touched_table, current))]
+    if filled := [table for table in tables if run.db.has_rows(table)]:
+        run.db.run(f"TRUNCATE {', '.join(filled)}")

@@ -1,0 +1,146 @@
+"""From a scope's work tables to the temporary table `resolved`: each row with its table, references, verdict and id."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from detl.cdm.events import DOMAINS, EVENTS, OTHER_EVENTS, main_concept
+from detl.cdm.tables import Column
+from detl.sql import ident, literal, template
+from detl.warehouse.model import CompiledRule, Reference, names_table
+from detl.warehouse.picking import picked, preference
+from detl.warehouse.runs import Run
+from detl.warehouse.scopes import Scope
+from detl.warehouse.targets import Destination, work_columns
+from detl.warehouse.work import NO_KEY
+
+_BITS = {"smallint": 15, "integer": 31, "bigint": 63}
+
+
+def resolve(run: Run, scope: Scope, destinations: Sequence[Destination], among: str, new_id: str) -> None:
+    """Needs the temporary table `old`. `new_id` is an expression over `r._table`."""
+    assert scope.target
+    columns = dict(work_columns(run, scope.target)) if destinations else {}
+    given = {name: columns[name] for rule in scope.rules for name in rule.columns if name in columns}
+    rows = " UNION ALL ".join(_rule_rows(run, scope, index, given, among) for index in range(len(scope.rules)))
+    if len(scope.rules) > 1:
+        rows = template("publish/later_rule_wins", rows=rows)
+    else:
+        rows = f"SELECT *, _own_outcome AS _outcome FROM ({rows}) AS r"
+    rows = _routed(run, scope, _multiplied(scope, rows))
+    faults = " ".join(f"WHEN {index} THEN {_fault(scope, each)}" for index, each in enumerate(destinations))
+    known = (
+        "LEFT JOIN detl.person AS known ON known.key = r._key AND known.occurrence = r._occurrence AND known.partner = "
+    )
+    statement = template(
+        "publish/resolved",
+        rows=rows,
+        no_key=NO_KEY,
+        fault=f"CASE r._table {faults} END" if faults else "NULL",
+        known=known + literal(run.partner.name) if scope.name == "person" else "",
+        known_id="known.own_id" if scope.name == "person" else "NULL",
+        new_id=new_id,
+    )
+    run.db.temp("resolved", statement)
+    if scope.name == "death":
+        run.db.run(template("publish/one_death"))
+
+
+def own_references(scope: Scope) -> dict[str, Reference]:
+    """Those to the scope's own rows, which can be resolved only once these have ids."""
+    return {each.column: each for _, each in scope.references if each.scope == scope.name}
+
+
+def _rule_rows(run: Run, scope: Scope, index: int, given: Mapping[str, Column], among: str) -> str:
+    rule, own = scope.rules[index], own_references(scope)
+    values = {name: f"w.{ident(name)}" for name in rule.values}
+    joins, waiting = [], []
+    for number, reference in enumerate(rule.references):
+        if reference.column in given and reference.column not in own:
+            alias, key = f"name{number}", f"w.{ident(reference.column)}"
+            joins.append(
+                f"LEFT JOIN {run.own(names_table(reference.scope))} AS {alias} "
+                f"ON {alias}.wins AND {alias}.name = {key} "
+                f"AND {alias}.occurrence = {'w._occurrence' if reference.numbered else 1}"
+            )
+            values[reference.column] = _domain(alias, reference) if reference.domain else f"{alias}.id"
+            if given[reference.column].required:
+                waiting.append((f"{key} IS NOT NULL AND {alias}.id IS NULL", f"{reference.column} names no loaded row"))
+    keys = {each.column for each in rule.references}
+    outputs = [
+        f"{index} AS _rule, w._key, w._occurrence, w._record, w._line, w._outcome AS _own_outcome",
+        f"{_first_true(waiting)} AS _waiting",
+        f"{'w._keys' if '_keys' in rule.extras else 'NULL::uuid[]'} AS _keys",
+        f"{'w._more_concepts' if '_more_concepts' in rule.extras else 'NULL'}::integer[] AS _more_concepts",
+        f"{_rank(run, rule) if scope.name == 'death' else 0} AS _rank",
+        *(f"{f'w.{ident(c)}' if c in keys else 'NULL::uuid'} AS _own{number}" for number, c in enumerate(own)),
+        *(f"({values.get(c, 'NULL')})::{_type(scope, column)} AS {ident(c)}" for c, column in given.items()),
+    ]
+    if scope.name == "death":
+        joins.append("LEFT JOIN detl.part ON part.id = w._record >> 32")
+    return f"SELECT {', '.join(outputs)} FROM ({picked(run, rule, among, f'contested{index}')}) AS w {' '.join(joins)}"
+
+
+def _is_id(scope: Scope, column: str) -> bool:
+    return any(each.column == column and not each.domain for _, each in scope.references)
+
+
+def _type(scope: Scope, column: Column) -> str:
+    return "bigint" if _is_id(scope, column.name) else column.base_type
+
+
+def _rank(run: Run, rule: CompiledRule) -> str:
+    return f"row_number() OVER (ORDER BY {preference(run, rule)})"
+
+
+def _domain(alias: str, reference: Reference) -> str:
+    as_concept = "concept_id" in reference.column
+    cases = (f"WHEN '{table}' THEN {id_ if as_concept else literal(name)}" for table, (name, id_) in DOMAINS.items())
+    return f"CASE {alias}.target {' '.join(cases)} END"
+
+
+def _multiplied(scope: Scope, rows: str) -> str:
+    """One row per standard concept. `_concept` takes the main concept's place."""
+    main = scope.target and scope.target.in_cdm and main_concept(scope.target.table)
+    first = f"SELECT r.*, 1 AS _n, {f'r.{ident(main)}' if main else 'NULL::bigint'} AS _concept FROM ({rows}) AS r"
+    if not any("_more_concepts" in rule.extras for rule in scope.rules):
+        return first
+    return (
+        f"{first} UNION ALL SELECT r.*, more.n::integer + 1, more.concept FROM ({rows}) AS r, "
+        "unnest(r._more_concepts) WITH ORDINALITY AS more (concept, n) "
+        "WHERE r._more_concepts IS NOT NULL AND r._outcome IS NULL"
+    )
+
+
+def _routed(run: Run, scope: Scope, rows: str) -> str:
+    if not (scope.target and scope.target.in_cdm and scope.target.table == "stem"):
+        return f"SELECT r.*, 0 AS _table FROM ({rows}) AS r"
+    cases = " ".join(f"WHEN '{event.domain.lower()}' THEN {index}" for index, event in enumerate(EVENTS))
+    otherwise = [event.name for event in EVENTS].index(OTHER_EVENTS)
+    return template("publish/routed", rows=rows, cases=cases, otherwise=otherwise, concept=run.vocabulary("concept"))
+
+
+def _fault(scope: Scope, destination: Destination) -> str:
+    columns = destination.table.columns
+    return _first_true(
+        [check for name, value in destination.values.items() for check in _checks(scope, columns[name], value)]
+    )
+
+
+def _checks(scope: Scope, column: Column, value: str) -> Iterator[tuple[str, str]]:
+    if column.required:
+        yield f"{value} IS NULL", f"{column.name} is required"
+    if value == "NULL" or _is_id(scope, column.name):
+        return
+    if column.length:
+        yield f"length({value}) > {column.length}", f"{column.name} is longer than {column.length} characters"
+    if bits := _BITS.get(column.type):
+        yield f"{value} NOT BETWEEN {-(2**bits)} AND {2**bits - 1}", f"{column.name} is out of range"
+        if column.base_type == "numeric":
+            yield f"{value} <> trunc({value})", f"{column.name} is not a whole number"
+    if match := re.fullmatch(r"numeric\((\d+),(\d+)\)", column.type):
+        yield f"abs(round({value}, {match[2]})) >= 1e{int(match[1]) - int(match[2])}", f"{column.name} is out of range"
+
+
+def _first_true(checks: Sequence[tuple[str, str]]) -> str:
+    cases = " ".join(f"WHEN {condition} THEN {literal(reason)}" for condition, reason in checks)
+    return f"CASE {cases} END" if checks else "NULL::text"

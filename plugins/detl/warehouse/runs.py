@@ -1,0 +1,165 @@
+"""Runs, and the lease by which only one of a partner's is live.
+
+A partner's latest run holds the lease. It is live while one of its steps holds the partner's lock, which ends with the
+step's connection, and for the lease's length after that unless a step has failed.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import psycopg
+
+from detl.database import Db, translated
+from detl.errors import DetlError, PassingError
+from detl.project import Partner, Settings
+from detl.sql import ident
+from detl.warehouse.model import partner_schema
+
+# Ends the name of a partner's copy that is loaded beside the real one. No partner file can have it.
+SIDE = "$side"
+
+_LOCK = "hashtextextended('detl partner ' || %s, 0)"
+
+
+class Superseded(DetlError):
+    pass
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a run was asked to read."""
+
+    mode: str = "auto"
+    begin: datetime | None = None
+    end: datetime | None = None
+    feeds: tuple[str, ...] = ()  # none: all
+
+
+@dataclass(frozen=True)
+class Run:
+    db: Db
+    settings: Settings
+    partner: Partner
+    id: int
+    request: Request
+
+    @property
+    def schema(self) -> str:
+        return partner_schema(self.partner.name)
+
+    @property
+    def is_side(self) -> bool:
+        return self.partner.name.endswith(SIDE)
+
+    @property
+    def cdm_schema(self) -> str:
+        """Where the clinical tables are. The vocabulary is always in the settings' schema."""
+        return f"{self.schema}_cdm" if self.is_side else self.settings.cdm_schema
+
+    def own(self, table: str) -> str:
+        return ident(self.schema, table)
+
+    def cdm(self, table: str) -> str:
+        return ident(self.cdm_schema, table)
+
+    def vocabulary(self, table: str) -> str:
+        return ident(self.settings.cdm_schema, table)
+
+
+def begin(db: Db, partner: str, name: str, request: Request, lease: timedelta) -> int | None:
+    """A new run's id. None while another run is live."""
+    with db.transaction():
+        if not db.value(f"SELECT pg_try_advisory_xact_lock({_LOCK})", [partner]):
+            return None
+        latest = db.one(
+            "SELECT id, name, state, seen_at + lease > now() AS is_fresh FROM detl.run "
+            "WHERE partner = %s ORDER BY id DESC LIMIT 1",
+            [partner],
+        )
+        if latest and latest.state == "running":
+            if latest.is_fresh and latest.name != name:
+                return None
+            db.run("UPDATE detl.run SET state = 'superseded' WHERE id = %s", [latest.id])
+        run: int = db.value(
+            "INSERT INTO detl.run (partner, name, mode, window_begin, window_end, feeds, lease) "
+            "VALUES (%s, %s, %s, %s, %s, %s, %s) RETURNING id",
+            [partner, name, request.mode, request.begin, request.end, list(request.feeds) or None, lease],
+        )
+        return run
+
+
+def has_published(db: Db, partner: str) -> bool:
+    return bool(db.value("SELECT 1 FROM detl.run WHERE partner = %s AND published_at IS NOT NULL LIMIT 1", [partner]))
+
+
+def find(db: Db, settings: Settings, partner: Partner, name: str) -> Run:
+    row = db.one(
+        "SELECT * FROM detl.run WHERE partner = %s AND name = %s ORDER BY id DESC LIMIT 1", [partner.name, name]
+    )
+    if not row:
+        raise DetlError("This warehouse has no record of this run's start. Clear the whole run, or trigger a new one.")
+    return Run(
+        db, settings, partner, row.id, Request(row.mode, row.window_begin, row.window_end, (*(row.feeds or ()),))
+    )
+
+
+def is_history(run: Run) -> bool:
+    """Published, and followed by a newer run."""
+    newer = "SELECT FROM detl.run AS newer WHERE newer.partner = run.partner AND newer.id > run.id"
+    return bool(run.db.value(f"SELECT state = 'published' AND EXISTS ({newer}) FROM detl.run WHERE id = %s", [run.id]))
+
+
+@contextmanager
+def held(db: Db, partner: str, *, alone: bool = False) -> Iterator[None]:
+    """Keep newer runs waiting. `alone` also waits for this run's other steps."""
+    kind = "" if alone else "_shared"
+    db.run(f"SELECT pg_advisory_lock{kind}({_LOCK})", [partner])
+    try:
+        yield
+    finally:
+        with suppress(psycopg.Error):  # a lost connection holds nothing
+            db.run(f"SELECT pg_advisory_unlock{kind}({_LOCK})", [partner])
+
+
+@contextmanager
+def step(run: Run, name: str, *, alone: bool = False) -> Iterator[None]:
+    with held(run.db, run.partner.name, alone=alone):
+        _enter(run, name)
+        try:
+            yield
+        except BaseException as error:
+            reason = translated(error) if isinstance(error, psycopg.Error) else error
+            if not isinstance(reason, PassingError):
+                with suppress(psycopg.Error):
+                    fail(run.db, run.id, name, str(reason) if isinstance(reason, DetlError) else None)
+            raise
+        finally:
+            with suppress(psycopg.Error):
+                run.db.run("UPDATE detl.run SET seen_at = now() WHERE id = %s", [run.id])
+
+
+def fail(db: Db, run: int, step_name: str, error: str | None) -> None:
+    """Give up the lease. The run can still go on from that step, until a newer one begins."""
+    db.run(
+        "UPDATE detl.run SET state = 'failed', error = coalesce(%s, error), "
+        "failed_steps = array_remove(failed_steps, %s::text) || %s::text "
+        "WHERE id = %s AND state IN ('running', 'failed')",
+        [error, step_name, step_name, run],
+    )
+
+
+def _enter(run: Run, name: str) -> None:
+    latest = run.db.one("SELECT id, name FROM detl.run WHERE partner = %s ORDER BY id DESC LIMIT 1", [run.partner.name])
+    if latest.id != run.id:
+        raise Superseded(
+            f"The newer run {latest.name} has taken over from this one, with all that was read and not published. "
+            "To load again, trigger a new run."
+        )
+    run.db.run(
+        "UPDATE detl.run SET seen_at = now(), failed_steps = array_remove(failed_steps, %s::text), "
+        "state = CASE WHEN failed_steps <@ ARRAY[%s::text] THEN 'running' ELSE 'failed' END, "
+        "error = CASE WHEN NOT failed_steps <@ ARRAY[%s::text] THEN error END WHERE id = %s",
+        [name, name, name, run.id],
+    )

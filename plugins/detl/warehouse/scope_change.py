@@ -1,0 +1,116 @@
+"""Making a scope's rows in the CDM what its work tables say, for all keys or for some."""
+
+from collections.abc import Iterator
+
+from detl.cdm.tables import SHARED, Table
+from detl.sql import ident, literal, template
+from detl.warehouse import identity, names
+from detl.warehouse.catalog import read_table
+from detl.warehouse.resolving import resolve
+from detl.warehouse.scopes import Scope
+from detl.warehouse.targets import destinations
+from detl.warehouse.writing import Writer
+
+SET_ASIDE = "set_aside$"
+
+_NO_ROWS = (
+    "SELECT 0 AS _table, NULL::uuid AS _key, 0 AS _occurrence, 0 AS _n, 0::bigint AS _id, false AS _loads, "
+    "false AS _exists, NULL::uuid[] AS _keys WHERE false"
+)
+
+
+class ScopeChange:
+    def __init__(self, writer: Writer, scope: Scope) -> None:
+        self.writer, self.run, self.db, self.scope = writer, writer.run, writer.db, scope
+        given = {column for rule in scope.rules for column in rule.columns}
+        self.destinations = destinations(self.run, scope.target, given) if scope.target else []
+        # The tables that may hold rows of the scope, as [schema, name].
+        self.used: list[list[str]] = list(scope.state.tables) if scope.state else []
+        current = [_place(each.table) for each in self.destinations]
+        former = (read_table(self.db, *place) for place in self.used if place not in current)
+        self.tables = [*(each.table for each in self.destinations), *filter(None, former)]
+        self.rule = f"(ARRAY[{', '.join(literal(rule.name) for rule in scope.rules)}]::text[])[r._rule + 1]"
+
+    def apply(self, among: str, names_are_new: bool) -> int:
+        """Returns the number of names that moved."""
+        self.db.temp("old", " UNION ALL ".join(self._old_rows(among)))
+        self._resolve(among)
+        moved = (
+            names.update(self.run, self.scope, self.destinations, among, names_are_new) if self.scope.is_referred else 0
+        )
+        names.resolve_own(self.run, self.scope)
+        self._delete()
+        self._write()
+        self._set_aside(among)
+        return moved
+
+    def _old_rows(self, among: str) -> Iterator[str]:
+        yield "SELECT 0 AS _table, NULL::uuid AS _key, 0 AS _occurrence, 0 AS _n, 0::bigint AS _id WHERE false"
+        ours = f"detl_partner = {literal(self.run.partner.name)}"
+        if self.scope.rule_name:
+            ours += f" AND detl_rule = {literal(self.scope.rule_name)}"
+        for index, table in enumerate(self.tables):
+            if _place(table) in self.used or self.run.request.mode == "bulk":
+                yield (
+                    f"SELECT * FROM (SELECT {index}, detl_key AS _key, detl_occurrence, detl_n, "
+                    f"{ident(table.key) if table.key else 'NULL'}::bigint FROM {ident(*_place(table))} "
+                    f"WHERE {ours}) AS t WHERE {among}"
+                )
+
+    def _resolve(self, among: str) -> None:
+        if not self.scope.rules:
+            self.db.temp("resolved", _NO_ROWS)
+            return
+        cases = " ".join(f"WHEN {i} THEN {self.writer.ids.next(each)}" for i, each in enumerate(self.destinations))
+        new_id = f"CASE r._table {cases} END" if cases else "NULL::bigint"
+        by_identifier = identity.applies(self.run, self.scope)
+        resolve(self.run, self.scope, self.destinations, among, "NULL::bigint" if by_identifier else new_id)
+        if by_identifier:
+            identity.inherit_ids(self.run, self.scope, self.destinations)
+            self.db.run(f"UPDATE pg_temp.resolved AS r SET _id = {new_id} WHERE _loads AND _id IS NULL")
+        if self.scope.name == "person":
+            self.db.run(
+                "INSERT INTO detl.person SELECT _key, _occurrence, %s, _id, _id FROM pg_temp.resolved WHERE _loads "
+                "ON CONFLICT DO NOTHING",
+                [self.run.partner.name],
+            )
+
+    def _delete(self) -> None:
+        """Rows that others refer to go last, for the sake of a CDM that has foreign keys."""
+        if not self.db.temp("unwanted", template("publish/unwanted")):
+            return
+        tally = "SELECT _table, count(*) FILTER (WHERE NOT _has_moved) FROM pg_temp.unwanted GROUP BY 1 ORDER BY 1"
+        for index, lost in self.db.all(tally):
+            self.writer.lost[self.writer.label(self.tables[index])] += lost
+            rows = f"(SELECT * FROM pg_temp.unwanted WHERE _table = {index})"
+            if self.scope.name in SHARED:
+                self.db.run(
+                    f"INSERT INTO pg_temp.doomed SELECT '{self.scope.name}', _key, _occurrence, _n, _id "
+                    f"FROM {rows} AS r"
+                )
+            else:
+                self.writer.delete(self.tables[index], rows)
+
+    def _write(self) -> None:
+        if not self.destinations:
+            return
+        for index, exists in self.db.all(
+            "SELECT DISTINCT _table, _exists FROM pg_temp.resolved WHERE _loads ORDER BY 1, 2"
+        ):
+            destination = self.destinations[index]
+            rows = f"(SELECT * FROM pg_temp.resolved WHERE _loads AND _table = {index} AND _exists = {exists})"
+            if exists:
+                self.writer.update(destination, rows, self.rule)
+            else:
+                self.writer.insert(destination, f"{rows} AS r", self.rule)
+            self.used += [_place(destination.table)] * (_place(destination.table) not in self.used)
+
+    def _set_aside(self, among: str) -> None:
+        table, scope = self.run.own(SET_ASIDE), literal(self.scope.name)
+        self.db.run(f"DELETE FROM {table} WHERE scope = {scope} AND {among}")
+        if self.scope.rules:
+            self.db.run(template("publish/set_aside", table=table, scope=scope, rule=self.rule))
+
+
+def _place(table: Table) -> list[str]:
+    return [table.schema or "", table.name]

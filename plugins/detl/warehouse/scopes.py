@@ -1,0 +1,42 @@
+"""What is published as one: a rule, or all the rules that share a table's keys."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+from typing import Any
+
+from detl.cdm.tables import SHARED
+from detl.warehouse.model import CompiledRule, Reference, Target
+
+
+@dataclass(frozen=True)
+class Scope:
+    name: str
+    rules: tuple[CompiledRule, ...]  # none if they were removed, or if the table is only referred to
+    is_referred: bool
+    state: Any  # its row in detl.scope, if it was published before
+
+    @property
+    def target(self) -> Target | None:
+        return self.rules[0].target if self.rules else None
+
+    @property
+    def rule_name(self) -> str | None:
+        """None for a shared table."""
+        return self.name.removeprefix("rule ") if self.name.startswith("rule ") else None
+
+    @property
+    def references(self) -> list[tuple[CompiledRule, Reference]]:
+        return [(rule, reference) for rule in self.rules for reference in rule.references]
+
+
+def in_order(rules: Sequence[CompiledRule], states: Mapping[str, Any]) -> list[Scope]:
+    """Each after those that it refers to."""
+    referred = {reference.scope for rule in rules for reference in rule.references}
+    graph: dict[str, list[str]] = {name: [] for name in (*SHARED, *sorted(states)) if name in states}
+    for rule in rules:
+        graph.setdefault(rule.scope, []).extend(each.scope for each in rule.references if each.scope != rule.scope)
+    return [
+        Scope(name, tuple(rule for rule in rules if rule.scope == name), name in referred, states.get(name))
+        for name in TopologicalSorter(graph).static_order()
+    ]

@@ -1,0 +1,148 @@
+"""Applying a feed's incoming parts, so that staging holds the winning version of each record."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from detl.sql import ident, idents, template
+from detl.warehouse import staging_checks
+from detl.warehouse.intake import all_columns, create_table
+from detl.warehouse.model import Feed, StagedTable, incoming, pending, shadow
+from detl.warehouse.runs import Run
+from detl.warehouse.versions import ensure_indexes, record_change, staged_state
+
+_CURRENT = "current"
+_LEAVING = "pg_temp.leaving AS l WHERE t._record BETWEEN l.first AND l.first + 4294967295"
+
+
+def stage(run: Run, feed: Feed, *, can_return: bool) -> None:
+    """`can_return`: a part can leave, so the versions that it beat are kept."""
+    db, key = run.db, [run.partner.name, feed.name]
+    states = Counter(
+        dict(db.all("SELECT state, count(*) FROM detl.part WHERE partner = %s AND feed = %s GROUP BY 1", key))
+    )
+    is_whole = not states["staged"]
+    if not (states["incoming"] or states["leaving"]) and is_staged(run, feed):
+        return
+    leaving = db.column("SELECT id FROM detl.part WHERE partner = %s AND feed = %s AND state = 'leaving'", key)
+    for table in feed.tables:
+        create_table(run, incoming(table.name), table)
+        change = _Change(run, feed, table, can_return)
+        change.replace() if is_whole else change.apply(leaving)
+    db.run("DELETE FROM detl.part WHERE partner = %s AND feed = %s AND state = 'leaving'", key)
+    db.run("UPDATE detl.part SET state = 'staged' WHERE partner = %s AND feed = %s AND state = 'incoming'", key)
+    db.run("UPDATE detl.feed SET staged_fingerprint = fingerprint WHERE partner = %s AND name = %s", key)
+
+
+def is_staged(run: Run, feed: Feed) -> bool:
+    """Whether staging has this feed's tables as the rule set now defines them."""
+    states = (staged_state(run, table.name) for table in feed.tables)
+    return all(state and state.fingerprint == feed.fingerprint for state in states)
+
+
+def is_new(run: Run, feed: Feed) -> bool:
+    """Never read, not even in part. Its tables are then staged empty, so that all rules can run."""
+    query = "SELECT 1 FROM detl.part WHERE partner = %s AND feed = %s LIMIT 1"
+    return not run.db.value(query, [run.partner.name, feed.name])
+
+
+def shrinking(run: Run) -> list[str]:
+    """The feeds that lose a part."""
+    return run.db.column(
+        "SELECT DISTINCT feed FROM detl.part WHERE partner = %s AND state = 'leaving'", [run.partner.name]
+    )
+
+
+def forget_others(run: Run, feeds: Collection[str], tables: Collection[str]) -> None:
+    """Drop the feeds and tables that the rule set no longer has."""
+    partner = run.partner.name
+    run.db.run("DELETE FROM detl.part WHERE partner = %s AND feed <> ALL(%s)", [partner, list(feeds)])
+    run.db.run("DELETE FROM detl.feed WHERE partner = %s AND name <> ALL(%s)", [partner, list(feeds)])
+    others = "DELETE FROM detl.staged WHERE partner = %s AND name <> ALL(%s) RETURNING name"
+    for name in run.db.column(others, [partner, list(tables)]):
+        run.db.run(
+            f"DROP TABLE IF EXISTS {', '.join(map(run.own, (name, incoming(name), pending(name), shadow(name))))}"
+        )
+
+
+class _Change:
+    def __init__(self, run: Run, feed: Feed, table: StagedTable, can_return: bool) -> None:
+        self.run, self.db, self.feed, self.table, self.can_return = run, run.db, feed, table, can_return
+        self.rows, self.new = run.own(table.name), run.own(incoming(table.name))
+        self.pending, self.shadow = run.own(pending(table.name)), run.own(shadow(table.name))
+        self.key = idents(table.key)
+        self.touched = f"({self.key}) IN (TABLE pg_temp.keys)"
+
+    def replace(self) -> None:
+        self.db.run(f"DROP TABLE IF EXISTS {self.rows}, {self.shadow}")
+        self.db.run(f"ALTER TABLE {self.new} RENAME TO {ident(self.table.name)}")
+        if self.table.key:
+            self.db.run(f"CREATE TABLE {self.shadow} (_outcome text, LIKE {self.rows}); ANALYZE {self.rows}")
+            self._move_losers("true")
+        self._record(self._census("true"), replaced=True)
+
+    def apply(self, leaving: list[int]) -> None:
+        if leaving or self.db.has_rows(self.new):
+            state = staged_state(self.run, self.table.name)
+            counts = Counter({_CURRENT: state.records, **state.shadowed})
+            ensure_indexes(self.run, self.table.name, ("_record", *self.table.key[:1]))
+            self.db.temp("leaving", f"SELECT unnest(ARRAY{leaving}::bigint[]) << 32 AS first")
+            counts.update(self._apply_by_key() if self.table.key else self._exchange())
+            self._record(counts, replaced=False)
+        self.db.run(f"DROP TABLE {self.new}")
+
+    def _apply_by_key(self) -> Counter[str]:
+        ensure_indexes(self.run, shadow(self.table.name), ("_record", self.table.key[0]))
+        left = [f"SELECT {idents(self.table.key, 't')} FROM {t} AS t, {_LEAVING}" for t in (self.rows, self.shadow)]
+        self.db.temp("keys", " UNION ".join([f"SELECT {self.key} FROM {self.new}", *left]))
+        before = self._census(self.touched)
+        self.db.run(f"DELETE FROM {self.shadow} AS t USING {_LEAVING}")
+        self._exchange()
+        columns = idents(self._columns())
+        self.db.run(
+            f"WITH back AS (DELETE FROM {self.shadow} WHERE {self.touched} RETURNING {columns}), "
+            f"noted AS (INSERT INTO {self.pending} TABLE back) INSERT INTO {self.rows} TABLE back"
+        )
+        self._move_losers(self.touched)
+        difference = self._census(self.touched)
+        difference.subtract(before)
+        return difference
+
+    def _exchange(self) -> Counter[str]:
+        gone = self.db.run(
+            f"WITH gone AS (DELETE FROM {self.rows} AS t USING {_LEAVING} RETURNING t.*) "
+            f"INSERT INTO {self.pending} TABLE gone"
+        )
+        self.db.run(f"INSERT INTO {self.pending} TABLE {self.new}")
+        return Counter({_CURRENT: self.db.run(f"INSERT INTO {self.rows} TABLE {self.new}") - gone})
+
+    def _move_losers(self, among: str) -> None:
+        content = idents(name for name in self.table.columns if name != "_keys")
+        updated = "_updated" if self.table.versioned else "NULL::timestamptz"
+        losers = template("staging/losers", rows=self.rows, key=self.key, among=among, content=content, updated=updated)
+        if not self.db.temp("losers", losers):
+            return
+        if not self.table.versioned:
+            staging_checks.warn_of_duplicate_keys(self.run, self.table)
+        noted = f", noted AS (INSERT INTO {self.pending} SELECT {idents(self._columns())} FROM lost)"
+        self.db.run(
+            f"WITH lost AS (DELETE FROM {self.rows} AS t USING pg_temp.losers AS l WHERE t._record = l._record "
+            f"RETURNING l._outcome, t.*, l._is_needed){noted * (among != 'true')} "
+            f"INSERT INTO {self.shadow} SELECT _outcome, {idents(self._columns())} FROM lost "
+            f"WHERE _is_needed OR {self.can_return}"
+        )
+
+    def _columns(self) -> list[str]:
+        return list(all_columns(self.table))
+
+    def _census(self, among: str) -> Counter[str]:
+        count = "count(DISTINCT _record)" if self.table.versioned else "count(*)"
+        query = f"SELECT '{_CURRENT}', {count} FROM {self.rows} WHERE {among}"
+        if self.table.key:
+            query += f" UNION ALL SELECT _outcome, {count} FROM {self.shadow} WHERE {among} GROUP BY _outcome"
+        return Counter(dict(self.db.all(query)))
+
+    def _record(self, counts: Counter[str], replaced: bool) -> None:
+        records = counts.pop(_CURRENT, 0)
+        record_change(
+            self.run, self.table.name, self.feed.fingerprint, replaced=replaced, records=records, shadowed=+counts
+        )

@@ -1,0 +1,138 @@
+"""The tables that a rule's rows are published to, and which of its values goes into which column."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+from detl.cdm.events import EVENTS, EventTable, cdm_target, main_concept
+from detl.cdm.tables import LINEAGE, Column, Table, cdm_tables
+from detl.errors import Refused, suggestion
+from detl.sql import ident
+from detl.warehouse.catalog import read_table
+from detl.warehouse.install import ensure_schema, table_ddl
+from detl.warehouse.model import CompiledRule, Target, work_table
+from detl.warehouse.runs import Run
+
+# Periods from rules are kept apart, because the CDM's are merged from them.
+GIVEN_PERIODS = "observation_period$given"
+
+_OURS = "Created by detl for its rules"
+
+
+@dataclass(frozen=True)
+class Destination:
+    table: Table
+    values: Mapping[str, str]  # by column, an expression over the row `r`
+
+    @property
+    def sql(self) -> str:
+        return ident(self.table.schema or "", self.table.name)
+
+
+def work_columns(run: Run, target: Target) -> Mapping[str, Column]:
+    """Empty where the rule's own types count."""
+    if target.in_cdm:
+        return cdm_target(target.table, run.settings.cdm_version).columns
+    table = _other_table(run, target)
+    return table.columns if table else {}
+
+
+def prepare(run: Run, rule: CompiledRule) -> None:
+    """Create or complete a table outside the CDM, since publish changes rows only."""
+    target = rule.target
+    with run.db.transaction():
+        if target == Target("observation_period"):
+            run.db.lock(f"target {run.own(GIVEN_PERIODS)}")
+            if not run.db.exists(run.own(GIVEN_PERIODS)):
+                periods = cdm_tables(run.settings.cdm_version)[target.table]
+                run.db.run(table_ddl(run.schema, replace(periods, name=GIVEN_PERIODS)))
+        elif not (target.in_cdm or run.is_side):
+            run.db.lock(f"target {target.schema}")
+            if target.schema and not _other_table(run, target):
+                ensure_schema(run.db, target.schema)
+                name = ident(target.schema, target.table)
+                run.db.run(f"CREATE TABLE {name} (); COMMENT ON TABLE {name} IS '{_OURS}'")
+                _add_columns(run, name, LINEAGE)
+            if table := _other_table(run, target):
+                _complete(run, rule, table)
+
+
+def destinations(run: Run, target: Target, given: Collection[str]) -> list[Destination]:
+    if not target.in_cdm:
+        table = _other_table(run, target)
+        return [_destination(table, [*given, *_optional(table)], given)] if table else []
+    if target.table == "stem":
+        return [_event_destination(run, event, given) for event in EVENTS]
+    place = (run.schema, GIVEN_PERIODS) if target.table == "observation_period" else None
+    table = cdm_table(run, target.table, place)
+    return [_destination(table, _data_columns(table), given, main_concept(target.table))]
+
+
+def cdm_table(run: Run, name: str, place: tuple[str, str] | None = None) -> Table:
+    """Its standard columns, with the types that they have in this warehouse."""
+    table, standard = read_table(run.db, *(place or (run.cdm_schema, name))), cdm_target(name, run.settings.cdm_version)
+    assert table
+    columns = {
+        column.name: replace(column, required=column.required or standard.columns[column.name].required)
+        for column in table.columns.values()
+        if column.name in standard.columns
+    }
+    return replace(table, columns=columns, key=standard.key)
+
+
+def _data_columns(table: Table) -> list[str]:
+    return [name for name in table.columns if name != table.key]
+
+
+def _destination(
+    table: Table, columns: Collection[str], given: Collection[str], main: str | None = None
+) -> Destination:
+    values = {name: f"r.{ident(name)}" if name in given else "NULL" for name in columns}
+    return Destination(table, values | ({main: "r._concept"} if main else {}))
+
+
+def _event_destination(run: Run, event: EventTable, given: Collection[str]) -> Destination:
+    table = cdm_table(run, event.name)
+
+    def value(name: str) -> str:
+        return f"r.{ident(name)}" if name in given else "NULL"
+
+    start = f"coalesce({value('start_date')}, {value('start_datetime')}::date)"
+    end = f"coalesce({value('end_date')}, {value('end_datetime')}::date)"
+    if event.name == "drug_exposure":
+        days = f"{value('days_supply')}::numeric"
+        end = f"coalesce({end}, {start} + CASE WHEN {days} BETWEEN 1 AND 36500 THEN {days}::integer - 1 ELSE 0 END)"
+    special = {"start_date": start, "end_date": end, "concept_id": "r._concept"}
+    return Destination(
+        table, {c: special.get(event.stem_name(c)) or value(event.stem_name(c)) for c in _data_columns(table)}
+    )
+
+
+def _optional(table: Table) -> list[str]:
+    """Columns that go back to NULL when a rule stops giving them."""
+    own = (table.key, *(column.name for column in LINEAGE))
+    return [column.name for column in table.columns.values() if not column.has_default and column.name not in own]
+
+
+def _other_table(run: Run, target: Target) -> Table | None:
+    return None if run.is_side else read_table(run.db, target.schema or run.cdm_schema, target.table)
+
+
+def _complete(run: Run, rule: CompiledRule, table: Table) -> None:
+    name = ident(table.schema or "", table.name)
+    unknown = [column for column in (*rule.columns, *rule.blanks) if column not in table.columns]
+    if unknown and run.db.value("SELECT obj_description(%s::regclass, 'pg_class')", [name]) != _OURS:
+        rows = {place.column: place.row for place in rule.places}
+        messages = {c: f'{rule.target} has no column "{c}".{suggestion(c, table.columns)}' for c in unknown}
+        raise Refused([replace(rows[column], message=message) for column, message in messages.items()])
+    work = read_table(run.db, run.schema, work_table(rule.name))
+    assert work
+    types = {name: work.columns[name].base_type for name in rule.values} | {
+        each.column: "text" if each.column.endswith("domain_id") else "bigint" for each in rule.references
+    }
+    added = [Column(column, types.get(column, "text")) for column in unknown]
+    _add_columns(run, name, [*added, *(column for column in LINEAGE if column.name not in table.columns)])
+
+
+def _add_columns(run: Run, table: str, columns: Collection[Column]) -> None:
+    if columns:
+        run.db.run(f"ALTER TABLE {table} {', '.join(f'ADD {ident(c.name)} {c.type}' for c in columns)}")

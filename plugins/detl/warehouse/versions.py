@@ -1,0 +1,59 @@
+"""Which version of a staging or intermediate table rules see."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from psycopg.types.json import Jsonb
+
+from detl.cdm.indexes import missing_indexes
+from detl.warehouse.model import pending
+from detl.warehouse.runs import Run
+
+
+def staged_state(run: Run, table: str) -> Any:
+    return run.db.one("SELECT * FROM detl.staged WHERE partner = %s AND name = %s", [run.partner.name, table])
+
+
+def work_state(run: Run, rule: str) -> Any:
+    return run.db.one("SELECT * FROM detl.work WHERE partner = %s AND rule = %s", [run.partner.name, rule])
+
+
+def can_follow(seen: Mapping[str, int], states: Mapping[str, Any]) -> bool:
+    """Whether the pending rows or touched keys lead from the versions seen to these."""
+    return set(seen) == set(states) and all(seen[name] >= state.replaced for name, state in states.items())
+
+
+def versions(states: Mapping[str, Any]) -> dict[str, int]:
+    return {name: state.version for name, state in states.items()}
+
+
+def record_change(
+    run: Run,
+    table: str,
+    fingerprint: str,
+    *,
+    replaced: bool,
+    records: int,
+    shadowed: Mapping[str, int] | None = None,
+    inputs: Mapping[str, int] | None = None,
+) -> None:
+    if replaced:
+        changes = run.own(pending(table))
+        run.db.run(f"DROP TABLE IF EXISTS {changes}; CREATE TABLE {changes} (LIKE {run.own(table)})")
+    run.db.run(f"ANALYZE {run.own(table if replaced else pending(table))}")
+    run.db.run(
+        "INSERT INTO detl.staged SELECT %s, %s, %s, next, next, %s, %s, %s FROM nextval('detl.version') AS next "
+        "ON CONFLICT (partner, name) DO UPDATE SET fingerprint = excluded.fingerprint, version = excluded.version, "
+        "replaced = CASE WHEN %s THEN excluded.version ELSE staged.replaced END, "
+        "records = excluded.records, shadowed = excluded.shadowed, inputs = excluded.inputs",
+        [run.partner.name, table, fingerprint, records, Jsonb(shadowed or {}), Jsonb(inputs or {}), replaced],
+    )
+
+
+def ensure_indexes(run: Run, table: str, columns: Iterable[str]) -> None:
+    """Only changes need indexes on a partner's own tables, so the first change builds them."""
+    with run.db.transaction():
+        if missing_indexes(run.db, run.own(table), columns := list(columns)):
+            run.db.lock(f"index {run.own(table)}")
+            for statement in missing_indexes(run.db, run.own(table), columns):
+                run.db.run(statement)

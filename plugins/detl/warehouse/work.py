@@ -1,0 +1,189 @@
+"""The rule step: bringing a rule's work table up to date with the tables that it reads."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import psycopg
+from psycopg.types.json import Jsonb
+
+from detl.database import described, is_passing
+from detl.errors import Refused
+from detl.sql import fingerprint, ident, literal
+from detl.warehouse import targets
+from detl.warehouse.model import CompiledRule, ConstantTable, touched_table, work_table
+from detl.warehouse.runs import SIDE, Run
+from detl.warehouse.versions import can_follow, ensure_indexes, staged_state, versions, work_state
+
+NO_KEY = "'00000000-0000-0000-0000-000000000000'::uuid"
+
+_DIRTY = "_record IN (TABLE pg_temp.dirty)"
+_OUTSIDE = "$run"
+
+
+def compute(run: Run, rule: CompiledRule, vocabulary: str) -> str:
+    """Says how much was done: "nothing", "changes" or "whole"."""
+    for constant in rule.constants:
+        _store_constant(run, constant)
+    with run.db.transaction():
+        run.db.lock(f"work {run.own(rule.name)}")
+        run.db.run("SELECT set_config('TimeZone', %s, true)", [run.partner.timezone])
+        work = _Work(run, rule)
+        done = work.update(vocabulary)
+        run.db.run("SET LOCAL TimeZone = 'UTC'")
+    targets.prepare(run, rule)
+    return done
+
+
+def drop(run: Run, rule: str) -> None:
+    run.db.run(f"DROP TABLE IF EXISTS {run.own(work_table(rule))}, {run.own(touched_table(rule))}")
+    run.db.run("DELETE FROM detl.work WHERE partner = %s AND rule = %s", [run.partner.name, rule])
+
+
+class _Work:
+    def __init__(self, run: Run, rule: CompiledRule) -> None:
+        self.run, self.db, self.rule = run, run.db, rule
+        self.table, self.touched = run.own(work_table(rule.name)), run.own(touched_table(rule.name))
+        self.select = self._typed()
+
+    def update(self, vocabulary: str) -> str:
+        rule, state = self.rule, work_state(self.run, self.rule.name)
+        read = {table: staged_state(self.run, table) for table in rule.reads}
+        inputs = versions(read) | ({_OUTSIDE: self.run.id} if rule.outside else {})
+        made_by = fingerprint(
+            self.select, rule.all_keys, rule.constants, rule.uses_vocabulary and vocabulary, self.run.partner.timezone
+        )
+        is_valid = state and state.fingerprint == made_by and self._is_intact(state)
+        if is_valid and state.inputs == inputs:
+            return "nothing"
+        changed = [table for table in read if is_valid and state.inputs.get(table) != read[table].version]
+        counts = None
+        if is_valid and rule.affected is not None and can_follow(state.inputs, read):
+            counts = self._try_changes(changed, state)
+        self._record(made_by, inputs, counts or self._whole(), state.replaced if counts else None)
+        return "changes" if counts else "whole"
+
+    def _is_intact(self, state: Any) -> bool:
+        """A table that has lost rows must not read as records that were deleted."""
+        if not (self.db.exists(self.table) and self.db.exists(self.touched)):
+            return False
+        if self.db.value(
+            "SELECT 1 FROM detl.scope WHERE partner = %s AND (inputs ->> %s)::bigint >= %s",
+            [self.run.partner.name, self.rule.name, state.replaced],
+        ):
+            return self.db.has_rows(self.table) == bool(state.row_count)
+        return bool(self.db.value(f"SELECT count(*) FROM {self.table}") == state.row_count)
+
+    def _typed(self) -> str:
+        """Casts neither cut nor overflow: publish rejects the rows that do not fit."""
+        rule, columns = self.rule, targets.work_columns(self.run, self.rule.target)
+        outputs = [
+            f"coalesce({self._hash('row_key', '_key', rule.scope)}, {NO_KEY}) AS _key",
+            "coalesce(r._record, 0) AS _record, r._line, true AS _kept",
+            *(f"r.{ident(c)}{f'::{columns[c].base_type}' if c in columns else ''} AS {ident(c)}" for c in rule.values),
+            *(f"{self._hash('row_key', each.column, each.scope)} AS {ident(each.column)}" for each in rule.references),
+            *(f"r._order{number}" for number in range(1, len(rule.order) + 1)),
+            *(f"r.{name}" for name in rule.extras if name != "_keys"),
+            *([f"{self._hash('row_keys', '_keys', rule.scope)} AS _keys"] if "_keys" in rule.extras else ()),
+        ]
+        return "SELECT " + ",\n".join(outputs) + f"\nFROM (\n{rule.select}\n) AS r"
+
+    def _hash(self, function: str, column: str, scope: str) -> str:
+        """Keyed, since a key is often a record number. No two partners or scopes share a hash."""
+        within = literal(f"{self.run.partner.name.removesuffix(SIDE)} {scope}")
+        salt = f"(SELECT sha256(inner_key || convert_to({within}, 'UTF8')) FROM detl.secret)"
+        return f"detl.{function}(r.{ident(column)}::text{'[]' * (function == 'row_keys')}, {salt})"
+
+    def _whole(self) -> Counter[str]:
+        self.db.run(f"DROP TABLE IF EXISTS {self.table}, {self.touched}; CREATE TABLE {self.touched} (_key uuid)")
+        statement = f"CREATE TABLE {self.table} AS {self.select}"
+        try:
+            self.db.run(statement)
+            self.db.run(f"ANALYZE {self.table}")
+            self._add_dropped_keys("true")
+        except psycopg.Error as error:
+            if is_passing(error):
+                raise
+            raise _refusal(self.rule, statement, error) from None
+        return self._census("true")
+
+    def _try_changes(self, changed: list[str], state: Any) -> Counter[str] | None:
+        """None where an old version of a row breaks an expression; the current ones may not."""
+        ensure_indexes(self.run, work_table(self.rule.name), ("_record",))
+        for table, column in ((self.rule.primary or "", "_record"), *self.rule.join_columns):
+            ensure_indexes(self.run, table, (column,))
+        try:
+            with self.db.transaction():
+                return self._changes(changed, Counter(rows=state.row_count, kept=state.kept, records=state.records))
+        except psycopg.Error as error:
+            if is_passing(error):
+                raise
+            return None
+
+    def _changes(self, changed: list[str], counts: Counter[str]) -> Counter[str]:
+        affected = [f"({statement})" for table, statement in self.rule.affected or () if table in changed]
+        self.db.temp("dirty", f"SELECT DISTINCT _record FROM ({' UNION ALL '.join(affected)}) AS affected")
+        counts.subtract(self._census(_DIRTY))
+        self.db.run(
+            f"WITH old AS (DELETE FROM {self.table} WHERE {_DIRTY} RETURNING _key) INSERT INTO {self.touched} TABLE old"
+        )
+        self.db.run(f"INSERT INTO {self.table} {self.select} WHERE r.{_DIRTY}")
+        self._add_dropped_keys(f"r.{_DIRTY}")
+        self.db.run(f"INSERT INTO {self.touched} SELECT _key FROM {self.table} WHERE {_DIRTY}")
+        counts.update(self._census(_DIRTY))
+        return counts
+
+    def _add_dropped_keys(self, among: str) -> None:
+        if self.rule.all_keys:
+            key = self._hash("row_key", "_key", self.rule.scope)
+            self.db.run(
+                f"INSERT INTO {self.table} (_key, _record, _kept) SELECT DISTINCT _key, _record, false "
+                f"FROM (SELECT {key} AS _key, r._record FROM ({self.rule.all_keys}) AS r WHERE {among}) AS k "
+                f"WHERE _key IS NOT NULL AND _record IS NOT NULL "
+                f"AND NOT EXISTS (SELECT FROM {self.table} AS w WHERE w._record = k._record AND w._key = k._key)"
+            )
+
+    def _census(self, among: str) -> Counter[str]:
+        row = self.db.one(
+            "SELECT count(*) AS rows, count(*) FILTER (WHERE _kept) AS kept, "
+            f"count(DISTINCT _record) FILTER (WHERE _kept AND _record <> 0) AS records FROM {self.table} WHERE {among}"
+        )
+        return Counter(row._asdict())
+
+    def _record(self, made_by: str, inputs: Mapping[str, int], counts: Counter[str], replaced: int | None) -> None:
+        key = [self.run.partner.name, self.rule.name]
+        self.db.run("DELETE FROM detl.work WHERE partner = %s AND rule = %s", key)
+        self.db.run(
+            "INSERT INTO detl.work SELECT %s, %s, %s, %s, next, coalesce(%s, next), %s, %s, %s "
+            "FROM nextval('detl.version') AS next",
+            [*key, made_by, Jsonb(inputs), replaced, counts["rows"], counts["kept"], counts["records"]],
+        )
+
+
+def _refusal(rule: CompiledRule, statement: str, error: psycopg.Error) -> Refused:
+    """Names the row of the rule that the database points at."""
+    row = replace(rule.places[0].row, line=min(p.row.line or 0 for p in rule.places), where=f"rule {rule.name}")
+    if position := int(error.diag.statement_position or 0):
+        offset = position - 1 - statement.index(rule.select)
+        cast = re.findall(r'r\."([^"]+)"', statement[: position - 1])[-1:] if offset < 0 else None
+        places = [p for p in rule.places if ([p.column] == cast if offset < 0 else p.offset <= offset)]
+        row = places[-1].row if places else row
+    return Refused([replace(row, message=f"{described(error).rstrip('.?')}.")])
+
+
+def _store_constant(run: Run, constant: ConstantTable) -> None:
+    table, content = run.own(constant.name), fingerprint(constant)
+    stored = "SELECT obj_description(to_regclass(%s), 'pg_class')"
+    if run.db.value(stored, [table]) == content:
+        return
+    with run.db.transaction():
+        run.db.lock(f"constant {table}")
+        if run.db.value(stored, [table]) != content:
+            columns = ", ".join(f"{ident(name)} {type_}" for name, type_ in constant.columns.items())
+            run.db.run(f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} ({columns})")
+            with run.db.connection.cursor() as cursor, cursor.copy(f"COPY {table} FROM STDIN") as copy:
+                for row in constant.rows:
+                    copy.write_row(row)
+            run.db.run(f"COMMENT ON TABLE {table} IS '{content}'; ANALYZE {table}")
