@@ -73,7 +73,9 @@ class Db:
 @contextmanager
 def connect(url: str) -> Iterator[Db]:
     """A database error that leaves this block becomes one of detl's."""
-    with _open(url) as connection:
+    with open_connection(url, "The database") as connection:
+        if connection.info.server_version < _OLDEST or connection.info.parameter_status("server_encoding") != "UTF8":
+            raise DetlError("detl needs PostgreSQL 15 or later, and a database with the encoding UTF8.")
         try:
             connection.execute(_PINNED)
             yield Db(connection)
@@ -81,9 +83,9 @@ def connect(url: str) -> Iterator[Db]:
             raise translated(error) from None
 
 
-def _open(url: str) -> psycopg.Connection[Any]:
+def open_connection(url: str, which: str) -> psycopg.Connection[Any]:
     try:
-        connection = psycopg.connect(
+        return psycopg.connect(
             url,
             autocommit=True,
             row_factory=namedtuple_row,
@@ -93,17 +95,13 @@ def _open(url: str) -> psycopg.Connection[Any]:
             connect_timeout=30,
         )
     except psycopg.ProgrammingError:  # its text can hold the password
-        raise DetlError("The database URL is malformed. Expected postgresql://user:password@host:port/name.") from None
+        raise DetlError(f"{which} has a malformed URL. Expected postgresql://user:password@host:port/name.") from None
     except psycopg.OperationalError as error:
         reason = str(error).splitlines()[0].rpartition("failed: ")[2].removeprefix("FATAL:").strip()
         if re.search("authentication|password|does not exist|pg_hba|permission denied", reason):
-            raise DetlError(f"The database refused the login: {reason}") from None
+            raise DetlError(f"{which} refused the login: {reason}") from None
         reason = "its host name is unknown" if "resolve" in reason or "translate" in reason else reason
-        raise PassingError(f"The database cannot be reached: {reason}") from None
-    if connection.info.server_version < _OLDEST or connection.info.parameter_status("server_encoding") != "UTF8":
-        connection.close()
-        raise DetlError("detl needs PostgreSQL 15 or later, and a database with the encoding UTF8.")
-    return connection
+        raise PassingError(f"{which} cannot be reached: {reason}") from None
 
 
 def is_passing(error: psycopg.Error) -> bool:

@@ -23,7 +23,8 @@ from detl.warehouse.install import ensure_schema
 from detl.warehouse.intake import OTHER_FILES, Intake, is_finished
 from detl.warehouse.model import CompiledRule, StagedTable, partner_schema
 from detl.warehouse.publish import publish
-from detl.warehouse.runs import Request, Run
+from detl.warehouse.runs import Run
+from detl.warehouse.windows import Request, Window, ledger_watermark, window
 
 log = logging.getLogger("detl")
 
@@ -43,7 +44,7 @@ class Pipeline:
 
     @cached_property
     def source(self) -> Source:
-        return open_source(self.project.home, self.partner, self.plan.names.rule_set)
+        return open_source(self.project.home, self.partner, self.plan.names.rule_set, self.connections)
 
     def run(self, db: Db, request: Request | None = None, *, allow_deletes: bool = False) -> Run:
         """All steps, under a lease that ends with the connection."""
@@ -62,14 +63,9 @@ class Pipeline:
     def begin(self, db: Db, name: str, request: Request, lease: timedelta) -> Run | None:
         """None while another run of the partner is live."""
         codes.require(db, self.project.settings.cdm_schema)
-        for feed in request.feeds:
-            if feed not in self.source.feeds:
-                known = self.source.feeds
-                raise UsageError(f'Cannot read "{feed}" alone.{suggestion(feed, known)} There are: {", ".join(known)}.')
-        if request.mode == "auto":
-            request = replace(request, mode="incremental" if runs.has_published(db, self.partner.name) else "bulk")
+        self._check(request)
         with db.transaction():
-            if not runs.begin(db, self.partner.name, name, request, lease):
+            if not runs.begin(db, self.partner.name, name, lambda: self._window(db, request), lease):
                 return None
             ensure_schema(db, partner_schema(self.partner.name))
         return self.resume(db, name)
@@ -89,7 +85,7 @@ class Pipeline:
             for name in feeds:
                 feed = self.source.feeds[name]
                 was_refused = validation.delivery(run, [name]).is_refused(self.partner.max_unreadable)
-                if (was_refused and self.partner.source.path) or not is_finished(run, feed):
+                if (was_refused and not self.source.has_windows) or not is_finished(run, feed):
                     self.source.extract(Intake(run, feed))
             delivery = validation.delivery(run, feeds)
             validation.judge(run, feeds, delivery)
@@ -121,7 +117,30 @@ class Pipeline:
             for table in self.plan.names.intermediates:
                 self._settle(run, table, vocabulary, done)
             publish(run, rules, vocabulary, [] if allow_deletes else [gates.limit_deletes])
-            upkeep.index_tables(run)
+            if not run.is_side:
+                upkeep.index_tables(run)
+
+    def _check(self, request: Request) -> None:
+        known = self.source.types
+        if request.begin and request.end and request.begin >= request.end:
+            raise UsageError("The begin must be before the end.")
+        if request.types and not known:
+            raise UsageError("FHIR files cannot be read by resource type, since any file may hold any.")
+        for name in request.types:
+            if name not in known:
+                raise UsageError(
+                    f'The rule set reads no "{name}".{suggestion(name, known)} It reads: {", ".join(known)}.'
+                )
+
+    def _window(self, db: Db, request: Request) -> Window:
+        recorded, now = ledger_watermark(db, self.partner.name), self.source.clock()
+        if self.source.has_windows:
+            return window(request, recorded, now, timedelta(minutes=self.partner.source.overlap_minutes))
+        if request.begin or request.end:
+            log.warning(
+                "This source has no times to select by, so all that is new is read, whatever the begin and end."
+            )
+        return replace(window(Request(request.mode, types=request.types), recorded, now, timedelta(0)), begin=None)
 
     def _steps(self, run: Run, allow_deletes: bool) -> None:
         for feed in self._feeds(run):
@@ -132,7 +151,7 @@ class Pipeline:
         self.publish(run, allow_deletes=allow_deletes)
 
     def _feeds(self, run: Run) -> list[str]:
-        return [name for name in self.source.feeds if name in run.request.feeds or not run.request.feeds]
+        return self.source.feeds_for(run.window.types)
 
     def _vocabulary(self, run: Run) -> str:
         return codes.refresh(run.db, run.settings.cdm_schema)
@@ -140,7 +159,8 @@ class Pipeline:
     def _stage(self, run: Run, feeds: Sequence[str], delivery: validation.Delivery) -> None:
         tables = {table.name: table for feed in self.source.feeds.values() for table in feed.tables}
         shrunk = [table.name for name in staging.shrinking(run) for table in self._feed_tables(name)]
-        if self.partner.source.delivery != "append":  # there, staging may hold the only copy
+        source = self.partner.source
+        if (source.type, source.delivery) != ("csv", "append"):  # there, staging may hold a table's only copy
             staging.forget_others(run, self.source.feeds, {*tables, *self.plan.names.intermediates})
         for name, feed in self.source.feeds.items():
             if name in feeds or staging.is_new(run, feed):

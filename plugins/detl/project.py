@@ -9,13 +9,42 @@ from typing import Annotated, Any, Literal, TypeVar
 from zoneinfo import ZoneInfo
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from detl.errors import DetlError, Problem, Refused, UsageError, suggestion
 
 # The name becomes part of a DAG id, a Variable's key and a schema's name.
 _PARTNER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
 
+_REMOTE = ("overlap_minutes", "reconcile_days")
+# By type: the settings of which one says where the data is, and the others that apply.
+_SOURCE_SETTINGS = {
+    "csv": (("path", "connection"), ("queries", "delivery", "encoding", "date_format", "decimal", "missing")),
+    "fhir-files": (("path",), ("delivery",)),
+    "fhir-server": (("connection", "url"), (*_REMOTE, "page_size", "timeout")),
+    "fhir-export": (("connection", "url"), (*_REMOTE, "page_size", "timeout", "group")),
+    "fhir-gateway": (("connection", "url"), (*_REMOTE, "table", "timezone")),
+}
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError("not an IANA time zone, such as Europe/Berlin") from None
+    return name
+
+
+Zone = Annotated[str, AfterValidator(_known_zone)]
 SchemaName = Annotated[str, Field(pattern=r"^[a-z_][a-z0-9_]{0,62}$")]
 
 
@@ -37,13 +66,34 @@ class Settings(_Model):
 
 
 class Source(_Model):
-    type: Literal["csv", "fhir-files"]
-    path: str = Field(min_length=1)
+    type: Literal["csv", "fhir-files", "fhir-server", "fhir-export", "fhir-gateway"]
+    path: str | None = Field(default=None, min_length=1)
+    connection: str | None = None
+    url: str | None = Field(default=None, repr=False)
+    queries: dict[str, str] = {}
     delivery: Literal["snapshot", "append"] = "snapshot"
     encoding: str = "utf-8-sig"
     date_format: str | None = None
     decimal: Literal[".", ","] = "."
     missing: tuple[str, ...] = ()
+    overlap_minutes: float = Field(default=15, ge=0, le=10**6)
+    reconcile_days: float = Field(default=7, ge=0, le=10**5)
+    page_size: int = Field(default=500, ge=1)
+    timeout: float = Field(default=120, gt=0, le=86_400)
+    group: Annotated[str, BeforeValidator(str)] | None = None
+    table: str = Field(default="resources", pattern=r"^[\w$]+(\.[\w$]+)?$")
+    timezone: Zone | None = None
+
+    @model_validator(mode="after")
+    def _fits_its_type(self) -> "Source":
+        places, others = _SOURCE_SETTINGS[self.type]
+        if sum(bool(getattr(self, name)) for name in places) != 1:
+            raise ValueError(f"a source of the type {self.type} needs {' or '.join(f'`{name}`' for name in places)}")
+        if stray := sorted(self.model_fields_set - {"type", *places, *others}):
+            raise ValueError(f"`{stray[0]}` does not apply to {self.type}. These do: {', '.join([*places, *others])}")
+        if self.type == "csv" and bool(self.connection) != bool(self.queries):
+            raise ValueError("`connection` and `queries` go together")
+        return self
 
     @field_validator("encoding")
     @classmethod
@@ -61,21 +111,14 @@ class PartnerFile(_Model):
     source: Source
     rules: str = Field(pattern=r"^\w[\w.-]*$")
     schedule: str | None = "@daily"
-    timezone: str = "UTC"
+    timezone: Zone = "UTC"
     lineage: Literal["pseudonym", "clear"] = "pseudonym"
+    # YAML reads a bare off as false.
+    conformance: Annotated[Literal["off", "sample", "all"], BeforeValidator(lambda value: value or "off")] = "off"
     identity: Literal["id", "identifier"] = "id"
     max_deletes: float = Field(default=0.2, ge=0, le=1)
     max_unreadable: float = Field(default=0.01, ge=0, le=1)
     retries: int = Field(default=3, ge=0)
-
-    @field_validator("timezone")
-    @classmethod
-    def _known_zone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
-            raise ValueError("not an IANA time zone, such as Europe/Berlin") from None
-        return name
 
 
 class Partner(PartnerFile):

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from detl.cli import demo, loading, project, servers
+from detl.cli import demo, inspection, loading, project, servers
 from detl.errors import DetlError, UsageError
 
 app = typer.Typer(
@@ -17,7 +17,16 @@ app = typer.Typer(
 database = typer.Typer(help="The warehouse.", no_args_is_help=True)
 vocabulary = typer.Typer(help="The OMOP vocabulary.", no_args_is_help=True)
 
-for command in (demo.demo, project.init, servers.up, servers.down, loading.run, project.sql):
+for command in (
+    demo.demo,
+    project.init,
+    servers.up,
+    servers.down,
+    loading.run,
+    inspection.status,
+    inspection.verify,
+    project.sql,
+):
     app.command()(command)
 database.command("url")(servers.url)
 vocabulary.command("load")(loading.load_vocabulary)

@@ -21,19 +21,24 @@ def run(
     mode: Annotated[
         Literal["auto", "bulk", "incremental"], typer.Option(help="auto: bulk the first time, then incremental.")
     ] = "auto",
+    begin: Annotated[str | None, typer.Option(metavar="TIME", help="Read from here. Default: the watermark.")] = None,
+    end: Annotated[str | None, typer.Option(metavar="TIME", help="Read up to here. Default: all there is.")] = None,
+    types: Annotated[list[str] | None, typer.Option("--type", help="Read only this resource type or table.")] = None,
     allow_deletes: Annotated[bool, typer.Option("--allow-deletes", help="Publish even if many rows would go.")] = False,
     skip_reports: Annotated[bool, typer.Option("--skip-reports", hidden=True)] = False,
     as_json: AsJson = False,
 ) -> None:
     """Run a partner's steps in this process, without Airflow."""
     from detl.warehouse import ledger
-    from detl.warehouse.runs import Request
+    from detl.warehouse.windows import Request, instant
 
     with failure_as_json(as_json):
         project = Project.open()
         pipeline = opening.pipeline(project, partner)
+        zone = pipeline.partner.timezone
+        request = Request(mode, instant(begin, "--begin", zone), instant(end, "--end", zone), tuple(types or ()))
         with opening.warehouse(project) as db:
-            report = ledger.report(db, pipeline.run(db, Request(mode), allow_deletes=allow_deletes).id)
+            report = ledger.report(db, pipeline.run(db, request, allow_deletes=allow_deletes).id)
     print(json.dumps(report, indent=2) if as_json else "\n".join(summary.whole(report)))
 
 

@@ -4,6 +4,7 @@ import logging
 import os
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import pendulum
 from airflow.sdk import DAG, Asset, CronDataIntervalTimetable, Param, TaskGroup, get_parsing_context
@@ -60,6 +61,7 @@ def _dag(pipeline: Pipeline) -> DAG:
         for name, task in rules.items():
             task.set_upstream([rules[writer] for writer in plan.upstream(name)] or validate)
         publish.set_upstream([task for task in rules.values() if not task.downstream_task_ids])
+        publish >> tasks.SetWatermark(task_id="watermark", **common)
     return dag
 
 
@@ -97,17 +99,26 @@ def _schedule(pipeline: Pipeline) -> CronDataIntervalTimetable | None:
 
 
 def _form(pipeline: Pipeline) -> dict[str, Param]:
+    source, limit = pipeline.source, pipeline.partner.max_deletes
+    modes = "auto: bulk the first time, then incremental. A bulk load reads all again, and keeps ids."
+    time: dict[str, Any] = {"type": ["null", "string"], "format": "date-time"}
+    note = "" if source.has_windows else " This source has no times to select by, and ignores it."
     return {
-        "mode": Param(
-            "auto",
-            enum=["auto", "bulk", "incremental"],
-            title="Mode",
-            description="auto: bulk the first time, then incremental. A bulk load reads all again, and keeps ids.",
+        "mode": Param("auto", enum=["auto", "bulk", "incremental"], title="Mode", description=modes),
+        "begin": Param(None, title="Begin", description=f"Default: the watermark.{note}", **time),
+        "end": Param(None, title="End", description=f"Default: all there is.{note}", **time),
+        "resource_types": Param(
+            None,
+            type=["null", "array"],
+            items={"type": "string"},
+            examples=source.types,
+            title="Tables" if pipeline.partner.source.type == "csv" else "Resource types",
+            description="Default: all. With a choice, the watermark stays." if source.types else "Not for FHIR files.",
         ),
         "allow_deletes": Param(
             False,
             type="boolean",
             title="Allow deletes",
-            description=f"Publish even if more than {pipeline.partner.max_deletes:.0%} of a table's rows would go.",
+            description=f"Publish even if more than {limit:.0%} of the partner's rows in a table would go.",
         ),
     }

@@ -4,11 +4,11 @@ import re
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from airflow.sdk import BaseOperator, BaseSensorOperator, Context
+from airflow.sdk import BaseOperator, BaseSensorOperator, Context, Variable
 from airflow.sdk.exceptions import AirflowFailException
 
 from detl import summary
@@ -16,12 +16,13 @@ from detl.database import Db
 from detl.errors import DetlError, PassingError, Refused
 from detl.orchestration import connections
 from detl.pipeline import Pipeline
-from detl.project import Project
+from detl.project import Partner, Project
 from detl.rules.plan import Plan
 from detl.warehouse import ledger, runs
 from detl.warehouse.install import open_warehouse
 from detl.warehouse.location import warehouse_url
-from detl.warehouse.runs import Request, Run
+from detl.warehouse.runs import Run
+from detl.warehouse.windows import Request, instant, ledger_watermark
 
 # How long a run stays live between two of its tasks. Longer than the wait before a retry.
 LEASE = timedelta(minutes=10)
@@ -36,9 +37,9 @@ class Begin(BaseSensorOperator):
 
     def poke(self, context: Context) -> bool:
         with _opened(self.home, self.partner) as (pipeline, db):
-            run = pipeline.begin(db, context["run_id"], Request(context["params"]["mode"]), LEASE)
+            run = pipeline.begin(db, context["run_id"], _request(pipeline.partner, context), LEASE)
             if run:
-                self.log.info("This is run %s in the ledger, in %s mode.", run.id, run.request.mode)
+                self.log.info("This is run %s in the ledger, in %s mode.", run.id, run.window.mode)
             else:
                 self.log.info("Waiting for another run of %s to end.", self.partner)
             return run is not None
@@ -113,6 +114,41 @@ class Publish(Step):
             self.log.info("%s", line)
         context["outlet_events"][self.outlets[0]].extra = {"run": run.id, "tables": report["tables"]}
         return report["tables"]
+
+
+class SetWatermark(Step):
+    """Copies the ledger's watermark to the Variable, once the data is committed."""
+
+    def step(self, pipeline: Pipeline, run: Run, context: Context) -> str | None:
+        current, recorded = _watermark(run.partner), ledger_watermark(run.db, self.partner)
+        has_moved = run.db.value("SELECT watermark FROM detl.run WHERE id = %s", [run.id])
+        was_set_back = current and run.window.begin and current < run.window.begin
+        if not (recorded and has_moved) or was_set_back:
+            self.log.info("The watermark stays: this run has not read all since it.")
+            return None
+        Variable.set(_variable(run.partner), recorded.isoformat(), "Set it back to have that span of time read again.")
+        return recorded.isoformat()
+
+
+def _variable(partner: Partner) -> str:
+    return f"detl.{partner.name}.watermark"
+
+
+def _watermark(partner: Partner) -> datetime | None:
+    text = Variable.get(_variable(partner), default=None)
+    return instant(text and str(text), f"The Variable {_variable(partner)}", partner.timezone)
+
+
+def _request(partner: Partner, context: Context) -> Request:
+    """A scheduled run reads from the watermark, so that no missed day leaves a gap. A backfill reads its interval."""
+    params = context["params"]
+    begin, end = (instant(params.get(name), name.title(), partner.timezone) for name in ("begin", "end"))
+    if context["dag_run"].run_type == "backfill" and not (begin or end):
+        interval = context.get("data_interval_start"), context.get("data_interval_end")
+        begin, end = (
+            instant(time.isoformat() if time else None, "The interval", partner.timezone) for time in interval
+        )
+    return Request(params["mode"], begin, end, tuple(params.get("resource_types") or ()), _watermark(partner))
 
 
 @contextmanager

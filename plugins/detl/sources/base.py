@@ -3,8 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
+from detl.connections import Connections
 from detl.project import Partner
 from detl.rules.ruleset import RuleSet
 from detl.warehouse.intake import Intake
@@ -18,6 +20,7 @@ class Source(ABC):
     home: Path
     partner: Partner
     rule_set: RuleSet
+    connections: Connections
 
     @property
     @abstractmethod
@@ -26,6 +29,22 @@ class Source(ABC):
     @abstractmethod
     def extract(self, intake: Intake) -> None:
         """Read the intake's feed, and finish it."""
+
+    @property
+    def types(self) -> list[str]:
+        """The tables or resource types that a run can be limited to."""
+        return list(self.feeds)
+
+    def feeds_for(self, types: tuple[str, ...]) -> list[str]:
+        return [name for name in self.feeds if name in types or not types]
+
+    @property
+    def has_windows(self) -> bool:
+        """Whether it is asked for a span of time. Of files, whatever is new is read."""
+        return False
+
+    def clock(self) -> datetime:
+        return datetime.now(UTC)
 
     @property
     def is_snapshot(self) -> bool:

@@ -4,9 +4,7 @@ A parser's own error text can quote the file, so none of it is passed on.
 """
 
 import gzip
-import hashlib
 import re
-import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -21,6 +19,7 @@ import msgspec
 
 from detl.errors import DetlError
 from detl.fhir.bundles import NO_RESOURCE_TYPE, Entry, Fault, Unpacker, newest_only, unpack
+from detl.sources.seen import SeenOnDisk
 
 __all__ = ["Entry", "Fault", "NotFhir", "read_entries"]
 
@@ -224,7 +223,7 @@ def _stream(pieces: Iterable[str], same_pieces: Iterable[str], line: int | None)
         for value in ijson.items(source, ""):
             yield from unpack(value, line)
     elif head.get("type") == "history":
-        with closing(_SeenOnDisk()) as seen:
+        with closing(SeenOnDisk()) as seen:
             yield from newest_only(Unpacker(line).entries(ijson.items(source, "entry.item")), seen)
     else:
         yield from Unpacker(line).entries(ijson.items(source, "entry.item"))
@@ -240,24 +239,3 @@ def _head(pieces: Iterable[str]) -> dict[str, Any]:
             if not wanted or head[""] == "start_array":
                 break
     return head
-
-
-class _SeenOnDisk:
-    """The ids of a large history, which would otherwise grow in memory. Only their hashes reach the disk."""
-
-    def __init__(self) -> None:
-        self._database = sqlite3.connect("", check_same_thread=False)  # no name: a file that deletes itself
-        self._database.execute("CREATE TABLE seen (key BLOB PRIMARY KEY) WITHOUT ROWID")
-
-    def __contains__(self, key: str) -> bool:
-        return bool(self._database.execute("SELECT 1 FROM seen WHERE key = ?", [_hash(key)]).fetchone())
-
-    def add(self, key: str) -> None:
-        self._database.execute("INSERT INTO seen VALUES (?)", [_hash(key)])
-
-    def close(self) -> None:
-        self._database.close()
-
-
-def _hash(key: str) -> bytes:
-    return hashlib.blake2b(key.encode(), digest_size=16).digest()

@@ -26,7 +26,11 @@ class FhirFiles(FhirSource):
     def feeds(self) -> Mapping[str, Feed]:
         """One for all types, since any file may hold any."""
         views = [view for of_type in self.views.values() for view in of_type]
-        return {"files": view_feed("files", views, self.partner, self.partner.source.delivery)}
+        return {"files": view_feed("files", views, self.partner)}
+
+    @property
+    def types(self) -> list[str]:
+        return []
 
     def extract(self, intake: Intake) -> None:
         read = partial(_read, Flattener(intake.run, self.rule_set))

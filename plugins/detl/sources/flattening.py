@@ -1,7 +1,7 @@
 """Resources through a rule set's views, into a part."""
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -17,7 +17,7 @@ from detl.project import Partner
 from detl.rules.layout import LONGEST_NAME
 from detl.rules.names import uses_column
 from detl.rules.ruleset import RuleSet
-from detl.sources import values
+from detl.sources import conformance, values
 from detl.sql import fingerprint
 from detl.warehouse.intake import PartWriter
 from detl.warehouse.model import Feed, StagedTable
@@ -26,6 +26,7 @@ from detl.warehouse.runs import Run
 LONGEST_ID = 500
 
 _BATCH = 2000
+_SAMPLE = 100  # of each type the first hundred, then every hundredth
 _NOT_PRIMITIVE = "expected a string, number or boolean, but found an object"
 _TYPES = {
     **dict.fromkeys(("integer", "positiveInt", "unsignedInt", "integer64"), "bigint"),
@@ -60,17 +61,19 @@ def flat_views(rule_set: RuleSet, digest: Digest = str) -> dict[str, list[FlatVi
 def view_feed(name: str, views: Iterable[FlatView], partner: Partner, *origin: object) -> Feed:
     """`origin` is whatever else makes the staged rows worthless when it changes."""
     made_by = [(each.table, each.definition) for each in views]
-    return Feed(name, tuple(table for table, _ in made_by), fingerprint(made_by, partner.timezone, origin))
+    reading = (partner.source.type, partner.source.delivery, partner.timezone, partner.conformance == "all", origin)
+    return Feed(name, tuple(table for table, _ in made_by), fingerprint(made_by, reading))
 
 
 class Flattener:
-    def __init__(self, run: Run, rule_set: RuleSet, types: Iterable[str] | None = None) -> None:
+    def __init__(self, run: Run, rule_set: RuleSet) -> None:
         key = run.db.value("SELECT sha256(inner_key || 'identifier'::bytea) FROM detl.secret")
         self._digest: Digest = lambda text: hashlib.blake2b(
             text.encode(errors="replace"), key=key, digest_size=16
         ).hexdigest()
-        views = flat_views(rule_set, self._digest)
-        self._views = views if types is None else {name: views[name] for name in types}
+        self._views = flat_views(rule_set, self._digest)
+        self._conformance = run.partner.conformance
+        self._met: Counter[str] = Counter()
         self._zone = ZoneInfo(run.partner.timezone)
 
     def read(self, entries: Iterable[Entry | Fault], writer: PartWriter) -> None:
@@ -95,6 +98,7 @@ class Flattener:
         updated, bad_times = values.each([entry.updated or "" for entry in entries], values.instant)
         faults = {index: ("meta.lastUpdated", fault) for index, fault in bad_times.items()}
         faults |= dict.fromkeys(bad_ids, ("id", f"not an id of up to {LONGEST_ID} characters"))
+        self._check(entries, faults, writer)
         own = {"_id": ids, "_updated": updated, "_record": records, "_line": [str(entry.line) for entry in entries]}
         flattened = [(each.table, *self._rows(each, entries, faults)) for each in self._views[entries[0].type]]
         for table, owners, columns in flattened:
@@ -109,6 +113,18 @@ class Flattener:
         for index, (column, fault) in sorted(faults.items()):
             place = ", ".join(filter(None, [_place(entries[index]), entries[index].type, column]))
             writer.problem("set aside", entries[index].line, place, f"{fault}.")
+
+    def _check(self, entries: list[Entry], faults: dict[int, tuple[str, str]], writer: PartWriter) -> None:
+        """A sample only warns: which resources are in it must not decide which are loaded."""
+        for index, entry in enumerate(entries if self._conformance != "off" else ()):
+            self._met[entry.type] += 1
+            is_sampled = self._met[entry.type] <= _SAMPLE or not self._met[entry.type] % _SAMPLE
+            is_due = entry.resource and (is_sampled or self._conformance == "all")
+            if is_due and (found := conformance.violation(entry.resource or {})):
+                if self._conformance == "all":
+                    faults.setdefault(index, found)
+                else:
+                    writer.problem("warning", entry.line, f"{entry.type}, {found[0]}", f"{found[1]}.")
 
     def _rows(
         self, flat: FlatView, entries: list[Entry], faults: dict[int, tuple[str, str]]

@@ -103,7 +103,7 @@ def _is_data(name: str) -> bool:
 
 def _is_usable(intake: Intake, part: Part) -> bool:
     """A bulk run trusts nothing that an earlier one read."""
-    is_stale = intake.run.request.mode == "bulk" and part.run != intake.run.id
+    is_stale = intake.run.window.mode == "bulk" and part.run != intake.run.id
     return not (is_stale or (part.is_staged and intake.is_outdated))
 
 

@@ -31,7 +31,7 @@ def update(writer: Writer, rules: Sequence[CompiledRule], vocabulary: str, last_
     run = writer.run
     queries = _queries(run, {rule.target.table for rule in rules if rule.target.in_cdm})
     made_by = fingerprint(queries, vocabulary)
-    if made_by != last_made_by or run.request.mode == "bulk":
+    if made_by != last_made_by or run.window.mode == "bulk":
         writer.touch_all()
     if run.db.temp("touched", "SELECT DISTINCT person_id FROM pg_temp.persons"):
         run.db.temp("living", template("derived/living", person=run.cdm("person")))

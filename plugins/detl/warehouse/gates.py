@@ -9,7 +9,7 @@ SMALL_TABLE = 100  # rows of the partner
 
 def limit_deletes(writer: Writer) -> None:
     """A cut-off export or an emptied server looks just like mass deletion."""
-    held, limit = ledger.held_rows(writer.run), writer.run.partner.max_deletes
+    held, limit = ledger.held_rows(writer.db, writer.run.partner.name), writer.run.partner.max_deletes
     over = [
         f"{lost:,} of {held[table]:,} in {table}"
         for table, lost in sorted(writer.lost.items())

@@ -80,7 +80,8 @@ class Intake:
             self.cursor: dict[str, Any] = state.cursor if is_resumed else {}
             # Whether the staged rows were made by another layout or view, and so must all be replaced.
             self.is_outdated = bool(state and state.staged_fingerprint not in (None, feed.fingerprint))
-            self.is_new = not (state and state.staged_fingerprint)
+            # The cursor's "memory" when the feed was last staged.
+            self.memory: Mapping[str, Any] = state.memory if state else {}
             self._db.run(
                 "INSERT INTO detl.feed (partner, name, fingerprint, run, cursor) VALUES (%s, %s, %s, %s, %s) "
                 "ON CONFLICT (partner, name) DO UPDATE SET fingerprint = excluded.fingerprint, run = excluded.run, "

@@ -11,6 +11,7 @@ from detl.errors import Problem
 from detl.warehouse.model import CompiledRule
 from detl.warehouse.runs import Run
 from detl.warehouse.versions import staged_state, work_state
+from detl.warehouse.windows import ledger_watermark
 
 OUTCOMES = ("loaded", "duplicate", "conflict", "superseded", "filtered", "waiting", "rejected")
 CHANGES = ("created", "updated", "deleted")
@@ -92,12 +93,12 @@ def _record_outcomes(run: Run, rule: CompiledRule, set_aside: list[list[Any]]) -
     record_rule(run, rule, {name: counts[name] for name in ("records", *OUTCOMES)}, reasons)
 
 
-def held_rows(run: Run) -> Counter[str]:
-    """The partner's rows in each table before this publish."""
-    rows = run.db.all(
+def held_rows(db: Db, partner: str) -> Counter[str]:
+    """The partner's rows in each table, by the runs that have published."""
+    rows = db.all(
         "SELECT target, sum(created - deleted)::bigint FROM detl.run_table JOIN detl.run ON id = run "
         "WHERE partner = %s GROUP BY target",
-        [run.partner.name],
+        [partner],
     )
     return Counter(dict(rows))
 
@@ -111,11 +112,8 @@ def report(db: Db, run: int) -> dict[str, Any]:
         "SELECT severity, file, line, place, message FROM detl.run_problem WHERE run = %s ORDER BY id", [run]
     )
     inputs = db.all("SELECT * FROM detl.run_input WHERE run = %s ORDER BY input", [run])
-    times = ("started_at", "published_at", "window_begin", "window_end", "watermark")
     return {
-        **{"run": row.id, "name": row.name, "partner": row.partner, "mode": row.mode, "state": row.state},
-        **{name: getattr(row, name) and getattr(row, name).isoformat() for name in times},
-        "error": row.error,
+        **_head(row),
         "inputs": {each.input: _in_order(each.counts) for each in inputs},
         "rules": {
             each.rule: {"target": each.target, **_in_order(each.counts), "reasons": each.reasons} for each in rules
@@ -127,3 +125,28 @@ def report(db: Db, run: int) -> dict[str, Any]:
 
 def _in_order(counts: Mapping[str, int]) -> dict[str, int]:
     return {name: counts[name] for name in ("records", *OUTCOMES, *counts) if name in counts}
+
+
+def status(db: Db, partner: str, runs: int) -> dict[str, Any]:
+    """A partner's watermark, rows and latest runs, as JSON values."""
+    watermark = ledger_watermark(db, partner)
+    sums = ", ".join(f"coalesce(sum({change}), 0)::bigint AS {change}" for change in CHANGES)
+    latest = db.all(
+        f"SELECT * FROM detl.run AS r, LATERAL (SELECT {sums} FROM detl.run_table WHERE run = r.id) AS changes "
+        "WHERE partner = %s ORDER BY id DESC LIMIT %s",
+        [partner, runs],
+    )
+    return {
+        "watermark": watermark and watermark.isoformat(),
+        "rows": dict(sorted((+held_rows(db, partner)).items())),
+        "runs": [{**_head(row), "changes": {change: getattr(row, change) for change in CHANGES}} for row in latest],
+    }
+
+
+def _head(row: Any) -> dict[str, Any]:
+    times = ("started_at", "published_at", "window_begin", "window_end", "watermark")
+    return {
+        **{"run": row.id, "name": row.name, "partner": row.partner, "mode": row.mode, "state": row.state},
+        **{name: getattr(row, name) and getattr(row, name).isoformat() for name in times},
+        "error": row.error,
+    }

@@ -74,7 +74,7 @@ class _Publisher:
         made_by = self._fingerprint(scope)
         referred = {scope.name, *(reference.scope for _, reference in scope.references)}
         is_valid = bool(scope.state) and scope.state.fingerprint == made_by and can_follow(scope.state.inputs, works)
-        is_valid = is_valid and not referred & self.new_names and self.run.request.mode != "bulk"
+        is_valid = is_valid and not referred & self.new_names and self.run.window.mode != "bulk"
         if is_valid and scope.state.inputs == versions(works) and not referred & self.moved_names:
             return
         change = ScopeChange(self.writer, scope)

@@ -8,7 +8,7 @@ from detl.cdm.tables import Column
 from detl.sql import ident, literal, template
 from detl.warehouse.model import CompiledRule, Reference, names_table
 from detl.warehouse.picking import picked, preference
-from detl.warehouse.runs import Run
+from detl.warehouse.runs import SIDE, Run
 from detl.warehouse.scopes import Scope
 from detl.warehouse.targets import Destination, work_columns
 from detl.warehouse.work import NO_KEY
@@ -28,21 +28,31 @@ def resolve(run: Run, scope: Scope, destinations: Sequence[Destination], among: 
         rows = f"SELECT *, _own_outcome AS _outcome FROM ({rows}) AS r"
     rows = _routed(run, scope, _multiplied(scope, rows))
     faults = " ".join(f"WHEN {index} THEN {_fault(scope, each)}" for index, each in enumerate(destinations))
-    known = (
-        "LEFT JOIN detl.person AS known ON known.key = r._key AND known.occurrence = r._occurrence AND known.partner = "
-    )
     statement = template(
         "publish/resolved",
         rows=rows,
         no_key=NO_KEY,
         fault=f"CASE r._table {faults} END" if faults else "NULL",
-        known=known + literal(run.partner.name) if scope.name == "person" else "",
-        known_id="known.own_id" if scope.name == "person" else "NULL",
+        known=_known_ids(run, scope, destinations),
         new_id=new_id,
     )
     run.db.temp("resolved", statement)
     if scope.name == "death":
         run.db.run(template("publish/one_death"))
+
+
+def _known_ids(run: Run, scope: Scope, destinations: Sequence[Destination]) -> str:
+    """The ids that are held for rows which are not in their table: a former patient's, or for a copy the real ones."""
+    partner = literal(run.partner.name.removesuffix(SIDE))
+    if scope.name == "person":
+        return f"SELECT key, occurrence, 1, 0, own_id FROM detl.person WHERE partner = {partner}"
+    real = (
+        f"SELECT detl_key, detl_occurrence, detl_n, {index}, {ident(each.table.key)} "
+        f"FROM {run.real(each.table.name)} WHERE detl_partner = {partner}"
+        for index, each in enumerate(destinations)
+        if run.is_side and each.table.key and each.table.schema == run.cdm_schema
+    )
+    return " UNION ALL ".join(real) or "SELECT NULL::uuid, 0, 0, 0, 0 WHERE false"
 
 
 def own_references(scope: Scope) -> dict[str, Reference]:
@@ -116,7 +126,7 @@ def _routed(run: Run, scope: Scope, rows: str) -> str:
         return f"SELECT r.*, 0 AS _table FROM ({rows}) AS r"
     cases = " ".join(f"WHEN '{event.domain.lower()}' THEN {index}" for index, event in enumerate(EVENTS))
     otherwise = [event.name for event in EVENTS].index(OTHER_EVENTS)
-    return template("publish/routed", rows=rows, cases=cases, otherwise=otherwise, concept=run.vocabulary("concept"))
+    return template("publish/routed", rows=rows, cases=cases, otherwise=otherwise, concept=run.real("concept"))
 
 
 def _fault(scope: Scope, destination: Destination) -> str:

@@ -4,7 +4,7 @@ A partner's latest run holds the lease. It is live while one of its steps holds 
 step's connection, and for the lease's length after that unless a step has failed.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -16,6 +16,7 @@ from detl.errors import DetlError, PassingError
 from detl.project import Partner, Settings
 from detl.sql import ident
 from detl.warehouse.model import partner_schema
+from detl.warehouse.windows import Window
 
 # Ends the name of a partner's copy that is loaded beside the real one. No partner file can have it.
 SIDE = "$side"
@@ -28,22 +29,12 @@ class Superseded(DetlError):
 
 
 @dataclass(frozen=True)
-class Request:
-    """What a run was asked to read."""
-
-    mode: str = "auto"
-    begin: datetime | None = None
-    end: datetime | None = None
-    feeds: tuple[str, ...] = ()  # none: all
-
-
-@dataclass(frozen=True)
 class Run:
     db: Db
     settings: Settings
     partner: Partner
     id: int
-    request: Request
+    window: Window
 
     @property
     def schema(self) -> str:
@@ -55,7 +46,7 @@ class Run:
 
     @property
     def cdm_schema(self) -> str:
-        """Where the clinical tables are. The vocabulary is always in the settings' schema."""
+        """Where this run writes its clinical rows."""
         return f"{self.schema}_cdm" if self.is_side else self.settings.cdm_schema
 
     def own(self, table: str) -> str:
@@ -64,12 +55,13 @@ class Run:
     def cdm(self, table: str) -> str:
         return ident(self.cdm_schema, table)
 
-    def vocabulary(self, table: str) -> str:
+    def real(self, table: str) -> str:
+        """A table of the real CDM, which also has the vocabulary."""
         return ident(self.settings.cdm_schema, table)
 
 
-def begin(db: Db, partner: str, name: str, request: Request, lease: timedelta) -> int | None:
-    """A new run's id. None while another run is live."""
+def begin(db: Db, partner: str, name: str, window: Callable[[], Window], lease: timedelta) -> int | None:
+    """A new run's id. None while another run is live. The window is settled once none is."""
     with db.transaction():
         if not db.value(f"SELECT pg_try_advisory_xact_lock({_LOCK})", [partner]):
             return None
@@ -82,16 +74,28 @@ def begin(db: Db, partner: str, name: str, request: Request, lease: timedelta) -
             if latest.is_fresh and latest.name != name:
                 return None
             db.run("UPDATE detl.run SET state = 'superseded' WHERE id = %s", [latest.id])
+        span = window()
         run: int = db.value(
-            "INSERT INTO detl.run (partner, name, mode, window_begin, window_end, feeds, lease) "
-            "VALUES (%s, %s, %s, %s, %s, %s, %s) RETURNING id",
-            [partner, name, request.mode, request.begin, request.end, list(request.feeds) or None, lease],
+            "INSERT INTO detl.run (partner, name, lease, mode, window_begin, window_end, window_was_given, types, "
+            "source_time, read_until) VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s) RETURNING id",
+            [
+                partner,
+                name,
+                lease,
+                span.mode,
+                span.begin,
+                span.end,
+                span.was_given,
+                list(span.types),
+                span.source_time,
+                span.read_until,
+            ],
         )
         return run
 
 
-def has_published(db: Db, partner: str) -> bool:
-    return bool(db.value("SELECT 1 FROM detl.run WHERE partner = %s AND published_at IS NOT NULL LIMIT 1", [partner]))
+def limit_watermark(run: Run, until: datetime) -> None:
+    run.db.run("UPDATE detl.run SET read_until = %s WHERE id = %s AND read_until > %s", [until, run.id, until])
 
 
 def find(db: Db, settings: Settings, partner: Partner, name: str) -> Run:
@@ -100,8 +104,9 @@ def find(db: Db, settings: Settings, partner: Partner, name: str) -> Run:
     )
     if not row:
         raise DetlError("This warehouse has no record of this run's start. Clear the whole run, or trigger a new one.")
+    span = (row.window_begin, row.window_end, row.window_was_given)
     return Run(
-        db, settings, partner, row.id, Request(row.mode, row.window_begin, row.window_end, (*(row.feeds or ()),))
+        db, settings, partner, row.id, Window(row.mode, *span, tuple(row.types), row.source_time, row.read_until)
     )
 
 

@@ -50,7 +50,7 @@ class ScopeChange:
         if self.scope.rule_name:
             ours += f" AND detl_rule = {literal(self.scope.rule_name)}"
         for index, table in enumerate(self.tables):
-            if _place(table) in self.used or self.run.request.mode == "bulk":
+            if _place(table) in self.used or self.run.window.mode == "bulk":
                 yield (
                     f"SELECT * FROM (SELECT {index}, detl_key AS _key, detl_occurrence, detl_n, "
                     f"{ident(table.key) if table.key else 'NULL'}::bigint FROM {ident(*_place(table))} "

@@ -21,6 +21,11 @@ def stage(run: Run, feed: Feed, *, can_return: bool) -> None:
         dict(db.all("SELECT state, count(*) FROM detl.part WHERE partner = %s AND feed = %s GROUP BY 1", key))
     )
     is_whole = not states["staged"]
+    db.run(
+        "UPDATE detl.feed SET memory = cursor -> 'memory' "
+        "WHERE partner = %s AND name = %s AND run = %s AND finished AND cursor ? 'memory'",
+        [*key, run.id],
+    )
     if not (states["incoming"] or states["leaving"]) and is_staged(run, feed):
         return
     leaving = db.column("SELECT id FROM detl.part WHERE partner = %s AND feed = %s AND state = 'leaving'", key)

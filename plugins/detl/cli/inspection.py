@@ -1,0 +1,73 @@
+"""The commands that look and change nothing: `status` and `verify`."""
+
+import json
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
+
+from detl import summary
+from detl.cli import opening
+from detl.cli.loading import failure_as_json
+from detl.cli.opening import AsJson, PartnerName
+from detl.errors import UsageError
+from detl.project import Project
+
+_RUNS = 10
+
+
+def status(
+    partner: Annotated[str | None, typer.Argument(help="Default: all, each with its last run.")] = None,
+    run: Annotated[int | None, typer.Option(help="Show this run in full, and not the latest.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show watermarks, runs, and where every record went."""
+    from detl.warehouse import ledger
+
+    with failure_as_json(as_json):
+        project = Project.open()
+        names = [project.partner(partner).name] if partner else [path.stem for path in project.partner_files()]
+        with opening.warehouse(project) as db:
+            found = {name: ledger.status(db, name, _RUNS if partner else 1) for name in names}
+            latest = run or next((each["run"] for each in found[partner]["runs"]), None) if partner else run
+            if run and not db.value("SELECT 1 FROM detl.run WHERE id = %s AND partner = ANY(%s)", [run, names]):
+                raise UsageError(f"There is no run {run}{f' of {partner}' * bool(partner)}.")
+            report = ledger.report(db, latest) if latest else None
+    if as_json:
+        print(json.dumps({"partners": found, "run": report}, indent=2))
+        return
+    print("\n".join(line for name, each in found.items() for line in _partner(name, each)) or "There are no partners.")
+    if report:
+        print("\n" + "\n".join(summary.whole(report)))
+
+
+def _partner(name: str, found: dict[str, Any]) -> list[str]:
+    lines = [f"{name}: watermark {found['watermark'] or 'not set'}, {sum(found['rows'].values()):,} rows in the CDM"]
+    for run in found["runs"]:
+        result = summary.counts(run["changes"]) if run["state"] == "published" else (run["error"] or "").split("\n")[0]
+        lines.append(f"  run {run['run']:<5} {run['started_at'][:19]}Z  {run['mode']:11}  {run['state']:10}  {result}")
+    return lines
+
+
+def verify(partner: PartnerName, as_json: AsJson = False) -> None:
+    """Load a partner's source on the side, and compare the result with the CDM. Exits with 1 if they differ."""
+    from detl import verification
+
+    with failure_as_json(as_json):
+        project = Project.open()
+        pipeline = opening.pipeline(project, partner)
+        with opening.warehouse(project) as db:
+            tables = verification.verify(pipeline, db)
+    is_equal = not any(each.missing or each.unexpected for each in tables.values())
+    basis = "staging" if pipeline.partner.source.delivery == "append" else "source"
+    if as_json:
+        counts = {name: asdict(each) for name, each in tables.items()}
+        print(json.dumps({"partner": partner, "equal": is_equal, "rebuilt_from": basis, "tables": counts}, indent=2))
+    else:
+        print("\n".join(f"{name:22}{summary.counts(asdict(each))}" for name, each in tables.items()))
+        advice = f"If the source has not changed since the last run, `detl run {partner} --mode bulk` mends it."
+        print(
+            f"The CDM {'equals' if is_equal else 'differs from'} a bulk load of the {basis}."
+            + f" {advice}" * (not is_equal)
+        )
+    raise typer.Exit(not is_equal)

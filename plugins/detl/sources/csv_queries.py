@@ -1,0 +1,94 @@
+"""The source `csv` with a connection: one query for each table of the layout, in place of its files."""
+
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing, contextmanager
+from datetime import date
+from functools import cached_property
+from typing import Any
+
+import psycopg
+
+from detl.database import described, is_passing, open_connection
+from detl.errors import DetlError, PassingError, suggestion
+from detl.rules.sheet import sql_name
+from detl.sources.csv_files import CsvFiles
+from detl.sources.records import RecordReader
+from detl.tabular import Row
+from detl.warehouse.intake import Intake
+
+_BATCH = 5000
+
+
+class CsvQueries(CsvFiles):
+    @cached_property
+    def queries(self) -> Mapping[str, str]:
+        queries = {sql_name(table): query for table, query in self.partner.source.queries.items()}
+        for table in queries:
+            if table not in self.rule_set.layout:
+                hint = suggestion(table, self.rule_set.layout)
+                raise DetlError(f'`source.queries` names "{table}", which is no table of the layout.{hint}')
+        return queries
+
+    def extract(self, intake: Intake) -> None:
+        """A line in a message is a row's number in the result."""
+        table, parts = intake.feed.name, intake.parts()
+        staged = [part for part in parts if part.is_staged]
+        if intake.is_outdated and staged and not self.is_snapshot:
+            raise DetlError(f"The layout of {table} has changed, but its earlier deliveries cannot be read again.")
+        intake.discard([part for part in parts if not part.is_staged])
+        if table in self.queries:
+            reader = RecordReader(self.rule_set.layout[table], intake.feed.tables[0], self.partner)
+            delivery = 0 if self.is_snapshot else intake.run.id
+            with intake.part(f"query {table}", delivery) as writer, closing(self._rows(table)) as rows:
+                reader.read(rows, writer)
+        intake.finish(staged if self.is_snapshot else ())
+
+    def other_files(self) -> list[str]:
+        return []
+
+    def _rows(self, table: str) -> Generator[Row, None, None]:
+        with _errors(table), self._cursor() as cursor:
+            cursor.execute(self.queries[table].strip().rstrip(";"))
+            batch, number = cursor.fetchmany(_BATCH), 0
+            yield 0, [column[0] for column in cursor.description]
+            while batch:
+                for number, row in enumerate(batch, number + 1):  # noqa: B020
+                    yield number, [_cell(value) for value in row]
+                batch = cursor.fetchmany(_BATCH)
+
+    @contextmanager
+    def _cursor(self) -> Iterator[Any]:
+        found = self.connections(self.partner.source.connection or "")
+        if found.is_postgres:
+            with open_connection(found.postgres_url(), f'The database of "{found.name}"') as connection:
+                connection.read_only = True
+                with connection.transaction(), connection.cursor("rows") as cursor:
+                    yield cursor
+        else:
+            assert found.open
+            with closing(found.open()) as other, closing(other.cursor()) as cursor:
+                yield cursor
+
+
+@contextmanager
+def _errors(table: str) -> Iterator[None]:
+    """A driver's own text may quote a value or a password."""
+    try:
+        yield
+    except DetlError:
+        raise
+    except psycopg.Error as error:
+        kind = PassingError if is_passing(error) else DetlError
+        raise kind(f"The query for {table} failed: {described(error)}.") from None
+    except Exception as error:
+        name = type(error).__name__
+        kind = (
+            PassingError if name in ("OperationalError", "InterfaceError") or isinstance(error, OSError) else DetlError
+        )
+        raise kind(
+            f"The query for {table} failed with {name}. Is the connection's Airflow provider installed?"
+        ) from None
+
+
+def _cell(value: Any) -> str:
+    return "" if value is None else value.isoformat() if isinstance(value, date) else str(value)

@@ -1,0 +1,109 @@
+"""What the sources have in common that are asked for a span of time."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime, timedelta
+from functools import cached_property
+from itertools import chain
+
+import msgspec
+
+from detl.connections import Connection
+from detl.fhir.bundles import Entry, Fault
+from detl.sources.fhir_files import FhirSource
+from detl.sources.flattening import Flattener, view_feed
+from detl.warehouse.intake import Intake
+from detl.warehouse.model import Feed
+
+PART_SIZE = 5000  # resources; at most this many are read again after a failure
+
+
+class RemoteSource(FhirSource):
+    """Such a source shows only each resource's current state, so a version that was beaten never returns."""
+
+    @cached_property
+    def feeds(self) -> Mapping[str, Feed]:
+        return {name: view_feed(name, views, self.partner) for name, views in self.views.items()}
+
+    @property
+    def types(self) -> list[str]:
+        return list(self.views)
+
+    @property
+    def is_snapshot(self) -> bool:
+        return False
+
+    @property
+    def has_windows(self) -> bool:
+        return True
+
+    @cached_property
+    def connection(self) -> Connection:
+        source = self.partner.source
+        return (
+            self.connections(source.connection) if source.connection else Connection("source.url", "", source.url or "")
+        )
+
+
+class Reading:
+    """One run's read of one feed. The span is settled on the first try, and kept for the others."""
+
+    def __init__(self, source: RemoteSource, intake: Intake, origin: str, *, backstop_is_full: bool = False) -> None:
+        self.intake, self.run, self.cursor = intake, intake.run, intake.cursor
+        self._flattener = Flattener(self.run, source.rule_set)
+        window, memory = self.run.window, intake.memory
+        checked = datetime.fromisoformat(memory["checked"]) if "checked" in memory else None
+        every = timedelta(days=source.partner.source.reconcile_days)
+        self.is_backstop_due = not window.was_given and not (
+            checked and timedelta(0) <= window.source_time - checked < every
+        )
+        is_stale = intake.is_outdated or memory.get("origin", origin) != origin
+        is_all = is_stale or (not window.was_given and not checked) or (self.is_backstop_due and backstop_is_full)
+        self.begin, self.end = (None, None) if is_all else (window.begin, window.end)
+        self.must_be_complete = is_stale
+        self._origin = origin
+        if not self.cursor:
+            self.start_anew()
+
+    @property
+    def is_complete(self) -> bool:
+        """Only then does absence mean deletion."""
+        return not (self.begin or self.end)
+
+    def start_anew(self) -> None:
+        self.intake.discard([part for part in self.intake.parts() if not part.is_staged])
+        self.cursor.clear()
+        self.cursor["count"] = 0
+        self.intake.save_cursor()
+
+    def store(self, path: str, entries: Iterable[Entry | Fault]) -> None:
+        """As one part, together with the cursor."""
+        with self.intake.part(path, self.run.id) as writer:
+            self._flattener.read(entries, writer)
+
+    def store_pages(self, path: str, pages: Iterator[list[Entry | Fault]]) -> None:
+        """What came before a failure is kept. A resource's line is its number in the run."""
+        held: list[list[Entry | Fault]] = []
+        try:
+            for page in pages:
+                held.append(page)
+                if sum(map(len, held)) >= PART_SIZE:
+                    full, held = held, []
+                    self.store(path, self._numbered(chain(*full)))
+        finally:
+            if any(held):
+                self.store(path, self._numbered(chain(*held)))
+
+    def warn(self, path: str, message: str) -> None:
+        with self.intake.part(path, self.run.id) as writer:
+            writer.problem("warning", None, "", message)
+
+    def finish(self, *, is_complete: bool, was_checked: bool) -> None:
+        """`was_checked`: staging will hold all that the source has, up to the end of the span."""
+        checked = {"checked": self.run.window.source_time.isoformat()} if was_checked else {}
+        self.cursor["memory"] = {**self.intake.memory, "origin": self._origin, **checked}
+        self.intake.finish([part for part in self.intake.parts() if part.is_staged] if is_complete else ())
+
+    def _numbered(self, entries: Iterable[Entry | Fault]) -> Iterator[Entry | Fault]:
+        for entry in entries:
+            self.cursor["count"] += 1
+            yield msgspec.structs.replace(entry, line=self.cursor["count"], entry=None)

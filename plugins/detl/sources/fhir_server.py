@@ -1,0 +1,98 @@
+"""The source `fhir-server`: search by time of change, and deletes from the history."""
+
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from functools import cached_property
+
+from detl.errors import DetlError
+from detl.fhir.values import child, items
+from detl.sources import fhir_deletes, values
+from detl.sources.fhir_auth import open_client
+from detl.sources.fhir_remote import Reading, RemoteSource
+from detl.sources.fhir_search import GONE, NOT_SUPPORTED, Search
+from detl.sources.http import Client, Refusal, json_of
+from detl.sources.seen import SeenOnDisk
+from detl.warehouse.intake import Intake
+from detl.warehouse.staged_ids import StagedIds
+
+
+class FhirServer(RemoteSource):
+    @cached_property
+    def client(self) -> Client:
+        return open_client(self.connection, self.home, self.partner.source.timeout)
+
+    @cached_property
+    def offered(self) -> Mapping[str, list[str]]:
+        """The interactions by resource type. Empty if the server does not say."""
+        try:
+            statement = self.client.get("metadata", "its CapabilityStatement")
+        except Refusal as refusal:
+            if refusal.status == 401:
+                raise
+            return {}
+        resources = (each for each in items(child(statement.get("rest"), "resource")) if type(each) is dict)
+        return {str(each.get("type")): items(child(each.get("interaction"), "code")) for each in resources}
+
+    def clock(self) -> datetime:
+        """The earliest of the times that the server states, since the Date header may be a proxy's."""
+        times, what = [], "its time"
+        for path, params in (("metadata", None), (self.types[0], {"_count": 1})):
+            with suppress(Refusal):
+                response = self.client.request("GET", path, what, params=params)
+                with suppress(KeyError, ValueError):
+                    times.append(parsedate_to_datetime(response.headers["Date"]).replace(tzinfo=UTC))
+                with suppress(values.Unfit, DetlError):
+                    stamps = items(child(json_of(response, what).get("meta"), "lastUpdated")) if params else []
+                    times += [datetime.fromisoformat(values.instant(str(stamp))) for stamp in stamps]
+        return min(times, default=datetime.now(UTC))
+
+    def extract(self, intake: Intake) -> None:
+        type_, reading = intake.feed.name, Reading(self, intake, self.client.base)
+        ids = StagedIds(intake.run, intake.feed.tables[0])
+        if not reading.cursor.get("is_searched"):
+            try:
+                self._search(reading, type_, ids)
+            except Refusal as refusal:
+                is_absent = self.offered and type_ not in self.offered and refusal.status in (*GONE, *NOT_SUPPORTED)
+                if not is_absent or (next(ids.unread(), None) and not reading.must_be_complete):
+                    raise
+                reading.warn(type_, "the server does not offer this resource type.")
+                reading.finish(is_complete=True, was_checked=False)
+                return
+        if is_complete := reading.is_complete or reading.cursor["ignored_dates"]:
+            reading.store_pages(
+                type_, fhir_deletes.confirmed(self.client, type_, () if reading.must_be_complete else ids.unread())
+            )
+        was_compared = is_complete or self.read_deletes(
+            reading, type_, ids, fetch_unknown=not intake.run.window.was_given
+        )
+        reading.finish(
+            is_complete=is_complete, was_checked=not reading.begin or (was_compared and reading.is_backstop_due)
+        )
+
+    def read_deletes(self, reading: Reading, type_: str, ids: StagedIds, *, fetch_unknown: bool) -> bool:
+        """Whether the ids were compared."""
+        has_history = "history-type" in self.offered.get(type_, ["history-type"])
+        if has_history and reading.begin and not reading.is_backstop_due:
+            with suppress(fhir_deletes.NoHistory):
+                size = self.partner.source.page_size
+                reading.store_pages(
+                    type_, fhir_deletes.history_deletes(self.client, type_, reading.begin, reading.end, size)
+                )
+                return False
+        reading.store_pages(
+            type_, fhir_deletes.reconciled(self.client, reading.run, type_, ids, fetch_unknown=fetch_unknown)
+        )
+        return True
+
+    def _search(self, reading: Reading, type_: str, ids: StagedIds) -> None:
+        place, now = reading.cursor.setdefault("search", {}), reading.run.window.source_time
+        with closing(SeenOnDisk()) as seen:
+            for id_ in ids.read():
+                seen.add(id_)
+            search = Search(self.client, type_, self.partner.source.page_size, now, seen, place)
+            reading.store_pages(type_, search.pages(reading.begin, reading.end))
+        reading.cursor.update(is_searched=True, ignored_dates=not search.can.has_dates)
+        reading.intake.save_cursor()

@@ -1,0 +1,210 @@
+"""Requests to a FHIR server. Errors name what was asked for but never the URL, whose ids may be record numbers."""
+
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import partial
+from typing import Any
+from urllib.parse import urljoin, urlsplit
+
+import msgspec
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
+
+from detl.errors import DetlError, PassingError
+
+logging.getLogger("urllib3.connectionpool").disabled = True  # it logs URLs
+
+RETRY = Retry(
+    total=5,
+    backoff_factor=0.5,
+    status_forcelist=(408, 429, 500, 502, 503, 504),
+    allowed_methods=None,
+    raise_on_status=False,
+    other=0,
+    retry_after_max=900,
+)
+_REDIRECTS = 5
+_BROKEN_BODY = (requests.exceptions.ChunkedEncodingError, requests.exceptions.ContentDecodingError)
+
+decode = msgspec.json.Decoder(float_hook=Decimal).decode
+
+
+class Refusal(DetlError):
+    """The server understood and said no."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Overloaded(PassingError):
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Tls:
+    ca: str | None = None
+    certificate: str | None = None
+    key: str | None = None
+
+
+class Transport:
+    """Timeouts, retries with backoff, and Retry-After."""
+
+    def __init__(self, tls: Tls, timeout: float) -> None:
+        self._tls, self._timeout = tls, timeout
+        # A connection that showed the client certificate must not be reused without it, nor a cookie.
+        self._sessions = {is_trusted: _session() for is_trusted in (True, False)}
+
+    def send(self, method: str, url: str, what: str, *, is_trusted: bool, **options: Any) -> requests.Response:
+        tls = self._tls
+        certificate = (tls.certificate, tls.key) if tls.certificate and tls.key else tls.certificate
+        request = partial(
+            self._sessions[is_trusted].request,
+            method,
+            url,
+            timeout=(min(self._timeout, 30), self._timeout),
+            allow_redirects=False,
+            verify=tls.ca or True,
+            cert=certificate if is_trusted else None,
+            auth=lambda request: request,  # keeps ~/.netrc out
+            **options,
+        )
+        with failures(what):
+            with suppress(*_BROKEN_BODY):  # Retry covers a reply only up to its headers
+                return request()
+            return request()
+
+
+@contextmanager
+def failures(what: str) -> Iterator[None]:
+    try:
+        yield
+    except requests.exceptions.SSLError as error:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            raise DetlError(
+                f"The server's certificate is not trusted ({what}). Give the connection a CA file."
+            ) from None
+        if "EOF" in str(error):
+            raise PassingError(
+                f"The server closed the TLS connection ({what}). Does it want a client certificate?"
+            ) from None
+        raise DetlError(f"TLS failed ({what}). Check the address, and the connection's client certificate.") from None
+    except (requests.exceptions.InvalidHeader, InvalidHeader):
+        raise DetlError(f"A header is malformed ({what}). Check the connection's token for stray characters.") from None
+    except ValueError:
+        raise DetlError(f"An address is not a valid http or https URL ({what}).") from None
+    except requests.RequestException:
+        raise PassingError(f"The server did not answer in time, or the connection broke ({what}).") from None
+
+
+def checked(response: requests.Response, what: str) -> requests.Response:
+    status = response.status_code
+    if status < 300:
+        return response
+    response.close()
+    if status in (408, 429) or (status >= 500 and status != 501):
+        raise Overloaded(f"The server keeps answering {status} ({what}).", status)
+    hint = " Check the connection's credentials and their scopes." * (status in (401, 403))
+    raise Refusal(f"The server answered {status} ({what}).{hint}", status)
+
+
+def json_of(response: requests.Response, what: str) -> dict[str, Any]:
+    try:
+        found = decode(response.content.removeprefix(b"\xef\xbb\xbf"))
+    except (ValueError, ArithmeticError, RecursionError):
+        found = None
+    if type(found) is not dict:
+        kind = PassingError if response.content.lstrip().startswith(b"{") else DetlError
+        raise kind(f"The server's answer is not a JSON object ({what}). Is the address a FHIR base URL?")
+    return found
+
+
+def origin(url: str) -> tuple[str, str | None, int | None]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname, parts.port or {"http": 80, "https": 443}.get(parts.scheme)
+
+
+class Credentials:
+    """None at all. `fhir_auth` has the other kinds."""
+
+    def headers(self) -> Mapping[str, str]:
+        return {}
+
+    def renew(self) -> bool:
+        """Whether trying again could help, after a 401."""
+        return False
+
+
+class Client:
+    """Credentials and the client certificate go to the base URL's origin and nowhere else."""
+
+    def __init__(self, base: str, transport: Transport, credentials: Credentials) -> None:
+        self.base, self._transport, self._credentials = base.rstrip("/"), transport, credentials
+
+    def get(self, url: str, what: str, params: Any = None, headers: Mapping[str, str] | None = None) -> dict[str, Any]:
+        return json_of(self.request("GET", url, what, params=params, headers=headers), what)
+
+    def request(
+        self,
+        method: str,
+        url: str,
+        what: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        authorize: bool = True,
+        **options: Any,
+    ) -> requests.Response:
+        wanted = {"Accept": "application/fhir+json", "Cache-Control": "no-cache", **(headers or {})}
+        with failures(what):
+            url = urljoin(f"{self.base}/", url)
+            for _ in range(_REDIRECTS):
+                response = self._send(method, url, what, wanted, authorize, options)
+                if not response.is_redirect:
+                    return checked(response, what)
+                response.close()
+                authorize = authorize and origin(url) == origin(self.base)
+                url, options = urljoin(response.url, response.headers["Location"]), {**options, "params": None}
+        raise DetlError(f"The server redirects more than {_REDIRECTS} times ({what}).")
+
+    def _send(
+        self, method: str, url: str, what: str, headers: Mapping[str, str], authorize: bool, options: Mapping[str, Any]
+    ) -> requests.Response:
+        is_trusted = origin(url) == origin(self.base)
+        for may_renew in (True, False):
+            proof = self._credentials.headers() if is_trusted and authorize else {}
+            response = self._transport.send(
+                method, url, what, is_trusted=is_trusted, headers={**headers, **proof}, **options
+            )
+            if response.status_code in (401, 403) and not is_trusted:
+                raise DetlError(
+                    f"The server points to another origin, which wants credentials ({what}). They are sent to the "
+                    "configured one only: have the server use its public address in links."
+                )
+            if not (response.status_code == 401 and proof and may_renew and self._credentials.renew()):
+                break
+        return response
+
+
+def wait(response: requests.Response, default: float) -> None:
+    """As long as the server asks, in seconds or until a date."""
+    try:
+        seconds = RETRY.parse_retry_after(response.headers["Retry-After"])
+    except (KeyError, InvalidHeader):
+        seconds = default
+    time.sleep(max(seconds, 0.2))
+
+
+def _session() -> requests.Session:
+    session = requests.Session()
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, HTTPAdapter(max_retries=RETRY))
+    return session

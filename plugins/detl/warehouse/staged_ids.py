@@ -1,0 +1,60 @@
+"""The ids of one resource type: those that staging has, those just read, and those that a server lists."""
+
+from collections.abc import Iterable, Iterator
+
+from detl.warehouse.model import StagedTable, incoming, shadow
+from detl.warehouse.runs import Run
+
+_BATCH = 10_000
+_NONE = "SELECT NULL::text AS _id WHERE false"
+
+
+class StagedIds:
+    """Any one view of the type will do, since each has a row or a marker for every resource."""
+
+    def __init__(self, run: Run, table: StagedTable) -> None:
+        self._db = run.db
+        self._rows, self._shadow, self._new = (
+            run.own(n) for n in (table.name, shadow(table.name), incoming(table.name))
+        )
+        self._db.run("DROP TABLE IF EXISTS pg_temp.listed; CREATE TEMP TABLE listed (_id text)")
+
+    def add_listed(self, ids: Iterable[str]) -> None:
+        with self._db.connection.cursor() as cursor, cursor.copy("COPY pg_temp.listed FROM STDIN") as copy:
+            for id_ in ids:
+                if id_.isprintable():
+                    copy.write_row((id_,))
+
+    def read(self) -> Iterator[str]:
+        return self._stream(self._incoming("true"))
+
+    def unread(self) -> Iterator[str]:
+        return self._stream(f"({self._staged()}) EXCEPT {self._incoming('true')}")
+
+    def unlisted(self) -> Iterator[str]:
+        return self._stream(f"({self._alive()}) EXCEPT TABLE pg_temp.listed")
+
+    def unknown(self) -> Iterator[str]:
+        return self._stream(f"TABLE pg_temp.listed EXCEPT ({self._alive()})")
+
+    def _incoming(self, condition: str) -> str:
+        return f"SELECT _id FROM {self._new} WHERE {condition}" if self._db.exists(self._new) else _NONE
+
+    def _staged(self) -> str:
+        if not self._db.exists(self._shadow):
+            return _NONE
+        return (
+            f"SELECT _id FROM {self._shadow} EXCEPT SELECT _id FROM {self._shadow} WHERE _gone = 'deleted' "
+            f"UNION SELECT _id FROM {self._rows}"
+        )
+
+    def _alive(self) -> str:
+        deleted = self._incoming("_gone = 'deleted'")
+        return f"{self._staged()} UNION {self._incoming('true')} EXCEPT {deleted}"
+
+    def _stream(self, query: str) -> Iterator[str]:
+        """The cursor outlives the transactions in which the caller stores parts."""
+        with self._db.connection.cursor("ids", withhold=True) as cursor:
+            cursor.execute(query)
+            while rows := cursor.fetchmany(_BATCH):
+                yield from (row[0] for row in rows)
