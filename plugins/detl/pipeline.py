@@ -10,7 +10,7 @@ from functools import cached_property
 
 from detl.connections import Connections
 from detl.database import Db
-from detl.errors import DetlError, Problem, UsageError, suggestion
+from detl.errors import DetlError, PassingError, Problem, UsageError, suggestion
 from detl.project import Partner, Project
 from detl.rules.names import Names
 from detl.rules.plan import Plan
@@ -143,12 +143,16 @@ class Pipeline:
         return replace(window(Request(request.mode, types=request.types), recorded, now, timedelta(0)), begin=None)
 
     def _steps(self, run: Run, allow_deletes: bool) -> None:
-        for feed in self._feeds(run):
-            self.extract(run, feed)
-        self.validate(run, allow_deletes=allow_deletes)
-        for name in self.plan.run_order():
-            self.rule(run, name)
-        self.publish(run, allow_deletes=allow_deletes)
+        try:
+            for feed in self._feeds(run):
+                self.extract(run, feed)
+            self.validate(run, allow_deletes=allow_deletes)
+            for name in self.plan.run_order():
+                self.rule(run, name)
+            self.publish(run, allow_deletes=allow_deletes)
+        except PassingError as error:  # here no retry follows
+            runs.fail(run.db, run.id, "run", str(error))
+            raise
 
     def _feeds(self, run: Run) -> list[str]:
         return self.source.feeds_for(run.window.types)

@@ -33,7 +33,8 @@ def update(writer: Writer, rules: Sequence[CompiledRule], vocabulary: str, last_
     made_by = fingerprint(queries, vocabulary)
     if made_by != last_made_by or run.window.mode == "bulk":
         writer.touch_all()
-    if run.db.temp("touched", "SELECT DISTINCT person_id FROM pg_temp.persons"):
+    leaving = "SELECT _id FROM pg_temp.doomed WHERE target = 'person'"
+    if run.db.temp("touched", f"SELECT person_id FROM pg_temp.persons UNION {leaving}"):
         run.db.temp("living", template("derived/living", person=run.cdm("person")))
         for table, query in queries.items():
             _reconcile(writer, table, query)

@@ -9,7 +9,7 @@ from psycopg.types.json import Jsonb
 from detl.database import Db
 from detl.errors import Problem
 from detl.warehouse.model import CompiledRule
-from detl.warehouse.runs import Run
+from detl.warehouse.runs import Run, is_abandoned
 from detl.warehouse.versions import staged_state, work_state
 from detl.warehouse.windows import ledger_watermark
 
@@ -113,7 +113,7 @@ def report(db: Db, run: int) -> dict[str, Any]:
     )
     inputs = db.all("SELECT * FROM detl.run_input WHERE run = %s ORDER BY input", [run])
     return {
-        **_head(row),
+        **_head(db, row),
         "inputs": {each.input: _in_order(each.counts) for each in inputs},
         "rules": {
             each.rule: {"target": each.target, **_in_order(each.counts), "reasons": each.reasons} for each in rules
@@ -139,14 +139,15 @@ def status(db: Db, partner: str, runs: int) -> dict[str, Any]:
     return {
         "watermark": watermark and watermark.isoformat(),
         "rows": dict(sorted((+held_rows(db, partner)).items())),
-        "runs": [{**_head(row), "changes": {change: getattr(row, change) for change in CHANGES}} for row in latest],
+        "runs": [{**_head(db, row), "changes": {change: getattr(row, change) for change in CHANGES}} for row in latest],
     }
 
 
-def _head(row: Any) -> dict[str, Any]:
+def _head(db: Db, row: Any) -> dict[str, Any]:
     times = ("started_at", "published_at", "window_begin", "window_end", "watermark")
     return {
-        **{"run": row.id, "name": row.name, "partner": row.partner, "mode": row.mode, "state": row.state},
+        **{"run": row.id, "name": row.name, "partner": row.partner, "mode": row.mode},
+        "state": "abandoned" if is_abandoned(db, row.id) else row.state,
         **{name: getattr(row, name) and getattr(row, name).isoformat() for name in times},
         "error": row.error,
     }

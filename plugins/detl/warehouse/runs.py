@@ -110,6 +110,13 @@ def find(db: Db, settings: Settings, partner: Partner, name: str) -> Run:
     )
 
 
+def is_abandoned(db: Db, run: int) -> bool:
+    """Said to be running, but no longer live."""
+    is_free = "pg_try_advisory_xact_lock(hashtextextended('detl partner ' || partner, 0))"
+    expired = "state = 'running' AND seen_at + lease < now()"
+    return bool(db.value(f"SELECT CASE WHEN {expired} THEN {is_free} END FROM detl.run WHERE id = %s", [run]))
+
+
 def is_history(run: Run) -> bool:
     """Published, and followed by a newer run."""
     newer = "SELECT FROM detl.run AS newer WHERE newer.partner = run.partner AND newer.id > run.id"

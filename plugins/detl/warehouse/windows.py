@@ -7,6 +7,8 @@ from zoneinfo import ZoneInfo
 from detl.database import Db
 from detl.errors import UsageError
 
+_EARLIEST = datetime(1000, 1, 1, tzinfo=UTC)  # leaves room for the overlap below a Variable set to year 1
+
 
 @dataclass(frozen=True)
 class Request:
@@ -46,9 +48,9 @@ def window(request: Request, recorded: datetime | None, now: datetime, overlap: 
     until = min(request.end, now) if request.end else now
     leaves_no_gap = not begin or bool(mark and begin <= mark)
     moves = leaves_no_gap and not request.types and not (request.end and mark and until <= mark)
-    if mark and (moves if begin else mode != "bulk"):
+    if mark and (moves or not was_given) and (begin or mode != "bulk"):
         # A write can become visible some time after its timestamp.
-        begin = min(begin or mark, mark - min(overlap, mark - datetime.min.replace(tzinfo=UTC)))
+        begin = min(begin or mark, max(min(mark, now), _EARLIEST) - overlap)
     return Window(mode, begin, request.end, was_given, request.types, now, until if moves else None)
 
 

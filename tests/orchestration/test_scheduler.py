@@ -1,0 +1,150 @@
+"""Partners' DAGs under a real scheduler, driven over the REST API."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from detl.orchestration.local import LocalAirflow
+from detl.orchestration.rest import AirflowApi
+from detl.processes import wait_until
+from detl.project import Project
+from detl.warehouse.location import embedded_server
+from fake_fhir import FakeFhir
+from site_under_test import Site
+from small_clinic import EVENTS, PEOPLE, deliver
+
+pytestmark = pytest.mark.slow
+
+PATIENT_VIEW = {
+    "resource": "Patient",
+    "select": [{"column": [{"name": "id", "path": "id"}, {"name": "born", "path": "birthDate", "type": "integer"}]}],
+}
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory, sample_vocabulary):
+    """A project on its embedded database, started as a user starts it."""
+    site = Site(tmp_path_factory.mktemp("airflow") / "my project", "")
+    try:
+        site.url = site.cli("db", "url").stdout.strip()
+        assert site.cli("vocab", "load", sample_vocabulary).returncode == 0
+        printed = site.cli("up", DETL_DATABASE_URL="").stdout
+        login = LocalAirflow(Project.open(site.home)).login()
+        assert login.url in printed
+        assert login.password in printed
+        yield site, AirflowApi(login)
+    finally:
+        stopped = site.cli("down").stdout
+    assert stopped == "Stopped.\n"
+    assert not embedded_server(Project.open(site.home)).stop()
+
+
+def finished(api, dag, conf=None):
+    api.wait_for_dag(dag)
+    api.unpause(dag)
+    run = api.trigger(dag, conf)
+    return run, api.wait(dag, run)
+
+
+def tries(api, dag, run):
+    return {each["task_id"]: (each["state"], each["try_number"]) for each in api.task_instances(dag, run)}
+
+
+def test_a_failed_rule_is_mended_and_the_run_goes_on_from_it(running):
+    (site, api), dag = running, "detl_north"
+    site.layout(people="*id born:integer", events="*id person visit code day:date until:date vocabulary")
+    site.rules(PEOPLE + EVENTS.replace("events.day", "events.dya"))
+    deliver(site, "data/north", people="a,1980", events="e,a,,44054006,2020-01-01")
+    site.partner("north", schedule=None)
+    site.write("include/partners/broken.yaml", "source: {type: cvs}\nrules: own")
+
+    run, state = finished(api, dag)
+    before = tries(api, dag, run)
+    assert (state, before["rule.events"], before["rule.people"]) == ("failed", ("failed", 1), ("success", 1))
+    assert "own/rules.csv line 15 (rule events, VALUE)" in api.log(dag, run, "rule.events")
+    assert site.count("person") == 0
+
+    site.rules(PEOPLE + EVENTS)
+    api.clear(dag, run, ["rule.events"])
+    assert wait_until(lambda: api.state(dag, run) == "success", 240, 1)
+    after = tries(api, dag, run)
+    earlier = ("begin", "extract.people", "extract.events", "validate", "rule.people")
+    assert [after[task] for task in earlier] == [("success", 1)] * len(earlier)
+    assert after["rule.events"] == ("success", 2)
+    assert site.column("SELECT condition_concept_id FROM condition_occurrence") == [201826]
+    log = api.log(dag, run, "rule.events", 2)
+    assert 'events.day AS "start_date"' in log
+    assert "1 records, 1 rows" in log
+    (event,) = api.get("assets/events", source_dag_id=dag)["asset_events"]
+    assert event["extra"]["tables"]["person"]["created"] == 1
+
+    (error,) = api.get("importErrors")["import_errors"]
+    assert "include/partners/broken.yaml (source.type)" in error["stack_trace"]
+
+    deliver(site, "data/north", people="a,secret b,")
+    run, state = finished(api, dag)
+    assert (state, tries(api, dag, run)["validate"]) == ("failed", ("failed", 1))
+    log = api.log(dag, run, "validate")
+    assert "people.csv line 2 (born)" in log
+    assert "secret" not in log
+
+
+def test_the_watermark_moves_with_what_is_published(running):
+    (site, api), dag = running, "detl_south"
+
+    def variable():
+        return datetime.fromisoformat(api.get("variables/detl.south.watermark")["value"])
+
+    def runs(kind):
+        return [each["dag_run_id"] for each in api.get(f"dags/{dag}/dagRuns", run_type=kind)["dag_runs"]]
+
+    def put(id_, at=None):
+        server.put({"resourceType": "Patient", "id": id_, "birthDate": "1980"}, at)
+
+    def persons():
+        return site.column("SELECT person_source_value FROM person WHERE detl_partner = 'south' ORDER BY 1")
+
+    site.write("include/rules/tiny/views/people.json", json.dumps(PATIENT_VIEW))
+    site.rules(PEOPLE, "tiny")
+    source = {"type": "fhir-server", "connection": "south"}
+    start = datetime.now(UTC).replace(microsecond=0) - timedelta(hours=3)
+    with FakeFhir(start) as server:
+        api.post("connections", {"connection_id": "south", "conn_type": "fhir", "host": server.url, "password": "t0k"})
+        site.partner("south", "tiny", source, schedule=None)
+        put("a"), put("b")
+        assert finished(api, dag)[1] == "success"
+        assert (variable(), persons()) == (start, ["a", "b"])
+        assert server.log[-1].headers["Authorization"] == "Bearer t0k"
+
+        server.now += timedelta(hours=1)
+        put("c"), server.delete("Patient", "a")
+        site.partner("south", "tiny", source, schedule="@daily")
+        assert wait_until(lambda: runs("scheduled"), 120, 1)
+        assert api.wait(dag, runs("scheduled")[0]) == "success"
+        moved = server.now
+        assert (variable(), persons()) == (moved, ["b", "c"])
+
+        server.now += timedelta(hours=1)
+        put("d")
+        site.query("ALTER TABLE person ADD CONSTRAINT never CHECK (person_source_value <> 'd')")
+        run, state = finished(api, dag)
+        assert (state, tries(api, dag, run)["publish"][0]) == ("failed", "failed")
+        assert (variable(), persons()) == (moved, ["b", "c"])
+        site.query("ALTER TABLE person DROP CONSTRAINT never")
+
+        # Two writes that no run has seen. A backfill of two days, run side by side, finds the first.
+        put("e", datetime(2021, 3, 1, 12, tzinfo=UTC)), put("f", start - timedelta(days=2))
+        days = {"from_date": "2021-03-01T00:00:00Z", "to_date": "2021-03-02T00:00:00Z"}
+        api.post("backfills", {"dag_id": dag, "max_active_runs": 2, **days})
+        assert [api.wait(dag, run) for run in runs("backfill")] == ["success"] * 2
+        assert (variable(), persons()) == (moved, ["b", "c", "d", "e"])
+
+        back = {"key": "detl.south.watermark", "value": (start - timedelta(days=3)).isoformat()}
+        api.patch("variables/detl.south.watermark", back)
+        assert finished(api, dag)[1] == "success"
+        assert (variable(), persons()[-1]) == (server.now, "f")
+
+        put("g")
+        report = json.loads(site.cli("run", "south", "--json").stdout)
+        assert report["tables"]["person"]["created"] == 1

@@ -1,0 +1,270 @@
+"""Promises 1 to 4 over random histories of a few records that collide often, with steps that are cut off."""
+
+import os
+import random
+import shutil
+from contextlib import suppress
+from datetime import timedelta
+
+import psycopg
+import pytest
+
+from detl.database import Db
+from detl.errors import PassingError
+from detl.warehouse.ledger import OUTCOMES
+from detl.warehouse.windows import Request
+from site_under_test import assert_same_content
+from small_clinic import EVENTS, PEOPLE, VISITS
+
+CODES = ("44054006", "59621000", "73761001", "8517006", "local")
+RULES = f"""
+{PEOPLE}
+{VISITS}
+WHERE visits.state <> 'cancelled'
+preceding_visit_occurrence_id = ref(visits.previous)
+rule coded coded
+PRIMARY events | events.id
+JOIN terms | terms.id = events.term
+id = events.id
+person = events.person
+visit = events.visit
+code = terms.code
+day = events.day
+until = NULL
+vocabulary = NULL
+{EVENTS.replace("PRIMARY events", "PRIMARY coded AS events")}
+rule costs cost
+PRIMARY events | events.id
+cost_event_id = event_ref('events', events.id)
+cost_domain_id = event_domain('events', events.id)
+cost_type_concept_id = 0
+rule notes observation
+PRIMARY events | events.person, events.day, occurrence()
+LEFT JOIN visits | visits.id = events.visit
+LEFT JOIN people | people.id = visits.person
+WHERE events.term <> 't0'
+person_id = ref(events.person)
+observation_concept_id = 0
+observation_date = coalesce(visits.day, events.day)
+observation_type_concept_id = 0
+value_as_number = people.born
+rule deaths death
+PRIMARY visits | visits.id
+WHERE visits.state = 'died'
+ORDER visits.day
+person_id = ref(visits.person)
+death_date = visits.day
+"""
+
+
+class Csv:
+    """A snapshot of several files per table, so that most runs see only some of them change."""
+
+    rules = "own"
+
+    def __init__(self, chance):
+        self.chance, self.files = chance, {}
+
+    def set_up(self, site):
+        site.layout(
+            people="*id born:integer",
+            visits="*id person day:date state previous",
+            events="id person visit term day:date",
+            terms="*id code",
+        )
+        site.rules(RULES)
+
+    def change(self):
+        pick = self.chance.choice
+        person, visit, term = (lambda kind=kind: f"{kind}{pick('012')}" for kind in "pvt")
+        rows = {
+            "people": lambda: {"id": person(), "born": pick([1970, 1980, 1990, 2000, 2010, ""])},
+            "visits": lambda: {
+                "id": visit(),
+                "person": person(),
+                "day": day(pick),
+                "state": pick(["done", "died", "cancelled"]),
+                "previous": visit(),
+            },
+            "events": lambda: {
+                "id": pick("abcde"),
+                "person": person(),
+                "visit": visit(),
+                "term": term(),
+                "day": day(pick),
+            },
+            "terms": lambda: {"id": term(), "code": pick(CODES)},
+        }
+        table = pick(list(rows))
+        self.files[f"{table}_{pick('012')}.csv"] = [rows[table]() for _ in range(pick([0, 1, 2, 3, 4]))]
+
+    def deliver(self, site):
+        site.write("data/p/people_none.csv", "id,born")
+        for name, rows in self.files.items():
+            path = site.write(
+                f"data/p/{name}",
+                "\n".join(",".join(map(str, cells)) for cells in [*rows[:1], *(row.values() for row in rows)]),
+            )
+            if not rows:
+                path.unlink()
+
+    deliver_final = deliver
+
+
+class Fhir:
+    """Each change arrives once, in a file of its own, and loaded files are removed."""
+
+    rules = "fhir-r4"
+
+    def __init__(self, chance):
+        self.chance, self.state, self.new, self.count = chance, {}, [], 0
+
+    def set_up(self, site):
+        site.write("include/rules/fhir-r4/ruleset.yaml", "extends: fhir-r4")
+        site.write("data/p/empty.ndjson", "")
+
+    def change(self):
+        pick = self.chance.choice
+
+        def to(type_):
+            return {"reference": pick([f"{type_}/{pick('012')}", f"{type_}?identifier=s|{pick('xyz')}"])}
+
+        def coded(system="http://snomed.info/sct", codes=CODES):
+            return {"coding": [{"system": system, "code": code} for code in self.chance.sample(codes, pick([1, 2]))]}
+
+        known, status = (
+            {"identifier": [{"system": "s", "value": pick("xyz")}]},
+            pick(["final", "final", "entered-in-error"]),
+        )
+        event = {"status": status, "subject": to("Patient"), "encounter": to("Encounter")}
+        parts = [{"code": coded(), "valueInteger": pick([1, 2])} for _ in range(pick([0, 1, 2]))]
+        bodies = {
+            "Patient": {
+                **known,
+                "birthDate": pick(["1980", "1990-02-03"]),
+                "deceasedDateTime": pick([None, day(pick)]),
+            },
+            "Encounter": {**known, **event, "period": {"start": day(pick)}},
+            "Condition": {**event, "code": coded(), "onsetDateTime": pick([day(pick), day(pick), "unreadable"])},
+            "Observation": {**event, "code": coded(), "component": parts, "effectiveDateTime": day(pick)},
+            "Medication": {"code": coded("http://www.nlm.nih.gov/research/umls/rxnorm", ["313782", "1049625", "x"])},
+            "MedicationRequest": {
+                **event,
+                "medicationReference": {"reference": f"Medication/{pick('01')}"},
+                "authoredOn": day(pick),
+            },
+        }
+        type_, id_ = pick(["Patient", *bodies]), pick("012")
+        self.state[type_, id_] = (
+            None if self.chance.random() < 0.15 else {"resourceType": type_, "id": id_, **bodies[type_]}
+        )
+        delete = {"resourceType": "Bundle", "entry": [{"request": {"method": "DELETE", "url": f"{type_}/{id_}"}}]}
+        self.new.append(self.state[type_, id_] or delete)
+
+    def deliver(self, site):
+        self.count += 1
+        site.write_ndjson(f"data/p/{self.count:03}.ndjson", self.new)
+        self.new = []
+
+    def deliver_final(self, site):
+        site.write_ndjson("data/p/all.ndjson", filter(None, self.state.values()))
+
+
+def day(pick):
+    return f"2020-0{pick('1257')}-01"
+
+
+def change_meaning(chance, sites, rules):
+    """A changed mapping, vocabulary or rule."""
+    kind, target = chance.choice(["mapping", "vocabulary", "rule"]), chance.choice([201826, 4249893, 3000285])
+    for site in sites:
+        if kind == "mapping":
+            site.write(
+                f"include/rules/{rules}/mappings.csv",
+                f"source_vocabulary_id,source_code,target_concept_id\nSNOMED,local,{target}",
+            )
+        elif kind == "vocabulary":
+            site.query(f"UPDATE concept_relationship SET concept_id_2 = {target} WHERE concept_id_1 = 320128")
+        elif rules == "own":
+            site.rules(
+                RULES.replace("9202", str(target)).replace(
+                    "<> 'cancelled'", "<> 'done'" if target % 2 else "<> 'cancelled'"
+                )
+            )
+        else:
+            site.rules(
+                f"rule encounter visit_occurrence\nPRIMARY encounter | encounter.id\nperson_id = ref(encounter.patient)\n"
+                f"visit_concept_id = {target}\nvisit_start_date = encounter.started_at\nvisit_end_date = encounter.started_at\nvisit_type_concept_id = 0",
+                rules,
+            )
+
+
+def run_with_cuts(site, chance, monkeypatch):
+    """Each step may lose its connection at some statement, and is then tried again. The run may be abandoned."""
+    pipeline, left = site.pipeline(), [0]
+    steps = [(pipeline.extract, feed) for feed in pipeline.source.feeds] + [(pipeline.validate,)]
+    steps += [(pipeline.rule, name) for name in pipeline.plan.run_order()] + [(pipeline.publish,)]
+
+    def run_or_break(db, statement, params=None):
+        left[0] -= 1
+        if not left[0]:
+            with suppress(psycopg.OperationalError):
+                db.connection.execute("SELECT pg_terminate_backend(pg_backend_pid())")
+        return db.connection.execute(statement, params).rowcount
+
+    with site.db() as db:
+        while not pipeline.begin(db, "cut", Request(), timedelta(0)):
+            pass
+    before = site.tables()
+    with monkeypatch.context() as patch:
+        patch.setattr(Db, "run", run_or_break)
+        for step, *arguments in steps[: chance.choice([None, None, chance.randrange(len(steps))])]:
+            for cut in (chance.randint(1, 150 if step == pipeline.publish else 25), 0):
+                with suppress(PassingError), site.db() as db:
+                    left[0] = cut
+                    step(pipeline.resume(db, "cut"), *arguments)
+                    break
+                assert cut
+                if step == pipeline.publish and not site.value(
+                    "SELECT published_at FROM detl.run ORDER BY id DESC LIMIT 1"
+                ):
+                    assert site.tables() == before
+            left[0] = 0
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DETL_TEST_SEEDS", 3))))
+@pytest.mark.parametrize("kind", [Csv, Fhir])
+def test_any_history_equals_a_bulk_load_and_keeps_ids(new_site, monkeypatch, kind, seed):
+    chance, changed = random.Random(seed), set()
+    history, daily, bulk, ids = kind(chance), new_site(), new_site(), {}
+    for site in (daily, bulk):
+        site.partner(rules=history.rules, source={"delivery": "append"} if kind is Fhir and site is daily else {})
+        history.set_up(site)
+    for number in range(8):
+        for _ in range(chance.randint(1, 5) if number else 30):
+            history.change()
+        if number % 3 == 2:
+            change_meaning(chance, (daily, bulk), history.rules)
+        history.deliver(daily)
+        if number % 2:
+            run_with_cuts(daily, chance, monkeypatch)
+        report = daily.run(mode="bulk" if number == 6 else "auto")
+        history.deliver_final(bulk)
+        expected = bulk.run(mode="bulk")
+        assert_same_content(daily, bulk)
+        before, ids = ids, daily.ids()
+        changed.update(report["tables"])
+        assert {record: ids[record] for record in before if record in ids}.items() <= before.items()
+        for name, counts in report["rules"].items():
+            assert counts["loaded"] == expected["rules"][name]["loaded"]
+            assert kind is Fhir or counts == expected["rules"][name]
+            assert name == "observation" or counts["records"] == sum(counts[outcome] for outcome in OUTCOMES)
+    fresh = new_site()
+    shutil.copytree(bulk.home, fresh.home, dirs_exist_ok=True)
+    target = bulk.value(
+        "SELECT concept_id_2 FROM concept_relationship WHERE concept_id_1 = 320128 AND relationship_id = 'Maps to'"
+    )
+    fresh.query(f"UPDATE concept_relationship SET concept_id_2 = {target} WHERE concept_id_1 = 320128")
+    fresh.run()
+    assert_same_content(daily, fresh)
+    assert len(changed) > 5
