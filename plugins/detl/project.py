@@ -3,7 +3,9 @@
 import codecs
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 from zoneinfo import ZoneInfo
@@ -55,7 +57,7 @@ class _Model(BaseModel):
 class Settings(_Model):
     """detl.yaml."""
 
-    cdm_version: Annotated[Literal["5.4", "5.3"], BeforeValidator(str)] = "5.4"
+    cdm_version: Literal["5.4", "5.3"] = "5.4"
     connection: str | None = None
     cdm_schema: SchemaName = "cdm"
     results_schema: SchemaName = "results"
@@ -75,12 +77,12 @@ class Source(_Model):
     encoding: str = "utf-8-sig"
     date_format: str | None = None
     decimal: Literal[".", ","] = "."
-    missing: tuple[str, ...] = ()
+    missing: Annotated[tuple[str, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = ()
     overlap_minutes: float = Field(default=15, ge=0, le=10**6)
     reconcile_days: float = Field(default=7, ge=0, le=10**5)
     page_size: int = Field(default=500, ge=1)
     timeout: float = Field(default=120, gt=0, le=86_400)
-    group: Annotated[str, BeforeValidator(str)] | None = None
+    group: str | None = None
     table: str = Field(default="resources", pattern=r"^[\w$]+(\.[\w$]+)?$")
     timezone: Zone | None = None
 
@@ -95,12 +97,22 @@ class Source(_Model):
             raise ValueError("`connection` and `queries` go together")
         return self
 
+    @field_validator("date_format")
+    @classmethod
+    def _whole_date(cls, pattern: str | None) -> str | None:
+        """With %M for the month, every date would fall in January."""
+        when = datetime(2001, 2, 3, tzinfo=UTC)
+        with suppress(ValueError, re.error):
+            if pattern is None or datetime.strptime(when.strftime(pattern), pattern).date() == when.date():
+                return pattern
+        raise ValueError('expected a format with a year, a month and a day, such as "%m/%d/%Y"')
+
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, name: str) -> str:
         try:
             "".encode(name)
-        except LookupError:
+        except (LookupError, ValueError):
             raise ValueError("not a known encoding, such as utf-8, cp1252 or utf-16") from None
         return "utf-8-sig" if codecs.lookup(name).name == "utf-8" else name
 
@@ -113,8 +125,7 @@ class PartnerFile(_Model):
     schedule: str | None = "@daily"
     timezone: Zone = "UTC"
     lineage: Literal["pseudonym", "clear"] = "pseudonym"
-    # YAML reads a bare off as false.
-    conformance: Annotated[Literal["off", "sample", "all"], BeforeValidator(lambda value: value or "off")] = "off"
+    conformance: Literal["off", "sample", "all"] = "off"
     identity: Literal["id", "identifier"] = "id"
     max_deletes: float = Field(default=0.2, ge=0, le=1)
     max_unreadable: float = Field(default=0.01, ge=0, le=1)
@@ -169,19 +180,43 @@ class Project:
 M = TypeVar("M", bound=BaseModel)
 
 
+class _Loader(yaml.SafeLoader):
+    """Leaves types to the settings, since YAML would read `off` as false and the id 007 as 7."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+        return self.DEFAULT_SCALAR_TAG if tag.endswith((":bool", ":int", ":float", ":timestamp", ":value")) else tag
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        keys = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if key.value in keys[:index]:
+                raise yaml.MarkedYAMLError(problem="this setting is there twice", problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
 def _read(model: type[M], home: Path, path: Path) -> M:
     file = path.relative_to(home).as_posix()
     try:
-        content = yaml.safe_load(path.read_bytes())
+        content = yaml.load(path.read_bytes(), _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        raise Refused([Problem(file, line, f"not valid YAML: {error.problem}")]) from None
-    except (yaml.YAMLError, ValueError):
+        raise Refused([Problem(file, line, f"not valid YAML: {error.problem}.{_yaml_hint(error)}")]) from None
+    except (yaml.YAMLError, ValueError, RecursionError):
         raise Refused([Problem(file, None, "not valid YAML in UTF-8")]) from None
     try:
         return model.model_validate({} if content is None else content)
     except ValidationError as error:
         raise Refused([_problem(file, model, fault) for fault in error.errors()]) from None
+
+
+def _yaml_hint(error: yaml.MarkedYAMLError) -> str:
+    text = f"{error.context} {error.problem}"
+    if "'\\t'" in text:
+        return " Indent with spaces."
+    if "mapping values" in text:
+        return " Check the indentation, and that a plain space follows each setting's colon."
+    return " Put the value in 'single quotes'." * bool(re.search("'[%@,]'|alias|escape", text))
 
 
 def _problem(file: str, model: type[BaseModel], fault: Any) -> Problem:
@@ -190,6 +225,10 @@ def _problem(file: str, model: type[BaseModel], fault: Any) -> Problem:
     if fault["type"] == "extra_forbidden":
         known = (Source if place[:-1] == ["source"] else model).model_fields
         message = f"unknown setting.{suggestion(place[-1], known)} The settings here are: {', '.join(known)}."
+    elif fault["type"] == "missing":
+        message = "this setting is missing."
+    elif fault["input"] is None:
+        message = 'the value is empty. If the word NULL is meant, write "NULL".'
     elif fault["type"] == "model_type":
         message = "expected lines of the form `setting: value`"
     return Problem(file, None, message, ".".join(place))

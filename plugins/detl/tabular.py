@@ -4,6 +4,7 @@ import csv
 import gzip
 import itertools
 import re
+import unicodedata
 import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -25,7 +26,7 @@ class Unreadable(Exception):
 
 def heading(text: str) -> str:
     """A column's name without what differs between savings: case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", text.casefold())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold())
 
 
 def read_rows(path: Path, known: Collection[str] | None, encoding: str = "utf-8-sig") -> Iterator[Row]:
@@ -54,12 +55,15 @@ def _rows(lines: Iterator[str], known: Collection[str] | None) -> Iterator[Row]:
     top = list(itertools.islice(lines, HEADER_WITHIN))
     if not any(line.strip() for line in top):
         raise Unreadable("the file is empty: it needs at least a header line.")
-    skipped, separator = _find_header(top, known) if known else (0, max(SEPARATORS, key=top[0].count))
+    first = next(filter(str.strip, top))
+    if "\0" in first:  # no text has it, but UTF-16 read in another encoding is full of it
+        raise UnicodeError
+    skipped, separator = _find_header(top, known) if known else (0, max(SEPARATORS, key=first.count))
     reader = csv.reader(itertools.chain(top[skipped:], lines), delimiter=separator, skipinitialspace=True, strict=True)
     line, header = skipped + 1, None
     try:
         for cells in reader:
-            if cells != header and any(map(str.strip, cells)):
+            if any(map(str.strip, cells)) and not (header and _repeats(header, cells)):
                 header = header or cells
                 yield line, cells
             line = skipped + reader.line_num + 1
@@ -69,9 +73,20 @@ def _rows(lines: Iterator[str], known: Collection[str] | None) -> Iterator[Row]:
         raise Unreadable('a quoted cell does not end properly. A " inside a cell is written "".', line) from None
 
 
+def _repeats(header: list[str], cells: list[str]) -> bool:
+    """Files that were joined repeat their header, with each one's byte-order mark in its first cell."""
+    return cells[-1] == header[-1] and cells[1:] == header[1:] and heading(cells[0]) == heading(header[0])
+
+
 def _find_header(top: list[str], known: Collection[str]) -> tuple[int, str]:
+    def cells(index: int, separator: str) -> list[str]:
+        try:
+            return next(csv.reader(top[index:], delimiter=separator, skipinitialspace=True))
+        except csv.Error:
+            return []
+
     def matches(place: tuple[int, str]) -> int:
-        return len({heading(cell) for cell in top[place[0]].split(place[1])} & set(known))
+        return len(set(map(heading, cells(*place))).intersection(known))
 
     index, separator = max(itertools.product(range(len(top)), SEPARATORS), key=matches)
     if not matches((index, separator)):
@@ -80,8 +95,9 @@ def _find_header(top: list[str], known: Collection[str]) -> tuple[int, str]:
             "separated by commas, semicolons, tabs or |.",
             1,
         )
-    width = top[index].count(separator) + 1
-    for number, line in enumerate(top[:index], 1):
-        if width > 2 and sum(bool(cell.strip()) for cell in line.split(separator)) == width:
-            raise Unreadable(f"this line looks like data, but the header is below it, on line {index + 1}.", number)
+    width = len(cells(index, separator))
+    for above in range(index):
+        # A title fills one cell, or two as in "Exported,today". A row of data can have gaps.
+        if sum(bool(cell.strip()) for cell in cells(above, separator)) > max(2, width // 2):
+            raise Unreadable(f"this line looks like data, but the header is below it, on line {index + 1}.", above + 1)
     return index, separator

@@ -120,10 +120,13 @@ def _resource(
     resource: dict[str, Any], line: int, number: int | None, full_url: str | None, put_url: str | None
 ) -> Entry | Fault:
     name, key = resource.get("resourceType"), resource.get("id")
-    if type(name) is not str or not name.isalpha():
+    if type(name) is not str or not (name.isascii() and name.isalpha() and name[0].isupper()):
         return Fault(line, number, "the resource has no valid resourceType")
     if key is None or key == "":
-        key = resource["id"] = _missing_id(resource, put_url, full_url)
+        try:
+            key = resource["id"] = _missing_id(resource, put_url, full_url)
+        except UnicodeError:
+            return Fault(line, number, "the resource has no id, and holds half a Unicode character")
     elif type(key) is int:
         key = resource["id"] = str(key)
     elif type(key) is not str:

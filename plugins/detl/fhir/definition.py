@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from detl.errors import DetlError
+from detl.errors import DetlError, suggestion
 from detl.fhir.datatypes import SHAPES
 from detl.fhir.syntax import Literal
 
@@ -58,6 +58,10 @@ def read_definition(document: object) -> Definition:
         definition = msgspec.convert(document, Definition)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise ViewError(f"not a valid ViewDefinition: {error}") from None
+    # The many keys that describe a view are let through, but a misspelt `where` would let every resource through.
+    for key in document if isinstance(document, dict) else ():
+        if key not in ("where", "constant") and (hint := suggestion(key.lower(), ("where", "constant"), 0.85)):
+            raise ViewError(f'"{key}" is no part of a ViewDefinition.{hint}')
     if not re.fullmatch(r"[A-Z][A-Za-z]*", definition.resource):
         raise ViewError(f'"resource" must be a resource type such as Patient, not "{definition.resource}"')
     return definition

@@ -105,7 +105,7 @@ class _Writer:
             rows = program.assign("[]")
             self._append(rows, self._body(Select(select=self._definition.select), Scope(), ""))
             program.line(f"return {rows}")
-        with program.block(f"except {program.constant((Unfit, ArithmeticError, RecursionError))} as error"):
+        with program.block(f"except {program.constant((Unfit, ArithmeticError, ValueError, RecursionError))} as error"):
             program.line("refuse(place, error)")
         return program.build()
 

@@ -35,7 +35,7 @@ def read_mappings(path: Path, file: str) -> Mappings:
     problems = []
     for row in read_sheet(path, file, required, ("source_concept_id", "invalid_reason")):
         vocabulary, code, target = (row[cell] for cell in required)
-        source = row["source_concept_id"] or "0"
+        source, target = (text.removesuffix(".0") for text in (row["source_concept_id"] or "0", target))
         if not (vocabulary and code):
             problems.append(row.problem("a mapping needs a source_vocabulary_id and a source_code."))
         elif not all(_CONCEPT_ID.fullmatch(text) and int(text) < 2**31 for text in (source, target)):

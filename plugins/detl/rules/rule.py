@@ -22,6 +22,8 @@ _NUMBER = re.compile(r"[0-9]{1,9}(\.[0-9]+)?")
 _QUOTED = re.compile(
     "'[^']*'|\"[^\"]*\"|[\u2018\u2019]([^\u2018\u2019']*)[\u2018\u2019']|[\u201c\u201d]([^\u201c\u201d]*)[\u201c\u201d]"
 )
+# Text from a web page has spaces that PostgreSQL takes for letters.
+_UNBROKEN = re.compile("('[^']*'|\"[^\"]*\")|[\u00a0\u2000-\u200a\u202f]")
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,7 @@ def _straight_quotes(text: str) -> str:
             return f"'{match[1]}'"
         return match[0] if match[2] is None else f'"{match[2]}"'
 
-    return _QUOTED.sub(straighten, text)
+    return _UNBROKEN.sub(lambda match: match[1] or " ", _QUOTED.sub(straighten, text))
 
 
 def _with_custom_merged(rules: list[Rule]) -> list[Rule]:

@@ -1,7 +1,7 @@
 """A rule set's folder, with the sets that it extends."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -64,10 +64,11 @@ def _load(home: Path, name: str, extending: tuple[Path, ...]) -> RuleSet:
 
     sheets = read_each([*_sheets(folder, "rules"), *_sheets(folder / "rules", "*")], read_rules)
     layouts = read_each(_sheets(folder, "layout"), read_layout)
-    views = read_each(sorted((folder / "views").glob("[!.]*.json")), _read_view)
+    views = read_each(sorted((folder / "views").glob("[!.]*.[jJ][sS][oO][nN]")), _read_view)
     lookups = read_each(_sheets(folder / "lookups", "*"), lambda path, file: read_lookup(path, file, base.lookups))
     mappings = read_each(_sheets(folder, "mappings"), read_mappings)
     rules = {**base.rules, **_by_name([rule for sheet in sheets for rule in sheet], problems)}
+    problems += _repeated_views(views)
     if problems:
         raise Refused(problems)
     return RuleSet(
@@ -115,8 +116,8 @@ def _label(folder: Path, path: Path) -> str:
 
 
 def _sheets(folder: Path, stem: str) -> list[Path]:
-    paths = (path for path in folder.glob(f"{stem}.*") if not path.name.startswith((".", "~")))
-    return sorted(path for path in paths if path.suffix.lower() in _SHEETS and stem in ("*", path.stem))
+    paths = (path for path in folder.glob("*.*") if not path.name.startswith((".", "~")))
+    return sorted(path for path in paths if path.suffix.lower() in _SHEETS and stem in ("*", path.stem.lower()))
 
 
 def _by_name(rules: list[Rule], problems: list[Problem]) -> dict[str, Rule]:
@@ -128,10 +129,26 @@ def _by_name(rules: list[Rule], problems: list[Problem]) -> dict[str, Rule]:
     return named
 
 
+def _repeated_views(views: list[dict[str, ViewFile]]) -> Iterator[Problem]:
+    first: dict[str, ViewFile] = {}
+    for name, view in (item for each in views for item in each.items()):
+        if first.setdefault(name, view) is not view:
+            yield Problem(view.file, None, f'{first[name].file} has a view named "{name}" already.')
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    keys = [key for key, _ in pairs]
+    if repeated := [key for key in keys if keys.count(key) > 1]:
+        raise ValueError(f"an object has the key {json.dumps(repeated[0])} twice")
+    return dict(pairs)
+
+
 def _read_view(path: Path, file: str) -> dict[str, ViewFile]:
     try:
-        definition = json.loads(path.read_bytes())
-    except ValueError as error:
+        definition = json.loads(path.read_text(encoding="utf-8-sig"), object_pairs_hook=_object)
+    except UnicodeError:
+        raise Refused([Problem(file, None, "the file is not UTF-8 text. Save it as UTF-8.")]) from None
+    except (ValueError, RecursionError) as error:
         raise Refused([Problem(file, getattr(error, "lineno", None), f"not valid JSON: {error}")]) from None
     name = definition.get("name") if isinstance(definition, dict) else None
     return {sql_name(name if isinstance(name, str) else path.stem): ViewFile(file, definition)}

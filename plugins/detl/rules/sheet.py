@@ -1,6 +1,7 @@
 """A spreadsheet of a rule set, read into rows by heading."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -25,7 +26,7 @@ class SheetRow:
 
 def sql_name(text: str) -> str:
     """The name by which rules know a table or column: "Birth Date" is birth_date."""
-    return re.sub(r"\W+", "_", text.strip().lower()).strip("_")
+    return re.sub(r"\W+", "_", unicodedata.normalize("NFC", text).lower()).strip("_")
 
 
 def read_sheet(path: Path, file: str, required: Sequence[str] = (), optional: Sequence[str] = ()) -> list[SheetRow]:
@@ -37,11 +38,16 @@ def read_sheet(path: Path, file: str, required: Sequence[str] = (), optional: Se
         raise Refused([Problem(file, error.line, str(error))]) from None
     names = [known.get(heading(cell)) or sql_name(cell) for cell in header]
     problems = [Problem(file, line, message) for message in _header_faults(names, required, optional)]
-    problems += [
-        Problem(file, number, "this row has more cells than the header. A cell that holds the separator needs quotes.")
-        for number, cells in rows
-        if "".join(cells[len(names) :]).strip()
-    ]
+    # Without known headings the first line is taken for the header, and it may be a title.
+    read = range(len(names)) if known else [index for index, name in enumerate(names) if name]
+    for number, cells in rows:
+        if any(cell.strip() for index, cell in enumerate(cells) if index not in read):
+            message = (
+                f"this row has more cells than the header on line {line}. A cell that holds the separator needs quotes."
+            )
+            problems.append(Problem(file, number, message + " The header must be the first line." * (not known)))
+        elif "\0" in "".join(cells):
+            problems.append(Problem(file, number, "this row holds a NUL character, which PostgreSQL cannot store."))
     if problems:
         raise Refused(problems)
     return [

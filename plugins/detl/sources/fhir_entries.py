@@ -8,17 +8,14 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from decimal import Decimal
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
-import ijson
-import msgspec
-
 from detl.errors import DetlError
 from detl.fhir.bundles import NO_RESOURCE_TYPE, Entry, Fault, Unpacker, newest_only, unpack
+from detl.fhir.json_text import Cursor, NotJson, decode
 from detl.sources.seen import SeenOnDisk
 
 __all__ = ["Entry", "Fault", "NotFhir", "read_entries"]
@@ -28,11 +25,9 @@ WHOLE_LIMIT = 16 * 2**20  # characters. Up to here a document or line is parsed 
 _CHUNK = 2**16
 _NOT_JSON = "this is not valid JSON, or it is cut off"
 _NOT_UTF8 = "the file is not UTF-8 text: save it as UTF-8"
-_PARSE_ERRORS = (msgspec.DecodeError, ijson.JSONError, ArithmeticError, RecursionError)
 _JSON_NAME = re.compile(r"\.(json|ndjson|jsonl)(\.gz)?$", re.IGNORECASE)
+_BUNDLE = re.compile(r'"resourceType"\s*:\s*"Bundle"|"entry"\s*:\s*\[\s*\{\s*"(fullUrl|request|resource)"')
 _FHIR_XML = re.compile(r"""xmlns(:\w+)?\s*=\s*["']http://hl7\.org/fhir["']""")
-
-_decode = msgspec.json.Decoder(float_hook=Decimal).decode
 
 
 class NotFhir(DetlError):
@@ -159,8 +154,8 @@ def _is_ndjson(path: Path) -> bool:
 
 def _is_json(text: str) -> bool:
     try:
-        _decode(text)
-    except (*_PARSE_ERRORS, UnicodeError):
+        decode(text)
+    except (NotJson, UnicodeError):
         return False
     return True
 
@@ -172,9 +167,12 @@ def _read_lines(lines: _Lines, scout: _Lines) -> Iterator[Entry | Fault]:
                 again = next(each for each in scout if scout.number == lines.number)
                 yield from _stream(chain([text], lines.rest()), chain([again], scout.rest()), lines.number)
             else:
-                yield from unpack(_decode(text), lines.number)
-        except _PARSE_ERRORS:
-            yield Fault(lines.number, None, _NOT_JSON)
+                yield from unpack(decode(text), lines.number)
+        except NotJson:
+            holds_many = bool(_BUNDLE.search(text))  # setting that aside would count it as one resource
+            yield Fault(lines.number, None, _NOT_JSON, fatal=holds_many)
+            if holds_many:
+                return
 
 
 def _read_document(file: TextIO, scout: TextIO) -> Iterator[Entry | Fault]:
@@ -183,59 +181,54 @@ def _read_document(file: TextIO, scout: TextIO) -> Iterator[Entry | Fault]:
         if len(text) == WHOLE_LIMIT:
             yield from _stream(chain([text], _chunks(file)), _chunks(scout), None)
         elif text.strip():
-            yield from unpack(_decode(text), None)
+            yield from unpack(decode(text), None)
     except UnicodeEncodeError as error:
         line = text.count("\n", 0, error.start) + 1 if len(text) < WHOLE_LIMIT else 1
         yield Fault(line, None, _NOT_UTF8, fatal=True)
-    except _PARSE_ERRORS as error:
-        yield Fault(_line_of(error, text), None, _NOT_JSON, fatal=True)
-
-
-def _line_of(error: Exception, text: str) -> int:
-    if not isinstance(error, msgspec.DecodeError):
-        return 1
-    offset = re.search(r"\(byte (\d+)\)", str(error))
-    return text.rstrip().encode().count(b"\n", 0, int(offset[1]) if offset else None) + 1
+    except NotJson as error:
+        yield Fault(error.line, None, _NOT_JSON, fatal=True)
 
 
 def _chunks(file: TextIO) -> Iterator[str]:
     return iter(partial(file.read, _CHUNK), "")
 
 
-class _Bytes:
-    """Pieces of text as the file that ijson reads. It keeps all that one read yields, so reads are kept small."""
-
-    def __init__(self, pieces: Iterable[str]) -> None:
-        self._chunks = (piece[at : at + _CHUNK].encode() for piece in pieces for at in range(0, len(piece), _CHUNK))
-
-    def read(self, size: int) -> bytes:
-        return next(self._chunks, b"") if size else b""
-
-
 def _stream(pieces: Iterable[str], same_pieces: Iterable[str], line: int | None) -> Iterator[Entry | Fault]:
     """A large document, entry by entry. What kind it is may stand at its end, so that is looked up first."""
-    head, source = _head(same_pieces), _Bytes(pieces)
-    if head[""] == "start_array":
-        yield from Unpacker(line).array(ijson.items(source, "item"))
-    elif "resourceType" not in head:
+    cursor = Cursor(pieces)
+    if cursor.peek() == "[":
+        yield from Unpacker(line).array(cursor.items())
+    elif "resourceType" not in (head := _head(Cursor(same_pieces))):
         yield Fault(line or 1, None, NO_RESOURCE_TYPE)
-    elif head["resourceType"] != "Bundle" or head.get("entry") != "start_array":
-        for value in ijson.items(source, ""):
-            yield from unpack(value, line)
+        return
+    elif head["resourceType"] != "Bundle" or head.get("entry") != "[":
+        yield from unpack(cursor.value(), line)
     elif head.get("type") == "history":
         with closing(SeenOnDisk()) as seen:
-            yield from newest_only(Unpacker(line).entries(ijson.items(source, "entry.item")), seen)
+            yield from newest_only(Unpacker(line).entries(_entries(cursor)), seen)
     else:
-        yield from Unpacker(line).entries(ijson.items(source, "entry.item"))
+        yield from Unpacker(line).entries(_entries(cursor))
+    cursor.end()
 
 
-def _head(pieces: Iterable[str]) -> dict[str, Any]:
-    """The string, or else the first event, at the root and at the keys that say how to read a document."""
-    wanted, head = {"", "resourceType", "type", "entry"}, {}
-    for prefix, event, value in ijson.parse(_Bytes(pieces)):
-        if prefix in wanted:
-            wanted.remove(prefix)
-            head[prefix] = value if event == "string" else event
-            if not wanted or head[""] == "start_array":
-                break
+def _entries(cursor: Cursor) -> Iterator[Any]:
+    for key in cursor.names():
+        if key == "entry":
+            yield from cursor.items()
+        else:
+            cursor.skip()
+
+
+def _head(cursor: Cursor) -> dict[str, Any]:
+    """The string, or else the first character, at the keys that say how to read a document."""
+    head: dict[str, Any] = {}
+    for key in cursor.names():
+        if key in ("resourceType", "type") and cursor.peek() == '"':
+            head[key] = cursor.value()
+            continue
+        if key in ("resourceType", "type", "entry"):
+            head[key] = cursor.peek()
+        if len(head) == 3:
+            break
+        cursor.skip()
     return head

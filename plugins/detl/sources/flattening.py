@@ -52,7 +52,7 @@ def flat_views(rule_set: RuleSet, digest: Digest = str) -> dict[str, list[FlatVi
             view = compile_view(file.definition, digest=digest)
             views[view.resource].append(FlatView(view, _table(name, view, rule_set), file.definition))
         except ViewError as error:
-            problems.append(Problem(file.file, None, f"{error}."))
+            problems.append(Problem(file.file, None, str(error) + "." * (not str(error).endswith("?"))))
     if problems:
         raise Refused(problems)
     return dict(views)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import islice
 from zoneinfo import ZoneInfo
 
 from detl.errors import suggestion
@@ -12,7 +11,7 @@ from detl.rules.names import uses_column
 from detl.rules.ruleset import RuleSet
 from detl.sources import values
 from detl.sql import fingerprint
-from detl.tabular import Row, heading
+from detl.tabular import Row, Unreadable, heading
 from detl.warehouse.intake import PartWriter
 from detl.warehouse.model import Feed, ForeignKey, StagedTable
 
@@ -53,14 +52,33 @@ class RecordReader:
     def read(self, rows: Iterator[Row], writer: PartWriter) -> None:
         """The first row is the header."""
         line, header = next(rows)
-        positions = self._positions(line, header, writer)
-        while batch := list(islice(rows, _BATCH)):
-            self._batch(batch, len(header), positions, writer)
+        names = [heading(cell) for cell in header]
         writer.counts[self.table.name] += 0
+        if fault := self._not_a_header(names):
+            writer.problem("error", line, "", fault)
+            return
+        positions = self._positions(line, header, writer)
+        nameless = {index for index, name in enumerate(names) if not name}
+        for batch in _batches(rows):
+            batch = _fitted(batch, len(header), writer)
+            for index in sorted(nameless):
+                if any(cells[index].strip() for _, cells in batch):
+                    nameless.remove(index)
+                    writer.problem("warning", line, f"column {index + 1}", "it has no heading, so it is not read.")
+            self._batch(batch, positions, writer)
+
+    def _not_a_header(self, names: list[str]) -> str | None:
+        """In a file without a header, a cell can happen to spell a column's name."""
+        found = len(self.headings.intersection(names))
+        expected = sum(not column.optional for column in self.table.columns)
+        if 2 * found >= min(expected, sum(map(bool, names))):
+            return None
+        return f"this line names only {found} of the {expected} columns of {self.table.name}. Is the header missing?"
 
     def _positions(self, line: int, header: list[str], writer: PartWriter) -> dict[str, int]:
         names = [heading(cell) for cell in header]
         extra = {name: index for index, name in enumerate(names) if name and name not in self.headings}
+        can_quote = len(self.headings.intersection(names)) > 1  # else the line may still be data
         positions = {}
         for column in self.table.columns:
             found = [index for index, name in enumerate(names) if name in column.headings]
@@ -69,19 +87,17 @@ class RecordReader:
             elif found:
                 positions[column.name] = found[0]
             elif column.required:
-                hint = suggestion(column.headings[0], extra)
+                hint = suggestion(column.headings[0], extra if can_quote else ())
                 writer.problem("error", line, column.name, f"the header lacks this required column.{hint}")
             elif not column.optional:
                 writer.problem("warning", line, column.name, "the header lacks this column, so it counts as empty.")
         for index in extra.values():
-            writer.problem(
-                "warning", line, header[index].strip()[:60], "the layout has no such column, so it is not read."
-            )
+            place = " ".join(header[index].replace("\0", "").split())[:60] if can_quote else f"column {index + 1}"
+            writer.problem("warning", line, place, "the layout has no such column, so it is not read.")
         return positions
 
-    def _batch(self, batch: list[Row], width: int, positions: dict[str, int], writer: PartWriter) -> None:
-        lines = [line for line, _ in batch]
-        rows = [cells if len(cells) == width else _fitted(line, cells, width, writer) for line, cells in batch]
+    def _batch(self, batch: list[Row], positions: dict[str, int], writer: PartWriter) -> None:
+        lines, rows = zip(*batch, strict=True)
         columns = list(zip(*rows, strict=True))
         cells = {name: self._cleaned(columns[index]) for name, index in positions.items()}
         results = {name: self._converters[name](column) for name, column in cells.items()}
@@ -108,14 +124,36 @@ class RecordReader:
         return ["" if cell in self._missing else cell for cell in stripped] if self._missing else stripped
 
 
-def _fitted(line: int, cells: list[str], width: int, writer: PartWriter) -> list[str]:
-    """Surplus cells that hold something mean that the others may be in the wrong columns."""
-    counts = f"the row has {len(cells)} cells and the header {width}."
-    if len(cells) < width:
-        writer.problem("warning", line, "", f"{counts} The missing ones count as empty.")
-    elif "".join(cells[width:]).strip():
-        writer.problem("error", line, "", f"{counts} A cell that holds the separator needs quotes.")
-    return (cells + [""] * width)[:width]
+def _batches(rows: Iterator[Row]) -> Iterator[list[Row]]:
+    """The rows before a place that cannot be read are still checked."""
+    batch: list[Row] = []
+    try:
+        for row in rows:
+            batch.append(row)
+            if len(batch) == _BATCH:
+                yield batch
+                batch = []
+    except Unreadable:
+        yield from filter(None, [batch])
+        raise
+    yield from filter(None, [batch])
+
+
+def _fitted(batch: list[Row], width: int, writer: PartWriter) -> list[Row]:
+    """Surplus cells mean that the others may be in the wrong columns, unless every row ends in the same empty ones."""
+    widths = {len(cells) for _, cells in batch}
+    if widths == {width}:
+        return batch
+    usual = max(width, min(widths))
+    for line, cells in batch:
+        counts = f"the row has {len(cells)} cells and the header {width}."
+        has_surplus = bool("".join(cells[width:]).strip())
+        if len(cells) < width:
+            writer.problem("warning", line, "", f"{counts} The missing ones count as empty.")
+        elif has_surplus or len(cells) > usual:
+            message = f"{counts} A cell that holds the separator needs quotes."
+            writer.problem("error" if has_surplus else "warning", line, "", message)
+    return [(line, (cells + [""] * width)[:width]) for line, cells in batch]
 
 
 def _converter(column: LayoutColumn, partner: Partner) -> Callable[[Sequence[str]], values.Converted]:
@@ -124,13 +162,21 @@ def _converter(column: LayoutColumn, partner: Partner) -> Callable[[Sequence[str
     zone, source = ZoneInfo(partner.timezone), partner.source
     digits = max(column.precision - column.scale, 0) if column.precision else None
     by_type: dict[str, Callable[[str], str]] = {
-        "integer": values.integer,
+        "integer": lambda text: values.integer(text, source.decimal),
         "decimal": lambda text: values.decimal(text, source.decimal, digits),
         "date": lambda text: values.local(values.moment(text, source.date_format), zone)[:10],
         "timestamp": lambda text: values.local(values.moment(text, source.date_format), zone),
         "boolean": _boolean,
     }
-    return partial(values.each, convert=by_type[column.type])
+    return partial(values.each, convert=partial(_typed, by_type[column.type]))
+
+
+def _typed(convert: Callable[[str], str], text: str) -> str:
+    try:
+        return convert(text)
+    except values.Unfit as error:
+        hint = ". If it stands for no value, list it in `source.missing`" * (not any(map(str.isdigit, text)))
+        raise values.Unfit(f"{error}{hint}") from None
 
 
 def _boolean(text: str) -> str:

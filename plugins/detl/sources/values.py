@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from decimal import Decimal
+from functools import cache
 
 # A column's cells, and by row what is wrong with those that were left empty.
 Converted = tuple[Sequence[str], dict[int, str]]
@@ -12,7 +13,11 @@ Converted = tuple[Sequence[str], dict[int, str]]
 _SPECIAL = re.compile("[\\\\\t\n\r\0\ud800-\udfff]")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\n"})
-_INTEGER = re.compile(r"([+-]?[0-9]{1,18})(?:[.,]0*)?")
+_INTEGER = re.compile(r"([+-]?[0-9]{1,18})(?:([.,])0*)?")
+_GROUPED = re.compile(r"[+-]?[0-9]{1,3}(?:[.,'\s][0-9]{3})+(?:[.,][0-9]*)?")
+# fromisoformat alone takes any character before the time, and so reads milliseconds since 1970 as a day in 1704.
+_ISO = re.compile(r"[0-9]{4}(-?)[0-9]{2}\1[0-9]{2}(?:[Tt ].+)?")
+_COMPACT = re.compile(r"([0-9]{8})([0-9]{4}(?:[0-9]{2})?(?:[+-][0-9]{4})?)")
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]{1,300}(?:\.[0-9]{0,300})?|\.[0-9]{1,300})(?:[eE][+-]?[0-9]{1,3})?")
 _EITHER_WAY = re.compile(r"[0-9]{1,2}[/-][0-9]{1,2}[/-][0-9]{2,4}\b.*|[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{2}\b.*")
 _MONTHS = {
@@ -70,18 +75,16 @@ def texts(cells: Sequence[str], length: int = 0) -> Converted:
     return cells, {}
 
 
-def integer(text: str) -> str:
-    if match := _INTEGER.fullmatch(text):
+def integer(text: str, mark: str = ".") -> str:
+    if (match := _INTEGER.fullmatch(text)) and match[2] in (None, mark):
         return match[1]
-    raise Unfit(f'not a whole number of up to 18 digits: it has the shape "{shape(text)}"')
+    raise Unfit(f'not a whole number of up to 18 digits: it has the shape "{shape(text)}"{_number_hint(text, mark)}')
 
 
 def decimal(text: str, mark: str = ".", whole_digits: int | None = None) -> str:
     number = text if mark == "." else text.replace(".", "?").replace(",", ".")
     if not _DECIMAL.fullmatch(number):
-        other = "," if mark == "." else "."
-        hint = f'. If "{other}" is the decimal mark, set `source.decimal: "{other}"`'
-        raise Unfit(f'not a number: it has the shape "{shape(text)}"' + hint * bool(re.fullmatch(r"[-+\d.,]+", text)))
+        raise Unfit(f'not a number: it has the shape "{shape(text)}"{_number_hint(text, mark)}')
     if whole_digits is not None and Decimal(number).copy_abs() >= 10**whole_digits:
         raise Unfit(
             f"the number has more than the {whole_digits} digits before its decimal mark that the layout allows"
@@ -90,20 +93,22 @@ def decimal(text: str, mark: str = ".", whole_digits: int | None = None) -> str:
 
 
 def moment(text: str, date_format: str | None = None) -> datetime:
-    if date_format:
-        for pattern in (date_format, *(f"{date_format} {time}" for time in _TIME_FORMATS)):
-            with suppress(ValueError):
-                return datetime.strptime(text, pattern)
+    for pattern in _patterns(date_format) if date_format else ():
+        with suppress(ValueError):
+            return datetime.strptime(text, pattern)
     with suppress(ValueError):
-        return datetime.fromisoformat(text)
+        return _iso(_COMPACT.sub(r"\1T\2", text) if _COMPACT.fullmatch(text) else text)
+    if date_format:
+        raise Unfit(f'not a date in ISO form or as "{date_format}": it has the shape "{shape(text)}"')
     with suppress(ValueError, KeyError):
         return _spelled(text)
-    if _EITHER_WAY.fullmatch(text) and not date_format:
+    if _EITHER_WAY.fullmatch(text):
         raise Unfit(
             f'a date of the shape "{shape(text)}" can be read in more than one way. '
             'Set `source.date_format`, such as "%m/%d/%Y" or "%d/%m/%Y"'
         )
-    raise Unfit(f'not a date: it has the shape "{shape(text)}"')
+    hint = ". If it is a spreadsheet's day number, format the column as dates" * (len(text) == 5 and text.isdigit())
+    raise Unfit(f'not a date: it has the shape "{shape(text)}"{hint}')
 
 
 def local(when: datetime, zone: tzinfo) -> str:
@@ -117,7 +122,7 @@ def local(when: datetime, zone: tzinfo) -> str:
 def fhir_moment(text: str) -> datetime:
     """A year, or a year and month, stands for its first day."""
     try:
-        return datetime.fromisoformat(text + {4: "-01-01", 7: "-01"}.get(len(text), ""))
+        return _iso(text + {4: "-01-01", 7: "-01"}.get(len(text), ""))
     except ValueError:
         if text[16:19] == ":60":  # a leap second
             return fhir_moment(f"{text[:16]}:59{text[19:]}")
@@ -127,6 +132,29 @@ def fhir_moment(text: str) -> datetime:
 def instant(text: str) -> str:
     when = fhir_moment(text)
     return local(when, UTC) + "Z"
+
+
+def _number_hint(text: str, mark: str) -> str:
+    other = "," if mark == "." else "."
+    hint = ". Thousands separators are not read" * bool(_GROUPED.fullmatch(text))
+    if other in text and _DECIMAL.fullmatch(text.replace(other, ".")):
+        hint += f'. If "{other}" is the decimal mark, set `source.decimal: "{other}"`'
+    return hint
+
+
+@cache
+def _patterns(date_format: str) -> tuple[str, ...]:
+    """One format serves a partner's dates and its times, whether or not it has a time itself."""
+    day = re.split(r"[ T:,]*%[HIX]", date_format)[0]
+    if not re.search("%[Yy]", day):  # the time comes before the year
+        return (date_format,)
+    return (date_format, day, *(f"{day} {time}" for time in _TIME_FORMATS))
+
+
+def _iso(text: str) -> datetime:
+    if not _ISO.fullmatch(text):
+        raise ValueError
+    return datetime.fromisoformat(text)
 
 
 def _spelled(text: str) -> datetime:

@@ -82,8 +82,8 @@ def _files(path: Path, stack: ExitStack) -> dict[str, _File]:
         raise UsageError(f"{path} does not exist. Give the zip from Athena, or the folder that it unpacks to.")
     files: dict[str, _File] = {}
     for file in _listing(path, stack):
-        name = PurePath(file.name).name.lower().removesuffix(".csv")
-        if name in (*VOCABULARY, _CPT4) and files.setdefault(name, file) is not file:
+        name, _, suffix = PurePath(file.name).name.lower().partition(".")
+        if suffix == "csv" and name in (*VOCABULARY, _CPT4) and files.setdefault(name, file) is not file:
             raise DetlError(f"{path} holds both {files[name].name} and {file.name}. Give one download.")
     if missing := [f"{name.upper()}.csv" for name in _NEEDED if name not in files]:
         raise DetlError(f"{path} is not an Athena download: it has no {', '.join(missing)}.")
@@ -122,7 +122,10 @@ def _copy(db: Db, file: _File, into: str, table: Table, meter: _Meter) -> int:
     except (psycopg.DataError, psycopg.IntegrityError) as error:
         place = re.search(r", line (\d+)(?:, column (\w+))?", error.diag.context or "")
         line, column = (int(place[1]) + 1, place[2] or "") if place else (None, "")
-        raise Refused([Problem(file.name, line, f"{error.diag.message_primary}.", column)]) from None
+        message = error.diag.message_primary or ""
+        if column:  # a cell's fault, where PostgreSQL quotes the cell
+            message = re.sub(r':? ".*"', "", message, flags=re.DOTALL)
+        raise Refused([Problem(file.name, line, f"{message}.", column)]) from None
 
 
 def _chunks(text: IO[str]) -> Iterator[str]:

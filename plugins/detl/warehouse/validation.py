@@ -60,8 +60,8 @@ def judge(run: Run, feeds: Sequence[str], found: Delivery) -> None:
     severity = "error" if found.problems["error"] else "set aside"
     count, problems = found.problems[severity], ledger.problems(run.db, run.id, severity)[:_PRINTED]
     if count > len(problems):
-        problems.append(Problem("detl.run_problem", None, f"lists more of the other {count - len(problems):,}."))
+        problems.append(Problem(f"{count - len(problems):,} more", None, "see the table detl.run_problem."))
     what = f"{count:,} error{'s' * (count != 1)}"
     if severity != "error":
-        what = f"{count:,} unreadable resources, which is more than `max_unreadable` allows"
+        what = f"{count:,} unreadable resource{'s' * (count != 1)}, which is more than `max_unreadable` allows"
     raise Refused(problems, f"The delivery has {what}. The CDM is unchanged.")
