@@ -20,7 +20,7 @@ TYPES = [
 @dataclass
 class Quirks:
     sort: str = "works"  # or "refused", "ignored"
-    dates: str = "works"  # or "refused", "ignored" (unless the client asks for strict handling)
+    dates: str = "works"  # or "refused", "ignored", "lenient" (refused only if the client asks for strict handling)
     order: str = "time"  # of an unsorted search; or "id", "newest"
     page_size: int = 1000  # a larger _count is cut to this
     largest_count: int | None = None  # a larger _count is refused
@@ -157,7 +157,7 @@ class FakeFhir:
     def _search(self, asked, type_):
         quirks, bounds = self.quirks, [value for name, value in asked.params if name == "_lastUpdated"]
         is_strict = asked.headers.get("Prefer") == "handling=strict"
-        if bounds and (quirks.dates == "refused" or (quirks.dates == "ignored" and is_strict)):
+        if bounds and (quirks.dates == "refused" or (quirks.dates == "lenient" and is_strict)):
             return Reply(400)
         if (asked.param("_sort") and quirks.sort == "refused") or (asked.param("_summary") and not quirks.counts):
             return Reply(400)
@@ -167,7 +167,8 @@ class FakeFhir:
             found = [each for each in found if {"ge": each.time >= at, "lt": each.time < at}[bound[:2]]]
         if asked.param("_summary"):
             return Reply(body={"resourceType": "Bundle", "type": "searchset", "total": len(found)})
-        order = "time" if asked.param("_sort") and quirks.sort == "works" else quirks.order
+        wanted = asked.param("_sort") if quirks.sort == "works" else None
+        order = {"_lastUpdated": "time", "-_lastUpdated": "newest", None: quirks.order}[wanted]
         found.sort(key=lambda each: each.id if order == "id" else (each.time, each.id), reverse=order == "newest")
         kept = asked.param("_elements") and ["resourceType", *asked.param("_elements").split(",")]
         resources = ({name: each.resource[name] for name in kept or each.resource} for each in found)
@@ -177,7 +178,7 @@ class FakeFhir:
     def _history(self, asked, type_):
         since = datetime.fromisoformat(asked.param("_since", "0001-01-01T00:00:00Z"))
         found = [each for each in self.versions if each.type == type_ and each.time >= since]
-        entries = [self._change(each) for each in reversed(sorted(found, key=lambda each: each.time))]
+        entries = [self._change(each) for each in sorted(found, key=lambda each: each.time)[::-1]]
         kept = [each for each in asked.params if each[0] != "_since" or self.quirks.history != "loses since"]
         return self._page(asked, "history", entries, kept)
 

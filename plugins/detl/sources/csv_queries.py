@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
 from datetime import date
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -50,10 +51,11 @@ class CsvQueries(CsvFiles):
         with _errors(table), self._cursor() as cursor:
             cursor.execute(self.queries[table].strip().rstrip(";"))
             batch, number = cursor.fetchmany(_BATCH), 0
+            mark = self.partner.source.decimal
             yield 0, [column[0] for column in cursor.description]
             while batch:
                 for number, row in enumerate(batch, number + 1):  # noqa: B020
-                    yield number, [_cell(value) for value in row]
+                    yield number, [_cell(value, mark) for value in row]
                 batch = cursor.fetchmany(_BATCH)
 
     @contextmanager
@@ -61,6 +63,7 @@ class CsvQueries(CsvFiles):
         found = self.connections(self.partner.source.connection or "")
         if found.is_postgres:
             with open_connection(found.postgres_url(), f'The database of "{found.name}"') as connection:
+                connection.execute("SET DateStyle = 'ISO'")
                 connection.read_only = True
                 with connection.transaction(), connection.cursor("rows") as cursor:
                     yield cursor
@@ -85,10 +88,12 @@ def _errors(table: str) -> Iterator[None]:
         kind = (
             PassingError if name in ("OperationalError", "InterfaceError") or isinstance(error, OSError) else DetlError
         )
-        raise kind(
-            f"The query for {table} failed with {name}. Is the connection's Airflow provider installed?"
-        ) from None
+        has_no_driver = isinstance(error, ImportError) or name.startswith("Airflow")
+        hint = "Is the connection's Airflow provider installed?" if has_no_driver else "Try it in an SQL client."
+        raise kind(f"The query for {table} failed with {name}. {hint}") from None
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Any, decimal_mark: str) -> str:
+    if isinstance(value, float | Decimal):
+        return str(value).replace(".", decimal_mark)
     return "" if value is None else value.isoformat() if isinstance(value, date) else str(value)

@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from detl.connections import Connection
 from detl.errors import DetlError
-from detl.sources.http import Client, Credentials, Tls, Transport, checked, json_of
+from detl.sources.http import Client, Credentials, Refusal, Tls, Transport, checked, json_of
 
 KINDS = ("none", "basic", "bearer", "oauth", "smart")
 
@@ -35,7 +35,7 @@ def base_url(connection: Connection) -> str:
             url = f"{connection.type if connection.type in ('http', 'https') else 'https'}://{url}"
         parts = urlsplit(url)
         is_valid = parts.scheme in ("http", "https") and parts.hostname and not parts.username and not parts.query
-        port = f":{connection.port}" if connection.port and not parts.port else ""
+        port = f":{connection.port}" if not parts.port and connection.port else ""
     except ValueError:
         is_valid = False
     if not is_valid:
@@ -118,7 +118,13 @@ class _Tokens(Credentials):
 
     def headers(self) -> Mapping[str, str]:
         if time.monotonic() >= self._good_until:
-            asked, answer = time.monotonic(), self._fetch()
+            try:
+                asked, answer = time.monotonic(), self._fetch()
+            except Refusal as refusal:  # not to be taken for the answer to the request that needs the token
+                raise DetlError(
+                    f"No token was given: the server answered {refusal.status}. "
+                    f"Check the token_url, client id, secret or key, and scope of {self._connection.name}."
+                ) from None
             if not isinstance(answer.get("access_token"), str):
                 raise DetlError("The token endpoint's answer has no access_token.")
             lifetime = str(answer.get("expires_in"))

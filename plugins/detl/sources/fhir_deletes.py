@@ -4,19 +4,21 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from datetime import datetime
 from itertools import islice
+from typing import Any
 from urllib.parse import quote
 
 from detl.errors import PassingError
 from detl.fhir.bundles import Entry, Unpacker, unpack
 from detl.fhir.values import items
-from detl.sources.fhir_search import GONE, NOT_SUPPORTED, Page, Search, bundle_at, is_after, next_link, spelled, updated
+from detl.sources.fhir_search import GONE, NOT_SUPPORTED, Page, Search, bundle_at, is_after, linked, spelled, updated
 from detl.sources.http import Client, Refusal
 from detl.sources.seen import SeenOnDisk
 from detl.warehouse.runs import Run
 from detl.warehouse.staged_ids import StagedIds
 
 _CONFIRMED = 1000  # missing ids that are each asked for once more
-_RESTARTS = 3
+_TRIES = 4
+_CLOSED = (403, *GONE, *NOT_SUPPORTED)
 
 
 class NoHistory(Exception):
@@ -34,39 +36,40 @@ def history_deletes(
 
 
 def _history(client: Client, type_: str, since: datetime, page_size: int) -> Iterator[list[Entry]]:
-    what, link, restarts = f"the history of {type_}", None, 0
-    params = {"_since": spelled(since), "_count": page_size}
-    while True:
+    what = f"the history of {type_}"
+    for _ in range(_TRIES):
         try:
-            bundle = bundle_at(client, link or f"{type_}/_history", what, None if link else params)
-        except Refusal as refusal:
-            if link and refusal.status in GONE:
-                link, restarts = None, restarts + 1
-                if restarts > _RESTARTS:
-                    raise PassingError(f"The pages kept expiring ({what}).") from None
-            elif not link and refusal.status in (403, *GONE, *NOT_SUPPORTED):
-                if not params.pop("_count", None):
-                    raise NoHistory from None
-            else:
-                raise
-            continue
-        page = [each for each in Unpacker(None).entries(items(bundle.get("entry"))) if isinstance(each, Entry)]
-        yield page
-        # Some servers lose _since in their links.
-        is_past = page and all((updated(entry) or since) < since for entry in page)
-        if is_past or not (link := next_link(bundle)):
+            for bundle in linked(client, _newest(client, type_, since, page_size, what), what):
+                page = [each for each in Unpacker(None).entries(items(bundle.get("entry"))) if isinstance(each, Entry)]
+                yield page
+                if page and all((updated(entry) or since) < since for entry in page):
+                    break  # some servers lose _since in their links
             return
+        except Refusal as refusal:
+            if refusal.status not in GONE:
+                raise
+    raise PassingError(f"The pages kept expiring ({what}).")
 
 
-def reconciled(client: Client, run: Run, type_: str, ids: StagedIds, *, fetch_unknown: bool) -> Iterator[Page]:
+def _newest(client: Client, type_: str, since: datetime, page_size: int, what: str) -> dict[str, Any]:
+    for size in (page_size, None):
+        try:
+            return bundle_at(client, f"{type_}/_history", what, {"_since": spelled(since), "_count": size})
+        except Refusal as refusal:
+            if refusal.status not in _CLOSED:
+                raise
+    raise NoHistory
+
+
+def reconciled(client: Client, run: Run, type_: str, ids: StagedIds, *, fetch_missed: bool) -> Iterator[Page]:
     """Deletes for what staging has and the server does not list, and the resources that staging has missed."""
     size = run.partner.source.page_size
     with closing(SeenOnDisk()) as seen:
         for page in Search(client, type_, size, run.window.source_time, seen, {}, only_ids=True).pages(None, None):
-            ids.add_listed(entry.id for entry in page if isinstance(entry, Entry))
+            ids.add_listed((entry.id, updated(entry)) for entry in page if isinstance(entry, Entry))
     yield from confirmed(client, type_, ids.unlisted())
-    if fetch_unknown:
-        yield from (_read(client, type_, id_) or [] for id_ in ids.unknown())
+    if fetch_missed:
+        yield from (_read(client, type_, id_) or [] for id_ in ids.missed(run.window.source_time))
 
 
 def confirmed(client: Client, type_: str, missing: Iterable[str]) -> Iterator[Page]:
@@ -86,7 +89,7 @@ def _read(client: Client, type_: str, id_: str) -> Page | None:
     try:
         resource = client.get(f"{type_}/{quote(id_, safe='')}", f"one {type_}")
     except Refusal as refusal:
-        if refusal.status not in (403, *GONE, *NOT_SUPPORTED):
+        if refusal.status not in _CLOSED:
             raise
         return None
     return list(unpack(resource, 1)) if (resource.get("resourceType"), resource.get("id")) == (type_, id_) else None

@@ -14,7 +14,7 @@ from detl.fhir.values import items
 from detl.sources import http, values
 from detl.sources.fhir_remote import Reading
 from detl.sources.fhir_search import GONE, failures, is_after, spelled
-from detl.sources.fhir_server import FhirServer
+from detl.sources.fhir_server import NOT_OFFERED, FhirServer
 from detl.sources.flattening import view_feed
 from detl.warehouse import runs
 from detl.warehouse.intake import Intake
@@ -39,7 +39,10 @@ class FhirExport(FhirServer):
     def extract(self, intake: Intake) -> None:
         reading = Reading(self, intake, self.client.base, backstop_is_full=not intake.run.window.types)
         chosen = () if reading.must_be_complete else intake.run.window.types
-        types = [name for name in chosen or self.types if name in self.offered or not self.offered] or self.types
+        wanted = chosen or self.types
+        # A server that only exports may list just the types at which an export starts.
+        is_listing = set(self.offered) - {"Patient", "Group", "OperationDefinition"}
+        types = [name for name in wanted if name in self.offered or not is_listing] or list(wanted)
         manifest = self._manifest(reading, types)
         try:
             self._check_outcomes(reading, manifest)
@@ -51,6 +54,8 @@ class FhirExport(FhirServer):
                 raise
             reading.start_anew()
             raise PassingError("The export's files have expired. The next try asks for a new export.") from None
+        for name in sorted(set(wanted) - set(types)):
+            reading.warn(name, NOT_OFFERED)
         is_complete = reading.is_complete and not chosen
         if not (is_complete or manifest.get("deleted")):
             self._find_deletes(reading, types)
@@ -67,17 +72,16 @@ class FhirExport(FhirServer):
             try:
                 return self._await(reading)
             except http.Refusal as refusal:
-                if refusal.status not in GONE:
+                if refusal.status in (401, 403):
                     raise
-                reading.start_anew()
+                reading.start_anew()  # the job has expired or failed
         self._kick_off(reading, types)
         return self._await(reading)
 
     def _kick_off(self, reading: Reading, types: list[str]) -> None:
         group, what = self.partner.source.group, "the start of an export"
-        since = reading.begin and spelled(
-            reading.begin.replace(microsecond=0) - timedelta(seconds=1)
-        )  # it is exclusive
+        # _since is exclusive.
+        since = reading.begin and spelled(reading.begin.replace(microsecond=0) - timedelta(seconds=1))
         response = self.client.request(
             "GET",
             f"Group/{quote(group, safe='')}/$export" if group else "$export",
@@ -152,7 +156,7 @@ class FhirExport(FhirServer):
         for type_ in types:
             try:
                 self.read_deletes(
-                    reading, type_, StagedIds(reading.run, self.views[type_][0].table), fetch_unknown=False
+                    reading, type_, StagedIds(reading.run, self.views[type_][0].table), fetch_missed=False
                 )
             except http.Refusal:
                 days = self.partner.source.reconcile_days

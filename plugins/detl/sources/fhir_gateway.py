@@ -10,7 +10,7 @@ from msgspec import structs
 
 from detl.database import Db, described, is_passing, open_connection
 from detl.errors import DetlError, PassingError
-from detl.fhir.bundles import Entry, Fault, unpack
+from detl.fhir.bundles import Entry, Fault
 from detl.sources.fhir_remote import PART_SIZE, Reading, RemoteSource
 from detl.sources.http import decode
 from detl.sql import fingerprint, ident, template
@@ -44,7 +44,7 @@ class FhirGateway(RemoteSource):
             query = template("gateway_rows", table=ident(*table.split(".")), limit=PART_SIZE)
             while rows := _fetch(gateway, query, [intake.feed.name, reading.cursor.get("id", -1), *span]):
                 reading.cursor["id"] = rows[-1].id
-                reading.store(table, (_entry(intake.feed.name, row) for row in rows))
+                reading.store(table, (entry for row in rows for entry in _entries(intake.feed.name, row)))
         reading.finish(is_complete=reading.is_complete, was_checked=not reading.begin)
 
     @contextmanager
@@ -76,15 +76,15 @@ def _fetch(gateway: Db, query: str, params: list[Any]) -> list[Any]:
         return gateway.all(query, params)
 
 
-def _entry(type_: str, row: Any) -> Entry | Fault:
+def _entries(type_: str, row: Any) -> list[Entry | Fault]:
     """Without a time: the table holds one version of a resource, so the one read last is the right one."""
+    gone = Entry(row.id, None, type_, row.fhir_id, None, None, None)
     if row.is_deleted:
-        return Entry(row.id, None, type_, row.fhir_id, None, None, None)
+        return [gone]
     try:
         resource = decode(row.data or "null")
     except (ValueError, ArithmeticError, RecursionError):
         resource = None
     if type(resource) is not dict or resource.get("resourceType") != type_:
-        return Fault(row.id, None, f"the row's data is not a {type_}")
-    (entry,) = unpack({**resource, "id": row.fhir_id}, row.id)
-    return structs.replace(entry, updated=None) if isinstance(entry, Entry) else entry
+        return [Fault(row.id, None, f"the row's data is not a {type_}"), gone]
+    return [structs.replace(gone, resource={**resource, "id": row.fhir_id})]

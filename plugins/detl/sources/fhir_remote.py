@@ -61,7 +61,7 @@ class Reading:
         self.begin, self.end = (None, None) if is_all else (window.begin, window.end)
         self.must_be_complete = is_stale
         self._origin = origin
-        if not self.cursor:
+        if self.cursor.get("origin") != origin:
             self.start_anew()
 
     @property
@@ -72,7 +72,7 @@ class Reading:
     def start_anew(self) -> None:
         self.intake.discard([part for part in self.intake.parts() if not part.is_staged])
         self.cursor.clear()
-        self.cursor["count"] = 0
+        self.cursor.update(count=0, origin=self._origin)
         self.intake.save_cursor()
 
     def store(self, path: str, entries: Iterable[Entry | Fault]) -> None:

@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+import msgspec
+
 from detl.errors import DetlError, PassingError
 from detl.fhir.bundles import Entry, Fault, Unpacker
 from detl.fhir.values import items
@@ -52,6 +54,12 @@ def is_after(entry: Entry | Fault, end: datetime | None) -> bool:
     return bool(end and time and time >= end)
 
 
+def _seconds(page: Page) -> list[datetime]:
+    """Empty unless each resource has a time."""
+    times = [updated(entry) for entry in page if isinstance(entry, Entry)]
+    return [time.replace(microsecond=0) for time in times if time] if all(times) else []
+
+
 def next_link(bundle: Mapping[str, Any]) -> str | None:
     links = (link for link in items(bundle.get("link")) if type(link) is dict and link.get("relation") == "next")
     return next((link["url"] for link in links if type(link.get("url")) is str), None)
@@ -62,6 +70,19 @@ def bundle_at(client: Client, url: str, what: str, params: Any = None) -> dict[s
     if bundle.get("resourceType") != "Bundle":
         raise DetlError(f"The server's answer is not a Bundle ({what}). Is the address a FHIR base URL?")
     return bundle
+
+
+def linked(client: Client, bundle: dict[str, Any], what: str) -> Iterator[dict[str, Any]]:
+    """The bundle and those after it. One link may serve many pages, so a circle shows only in their content."""
+    met = set()
+    while True:
+        yield bundle
+        if not (link := next_link(bundle)):
+            return
+        if (page := hash((link, msgspec.json.encode(bundle.get("entry"))))) in met:
+            raise DetlError(f"The server's links lead back to the same page ({what}).")
+        met.add(page)
+        bundle = bundle_at(client, link, what)
 
 
 class Search:
@@ -112,12 +133,12 @@ class Search:
             if not next_link(bundle):
                 yield self._unseen(page)
                 return
-            times = [updated(entry) for entry in page if isinstance(entry, Entry)]
-            seconds = [time.replace(microsecond=0) for time in times if time]
-            if not seconds or len(seconds) < len(times) or seconds != sorted(seconds) or (start and seconds[0] < start):
+            seconds = _seconds(page)
+            if not seconds or seconds != sorted(seconds) or (start and seconds[0] < start):
                 self.place["is_unsorted"] = True
                 return
             start, is_crowded = seconds[-1], seconds[0] == seconds[-1]
+            self.place.setdefault("first", seconds[0].isoformat())
             self.place["from"] = start.isoformat()
             yield self._unseen(page)
             if is_crowded:
@@ -126,12 +147,25 @@ class Search:
 
     def _has_missed(self, begin: datetime | None, end: datetime | None) -> bool:
         """A server that ignores _sort can send a page that is in order by chance."""
-        return "from" in self.place and self.place.get("settled", 0) < (self._count(begin, end) or 0)
+        if "from" not in self.place:
+            return False
+        count = self._count(begin, end)
+        if count is None or self.place["settled"] < count:
+            return True
+        # Writes to resources that were read lower the count, so see that the other direction gives another order.
+        with suppress(Refusal):
+            bundle = self._first([*self._settled_span(begin, end), ("_sort", "-_lastUpdated")])
+            if seconds := _seconds(self._matches(bundle)):
+                first = datetime.fromisoformat(self.place["first"])
+                return seconds != sorted(seconds, reverse=True) or seconds[0] <= first
+        return False
 
     def _by_links(self, begin: datetime | None, end: datetime | None, place: dict[str, Any]) -> Iterator[Page]:
         is_closed = bool(end and end <= self._settled)
         # Counted first: the settled resources can only become fewer.
         expected = self._count(begin, end) if self.can.has_dates and (is_closed or place is self.place) else None
+        if place is self.place and not place.get("settled"):
+            place["expected"] = expected  # of all tries together, so that a later one need not start from the top
         with closing(SeenOnDisk()) as met:
             total = 0
             for number in range(_PASSES):
@@ -139,31 +173,26 @@ class Search:
                 try:
                     for page in self._pass(begin, end, place):
                         pages += 1
-                        total += sum(
-                            met.add(entry.id)
-                            for entry in page
-                            if isinstance(entry, Entry) and self._is_settled(entry, expected)
-                        )
+                        counted = self._settled_ones(page) if expected is not None else page
+                        total += sum(met.add(each.id) for each in counted if isinstance(each, Entry))
                         yield self._unseen(page)
                 except Refusal as refusal:
                     if refusal.status not in GONE or not place.pop("link", None):
                         raise
                     continue  # the page has expired
                 is_confirmed = (number and total == before) or (expected is not None and total >= expected > 0)
-                if is_whole and (pages == 1 or is_confirmed):
+                has_all = place.get("expected") and place["settled"] >= place["expected"]
+                if has_all or (is_whole and (pages == 1 or is_confirmed)):
                     return
         raise PassingError(f"The pages kept expiring or changing, {_PASSES} times over ({self._what}).")
 
     def _pass(self, begin: datetime | None, end: datetime | None, place: dict[str, Any]) -> Iterator[Page]:
         link = place.get("link")
-        while True:
-            bundle = bundle_at(self.client, link, self._what) if link else self._first(self._span(begin, end))
-            if link and next_link(bundle) == link and not bundle.get("entry"):
-                raise DetlError(f"An empty page names itself as the next one ({self._what}).")
-            link = place["link"] = next_link(bundle)
-            yield self._matches(bundle)
-            if not link:
-                return
+        first = bundle_at(self.client, link, self._what) if link else self._first(self._span(begin, end))
+        for bundle in linked(self.client, first, self._what):
+            page = self._matches(bundle)
+            place["link"] = next_link(bundle)
+            yield page
 
     def _first(self, params: list[tuple[str, str]]) -> dict[str, Any]:
         size = [("_count", str(self.can.page_size))] if self.can.page_size else []
@@ -174,9 +203,12 @@ class Search:
         bounds = (("ge", begin), ("lt", end)) if self.can.has_dates else ()
         return [("_lastUpdated", prefix + spelled(when)) for prefix, when in bounds if when]
 
+    def _settled_span(self, begin: datetime | None, end: datetime | None) -> list[tuple[str, str]]:
+        return self._span(begin, min(end or self._settled, self._settled))
+
     def _count(self, begin: datetime | None, end: datetime | None) -> int | None:
         """Of the settled resources."""
-        span = self._span(begin, min(end or self._settled, self._settled))
+        span = self._settled_span(begin, end)
         with suppress(Refusal):
             total = bundle_at(self.client, self.type, self._what, [*span, ("_summary", "count")]).get("total")
             return total if type(total) is int else None
@@ -190,14 +222,12 @@ class Search:
         found = Unpacker(None).entries(entry for entry in entries if _mode(entry) == "match")
         return [each for each in found if isinstance(each, Fault) or each.type == self.type]
 
-    def _is_settled(self, entry: Entry, expected: int | None = None) -> bool:
-        time = updated(entry)
-        return time is None or time < self._settled or expected is None
+    def _settled_ones(self, page: Page) -> Page:
+        return [each for each in page if isinstance(each, Entry) and not is_after(each, self._settled)]
 
     def _unseen(self, page: Page) -> Page:
         new = [each for each in page if isinstance(each, Fault) or self.seen.add(each.id)]
-        settled = sum(self._is_settled(each, 0) for each in new if isinstance(each, Entry))
-        self.place["settled"] = self.place.get("settled", 0) + settled
+        self.place["settled"] = self.place.get("settled", 0) + len(self._settled_ones(new))
         return new
 
     def _probe(self) -> None:

@@ -17,6 +17,8 @@ from detl.sources.seen import SeenOnDisk
 from detl.warehouse.intake import Intake
 from detl.warehouse.staged_ids import StagedIds
 
+NOT_OFFERED = "the server does not offer this resource type."
+
 
 class FhirServer(RemoteSource):
     @cached_property
@@ -58,7 +60,7 @@ class FhirServer(RemoteSource):
                 is_absent = self.offered and type_ not in self.offered and refusal.status in (*GONE, *NOT_SUPPORTED)
                 if not is_absent or (next(ids.unread(), None) and not reading.must_be_complete):
                     raise
-                reading.warn(type_, "the server does not offer this resource type.")
+                reading.warn(type_, NOT_OFFERED)
                 reading.finish(is_complete=True, was_checked=False)
                 return
         if is_complete := reading.is_complete or reading.cursor["ignored_dates"]:
@@ -66,13 +68,13 @@ class FhirServer(RemoteSource):
                 type_, fhir_deletes.confirmed(self.client, type_, () if reading.must_be_complete else ids.unread())
             )
         was_compared = is_complete or self.read_deletes(
-            reading, type_, ids, fetch_unknown=not intake.run.window.was_given
+            reading, type_, ids, fetch_missed=not intake.run.window.was_given
         )
         reading.finish(
             is_complete=is_complete, was_checked=not reading.begin or (was_compared and reading.is_backstop_due)
         )
 
-    def read_deletes(self, reading: Reading, type_: str, ids: StagedIds, *, fetch_unknown: bool) -> bool:
+    def read_deletes(self, reading: Reading, type_: str, ids: StagedIds, *, fetch_missed: bool) -> bool:
         """Whether the ids were compared."""
         has_history = "history-type" in self.offered.get(type_, ["history-type"])
         if has_history and reading.begin and not reading.is_backstop_due:
@@ -83,7 +85,7 @@ class FhirServer(RemoteSource):
                 )
                 return False
         reading.store_pages(
-            type_, fhir_deletes.reconciled(self.client, reading.run, type_, ids, fetch_unknown=fetch_unknown)
+            type_, fhir_deletes.reconciled(self.client, reading.run, type_, ids, fetch_missed=fetch_missed)
         )
         return True
 

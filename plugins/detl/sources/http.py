@@ -18,9 +18,20 @@ from urllib3.util import Retry
 
 from detl.errors import DetlError, PassingError
 
-logging.getLogger("urllib3.connectionpool").disabled = True  # it logs URLs
+for _name in ("urllib3.connection", "urllib3.connectionpool", "urllib3.util.retry"):  # they log URLs
+    logging.getLogger(_name).addFilter(lambda _: False)
 
-RETRY = Retry(
+
+class _Retry(Retry):
+    def parse_retry_after(self, retry_after: str) -> float:
+        """A malformed one counts as none."""
+        try:
+            return super().parse_retry_after(retry_after)
+        except InvalidHeader:
+            return 0
+
+
+RETRY = _Retry(
     total=5,
     backoff_factor=0.5,
     status_forcelist=(408, 429, 500, 502, 503, 504),
@@ -98,7 +109,7 @@ def failures(what: str) -> Iterator[None]:
                 f"The server closed the TLS connection ({what}). Does it want a client certificate?"
             ) from None
         raise DetlError(f"TLS failed ({what}). Check the address, and the connection's client certificate.") from None
-    except (requests.exceptions.InvalidHeader, InvalidHeader):
+    except requests.exceptions.InvalidHeader:
         raise DetlError(f"A header is malformed ({what}). Check the connection's token for stray characters.") from None
     except ValueError:
         raise DetlError(f"An address is not a valid http or https URL ({what}).") from None
@@ -196,11 +207,7 @@ class Client:
 
 def wait(response: requests.Response, default: float) -> None:
     """As long as the server asks, in seconds or until a date."""
-    try:
-        seconds = RETRY.parse_retry_after(response.headers["Retry-After"])
-    except (KeyError, InvalidHeader):
-        seconds = default
-    time.sleep(max(seconds, 0.2))
+    time.sleep(max(RETRY.parse_retry_after(response.headers.get("Retry-After", "")) or default, 0.2))
 
 
 def _session() -> requests.Session:

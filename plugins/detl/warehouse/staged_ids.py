@@ -1,11 +1,14 @@
 """The ids of one resource type: those that staging has, those just read, and those that a server lists."""
 
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 
+from detl.sql import literal
 from detl.warehouse.model import StagedTable, incoming, shadow
 from detl.warehouse.runs import Run
 
 _BATCH = 10_000
+_LISTED = "SELECT _id FROM pg_temp.listed"
 _NONE = "SELECT NULL::text AS _id WHERE false"
 
 
@@ -17,13 +20,13 @@ class StagedIds:
         self._rows, self._shadow, self._new = (
             run.own(n) for n in (table.name, shadow(table.name), incoming(table.name))
         )
-        self._db.run("DROP TABLE IF EXISTS pg_temp.listed; CREATE TEMP TABLE listed (_id text)")
+        self._db.run("DROP TABLE IF EXISTS pg_temp.listed; CREATE TEMP TABLE listed (_id text, _updated timestamptz)")
 
-    def add_listed(self, ids: Iterable[str]) -> None:
+    def add_listed(self, versions: Iterable[tuple[str, datetime | None]]) -> None:
         with self._db.connection.cursor() as cursor, cursor.copy("COPY pg_temp.listed FROM STDIN") as copy:
-            for id_ in ids:
+            for id_, updated in versions:
                 if id_.isprintable():
-                    copy.write_row((id_,))
+                    copy.write_row((id_, updated))
 
     def read(self) -> Iterator[str]:
         return self._stream(self._incoming("true"))
@@ -32,10 +35,18 @@ class StagedIds:
         return self._stream(f"({self._staged()}) EXCEPT {self._incoming('true')}")
 
     def unlisted(self) -> Iterator[str]:
-        return self._stream(f"({self._alive()}) EXCEPT TABLE pg_temp.listed")
+        return self._stream(f"({self._alive()}) EXCEPT {_LISTED}")
 
-    def unknown(self) -> Iterator[str]:
-        return self._stream(f"TABLE pg_temp.listed EXCEPT ({self._alive()})")
+    def missed(self, before: datetime) -> Iterator[str]:
+        """Listed but unknown, or listed in a newer version from before that time."""
+        query = f"{_LISTED} EXCEPT ({self._alive()})"
+        if tables := [name for name in (self._rows, self._shadow, self._new) if self._db.exists(name)]:
+            known = " UNION ALL ".join(f"SELECT _id, _updated FROM {name}" for name in tables)
+            query += (
+                f" UNION {_LISTED} JOIN (SELECT _id, max(_updated) AS _known FROM ({known}) AS k GROUP BY _id) AS k "
+                f"USING (_id) WHERE _updated > _known AND _updated < {literal(before.isoformat())}"
+            )
+        return self._stream(query)
 
     def _incoming(self, condition: str) -> str:
         return f"SELECT _id FROM {self._new} WHERE {condition}" if self._db.exists(self._new) else _NONE

@@ -1,0 +1,242 @@
+import pytest
+
+from detl.connections import Connection
+from detl.errors import DetlError, PassingError
+from fake_auth import CLIENT, SECRET, Tokens
+from fake_fhir import Reply
+from fake_partner import DAY, HOUR, MINUTE, SECOND, START, Tasks, patient, small_partner, watermark, years
+
+HISTORY = "Patient/_history"
+ALL = dict.fromkeys("abcdef", 1950)
+
+
+@pytest.fixture
+def site(site, server):
+    for number, id_ in enumerate(ALL):
+        server.put(patient(id_), START - DAY + number * SECOND)
+    small_partner(site, "fhir-server", url=server.url, page_size=2)
+    return site
+
+
+@pytest.fixture
+def loaded(site, server):
+    site.run()
+    server.now += HOUR
+    server.log.clear()
+    return site
+
+
+def without(ids, **changed):
+    return {id_: year for id_, year in {**ALL, **changed}.items() if id_ not in ids}
+
+
+def test_the_watermark_is_the_servers_time_before_reading_and_only_changes_are_read(site, server):
+    def take_an_hour(_):
+        server.put(patient("a", 1960))
+        server.now += HOUR
+
+    server.on(lambda asked: asked.param("_sort"), take_an_hour, after=1)
+    assert watermark(site.run()) == START
+    report = site.run()
+    assert (report["inputs"]["Patient"]["records"], watermark(report)) == (1, START + HOUR)
+    assert years(site) == without("", a=1960)
+    before = site.tables()["person"]
+    site.run(watermark=START - 2 * DAY)
+    assert site.tables()["person"] == before
+
+
+def test_a_date_header_that_is_ahead_of_the_server_does_not_count(site, server):
+    server.on("Patient", Reply(body={"resourceType": "Bundle", "meta": {"lastUpdated": (START - HOUR).isoformat()}}))
+    assert watermark(site.run()) == START - HOUR
+
+
+def test_a_write_that_becomes_visible_late_is_read_in_the_overlap(loaded, server):
+    server.put(patient("a", 1960), START - 10 * MINUTE)
+    server.delete("Patient", "b", START - 10 * MINUTE)
+    loaded.run()
+    assert years(loaded) == without("b", a=1960)
+
+
+@pytest.mark.parametrize("history", ["works", "loses since", "absent", "claimed"])
+def test_deletes_are_found_and_a_resource_can_come_back(loaded, server, history):
+    server.quirks.history = history
+    for id_ in "abc":
+        server.put(patient(id_, 1960))
+        server.delete("Patient", id_)
+    server.now += SECOND
+    server.put(patient("b", 1970))
+    loaded.run()
+    assert years(loaded) == without("ac", b=1970)
+    assert any(asked.param("_elements") for asked in server.log) == (history in ("absent", "claimed"))
+    assert bool(server.asked(HISTORY)) == (history != "absent")
+    server.now += MINUTE
+    server.put(patient("a", 1980))
+    loaded.run()
+    assert years(loaded) == without("c", a=1980, b=1970)
+
+
+@pytest.mark.parametrize("event", ["write", "expiry", "refused count"])
+def test_history_pages_lose_no_delete(loaded, server, event):
+    for id_ in "abcde":
+        server.delete("Patient", id_)
+    if event == "refused count":
+        server.on(HISTORY, Reply(400))
+    else:
+        server.on(HISTORY, Reply(410) if event == "expiry" else lambda _: server.put(patient("f")), after=1)
+    loaded.run()
+    assert years(loaded) == {"f": 1950}
+    assert not any(asked.param("_elements") for asked in server.log)
+
+
+def test_the_backstop_finds_a_purge_and_writes_that_came_later_than_the_overlap(loaded, server):
+    server.purge("Patient", "a")
+    server.put(patient("late"), START - HOUR)
+    server.put(patient("b", 1960), START - HOUR)
+    loaded.run()
+    assert years(loaded) == ALL
+    server.now += 7 * DAY
+    loaded.run()
+    assert years(loaded) == without("a", late=1950, b=1960)
+    assert [id_ for id_ in ALL if server.asked(f"Patient/{id_}")] == ["a", "b"]
+    server.log.clear()
+    loaded.run()
+    assert not any(asked.param("_elements") for asked in server.log)
+
+
+def test_an_older_version_replaces_neither_a_newer_one_nor_a_delete(loaded, server):
+    for id_ in "ab":
+        server.put(patient(id_, 1960), server.now - 2 * MINUTE)
+    behind = list(server.versions)
+    server.put(patient("a", 1970), server.now - MINUTE)
+    server.delete("Patient", "b", server.now - MINUTE)
+    loaded.run()
+    server.versions = behind
+    assert loaded.run()["inputs"]["Patient"]["records"] == 2
+    assert years(loaded) == without("b", a=1970)
+
+
+def test_a_given_span_reads_only_its_changes_and_leaves_no_gap(loaded, server):
+    server.put(patient("a", 1960), START + 10 * MINUTE)
+    server.put(patient("b", 1960), START + 30 * MINUTE)
+    server.delete("Patient", "c", START + 30 * MINUTE)
+    server.delete("Patient", "d", START + 50 * MINUTE)
+    assert watermark(loaded.run(begin=START + 20 * MINUTE, end=START + 40 * MINUTE)) is None
+    assert years(loaded) == without("c", b=1960)
+    loaded.run()
+    assert years(loaded) == without("cd", a=1960, b=1960)
+
+
+@pytest.mark.parametrize("dates", ["refused", "lenient"])
+def test_a_server_without_last_updated_is_read_whole_each_time(loaded, server, dates):
+    server.quirks.dates, server.quirks.history = dates, "absent"
+    server.put(patient("a", 1960))
+    server.purge("Patient", "b")
+    loaded.run()
+    assert years(loaded) == without("b", a=1960)
+    assert not any(asked.param("_elements") for asked in server.log)
+
+
+@pytest.mark.parametrize("run", [{"mode": "bulk"}, {}], ids=["bulk", "by ids"])
+def test_a_resource_that_a_search_leaves_out_is_asked_for_before_it_is_deleted(loaded, server, run):
+    def leave_out_f(asked):
+        reply = server.usual(asked)
+        reply.body["entry"] = [each for each in reply.body.get("entry", ()) if each["resource"]["id"] != "f"]
+        return reply
+
+    server.quirks.history = "absent"
+    server.on("Patient", leave_out_f, times=99)
+    server.purge("Patient", "a")
+    loaded.run(**run)
+    assert years(loaded) == without("a")
+
+
+def test_a_refused_token_is_not_taken_for_a_missing_resource(loaded, server):
+    tokens = Tokens(server)
+    loaded.connections["x"] = Connection("x", "fhir", server.url, None, "", CLIENT, SECRET, {"auth": "oauth"})
+    small_partner(loaded, "fhir-server", connection="x")
+    server.purge("Patient", "a")
+    server.on("Patient/a", Reply(401))
+    server.hooks.insert(0, lambda asked: Reply(400) if asked.path == "token" and tokens.issued else None)
+    with pytest.raises(DetlError, match="No token"):
+        loaded.run(mode="bulk")
+    assert server.asked("Patient/a")
+    assert years(loaded) == ALL
+
+
+def test_a_type_that_the_server_does_not_offer_is_a_warning_unless_it_was_loaded(site, server):
+    server.quirks.types = ["Patient"]
+    small_partner(site, "fhir-server", url=server.url, also=["Device"])
+    assert [(each["file"], each["severity"]) for each in site.run()["problems"]] == [("Device", "warning")]
+    server.quirks.types = ["Device"]
+    with pytest.raises(DetlError, match="404"):
+        site.run()
+    assert years(site) == ALL
+
+
+@pytest.mark.parametrize("sort", ["works", "refused"])
+def test_a_retried_extract_goes_on_where_it_stopped(site, server, sort):
+    def is_past_d(asked):
+        return asked.param("_offset") == "4" or asked.param("_lastUpdated") == "ge2024-02-29T12:00:03Z"
+
+    server.quirks.sort = sort
+    tasks = Tasks(site)
+    server.on(is_past_d, Reply(503), times=6)
+    with pytest.raises(PassingError):
+        tasks.do("extract", "Patient")
+    server.log.clear()
+    tasks.do("extract", "Patient")
+    pages = [asked for asked in server.asked("Patient") if not asked.param("_summary")]
+    assert is_past_d(pages[0])
+    assert len(pages) == {"works": 3, "refused": 1}[sort]
+    tasks.finish()
+    assert years(site) == ALL
+    assert site.value("SELECT counts -> 'records' FROM detl.run_input") == len(ALL)
+
+
+def test_a_run_that_was_abandoned_loses_nothing(loaded, server):
+    server.put(patient("a", 1960))
+    server.delete("Patient", "b")
+    Tasks(loaded).do("extract", "Patient")
+    server.now += HOUR
+    loaded.run()
+    assert years(loaded) == without("b", a=1960)
+
+
+def test_a_changed_endpoint_is_read_whole_and_keeps_the_ids(loaded, server, new_server):
+    other, ids = new_server(now=server.now), loaded.ids()
+    for id_ in "abcde":
+        other.put(patient(id_, 1960), START - 9 * DAY)
+    small_partner(loaded, "fhir-server", url=other.url)
+    loaded.run()
+    assert years(loaded) == dict.fromkeys("abcde", 1960)
+    assert loaded.ids().items() < ids.items()
+
+
+def test_an_endpoint_that_changes_between_tries_starts_the_read_anew(site, server, new_server):
+    tasks, other = Tasks(site), new_server()
+    server.on(lambda asked: asked.param("_lastUpdated"), Reply(503), times=6)
+    with pytest.raises(PassingError):
+        tasks.do("extract", "Patient")
+    other.put(patient("z"), START - 9 * DAY)
+    small_partner(site, "fhir-server", url=other.url)
+    tasks.do("extract", "Patient")
+    tasks.finish()
+    assert years(site) == {"z": 1950}
+
+
+def test_identity_by_identifier_keeps_ids_through_a_server_move(new_site, new_server):
+    site, found = new_site(), []
+    for prefix, numbers in (("old", [1, 2, 3]), ("new", [3, 2, 1])):
+        server = new_server()
+        for place, number in enumerate(numbers):
+            record = patient(
+                f"{prefix}{place}", 1950 + number, identifier=[{"system": "urn:mrn", "value": f"m{number}"}]
+            )
+            server.put(record, START - DAY)
+        site.partner(rules="fhir-r4", source={"type": "fhir-server", "url": server.url}, identity="identifier")
+        site.run()
+        found.append(site.query("SELECT year_of_birth, person_id, fhir_logical_id FROM person ORDER BY 1"))
+    before, after = found
+    assert [row[0] for row in after] == [1951, 1952, 1953]
+    assert [row[1] for row in after] == [row[1] for row in before]
+    assert not {row[2] for row in after} & {row[2] for row in before}
