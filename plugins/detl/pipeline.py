@@ -39,7 +39,7 @@ class Pipeline:
 
     @cached_property
     def plan(self) -> Plan:
-        rule_set = load_rule_set(self.project.home, self.partner.rules)
+        rule_set = load_rule_set(self.project.home, self.partner.rules, self.partner.options)
         return Plan(Names(rule_set, self.partner, self.project.settings))
 
     @cached_property

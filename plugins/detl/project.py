@@ -47,6 +47,7 @@ def _known_zone(name: str) -> str:
 
 
 Zone = Annotated[str, AfterValidator(_known_zone)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
 SchemaName = Annotated[str, Field(pattern=r"^[a-z_][a-z0-9_]{0,62}$")]
 
 
@@ -77,7 +78,7 @@ class Source(_Model):
     encoding: str = "utf-8-sig"
     date_format: str | None = None
     decimal: Literal[".", ","] = "."
-    missing: Annotated[tuple[str, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)] = ()
+    missing: Texts = ()
     overlap_minutes: float = Field(default=15, ge=0, le=10**6)
     reconcile_days: float = Field(default=7, ge=0, le=10**5)
     page_size: int = Field(default=500, ge=1)
@@ -122,6 +123,7 @@ class PartnerFile(_Model):
 
     source: Source
     rules: str = Field(pattern=r"^\w[\w.-]*$")
+    options: Texts = ()
     schedule: str | None = "@daily"
     timezone: Zone = "UTC"
     lineage: Literal["pseudonym", "clear"] = "pseudonym"

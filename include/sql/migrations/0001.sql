@@ -170,6 +170,7 @@ CREATE TABLE detl.work (
     row_count bigint NOT NULL,
     kept bigint NOT NULL,
     records bigint NOT NULL,
+    left_out jsonb NOT NULL,
     PRIMARY KEY (partner, rule)
 );
 

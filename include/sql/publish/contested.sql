@@ -14,8 +14,9 @@ SELECT w._tid AS tid, w._occurrence::integer AS occurrence,
             WHEN row_number() OVER best_first = 1 THEN NULL
             WHEN w._record <> 0 AND w._record = first_value(w._record) OVER best_first THEN 'alternative'
             WHEN {content} = first_value({content}) OVER best_first THEN 'duplicate'
-            ELSE 'conflict' END AS outcome
+            ELSE 'conflict' END AS outcome,
+       min(w._record) OVER rivals <> max(w._record) OVER rivals AS is_shared
 FROM numbered AS w
 LEFT JOIN detl.part ON part.id = w._record >> 32
 WHERE w._kept
-WINDOW best_first AS (PARTITION BY w._key, w._occurrence, w._is_old ORDER BY {preference})
+WINDOW rivals AS (PARTITION BY w._key, w._occurrence, w._is_old), best_first AS (rivals ORDER BY {preference})

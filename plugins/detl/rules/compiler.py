@@ -223,6 +223,8 @@ class _Compiler:
             uses_vocabulary=self.translator.uses_vocabulary or any(each.kind == "vocabulary" for each in found),
             outside=any(each.kind == "outside" for each in found),
             affected=tuple(joins.affected(self.relations, self.names.schema)) if is_incremental else None,
+            reasons=tuple(self._reason(each.row) for each in self.conditions),
+            failed_condition=self._failed_condition(),
             join_columns=tuple(dict.fromkeys(joins.join_columns(self.relations))),
             places=places,
         )
@@ -243,6 +245,22 @@ class _Compiler:
             places.append(Place(len(text), piece.row.place, piece.column))
             text += piece.sql
         return text, tuple(places)
+
+    def _reason(self, row: RuleRow) -> str:
+        is_own = row.description and row.description not in self.rule.description
+        return row.description if is_own else f"fails {' '.join(row.value.split())}"
+
+    def _failed_condition(self) -> str | None:
+        if not (self.conditions and self.relations[0].has_records):
+            return None
+        cases = " ".join(f"WHEN {each.sql} IS NOT TRUE THEN {n}" for n, each in enumerate(self.conditions, 1))
+        return "\n".join(
+            [
+                f"SELECT {self.outputs['_record'].sql} AS _record, CASE {cases} END AS _condition",
+                *(each.clause() for each in self.relations),
+                *(lookup.joins for lookup in self.lookup_rows),
+            ]
+        )
 
     def _all_keys(self) -> str | None:
         """Numbering, and which delivery is a key's newest, are decided before any row is dropped."""

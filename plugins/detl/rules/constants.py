@@ -11,6 +11,9 @@ from detl.warehouse.model import MAPPINGS, ConstantTable
 # By vocabulary and code: the source concept, the standard concepts, and the place in the file.
 Mappings = Mapping[tuple[str, str], tuple[int, tuple[int, ...], str, int]]
 
+# The lookup by which concept() turns a code system into a vocabulary.
+CODE_SYSTEMS = "code_systems"
+
 _CONCEPT_ID = re.compile(r"[0-9]{1,10}")
 
 
@@ -18,7 +21,11 @@ def read_lookup(path: Path, file: str, inherited: Mapping[str, ConstantTable]) -
     """A table of text. Its rows replace the inherited ones that have the same first cell."""
     name = sql_name(path.stem)[:50]
     base = inherited.get(name)
-    rows = read_sheet(path, file, list(base.columns) if base else ())
+    required = ("system", "vocabulary") if name == CODE_SYSTEMS else ()
+    rows = read_sheet(path, file, list(base.columns) if base else required)
+    first = {row["system"]: row.line for row in reversed(rows)}
+    if repeated := [row for row in rows if required and first[row["system"]] != row.line]:
+        raise Refused([row.problem(f"line {first[row['system']]} has this system already.") for row in repeated])
     if not (base or rows):
         raise Refused([Problem(file, None, "the lookup has no rows.")])
     columns = base.columns if base else dict.fromkeys(rows[0].cells, "text")

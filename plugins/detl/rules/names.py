@@ -10,7 +10,7 @@ from detl.cdm.tables import VOCABULARY, cdm_tables
 from detl.errors import suggestion
 from detl.project import Partner, Settings
 from detl.rules.expression import ExpressionError
-from detl.rules.rule import Rule
+from detl.rules.rule import Rule, mentions
 from detl.rules.ruleset import RuleSet
 from detl.sql import ident
 from detl.warehouse.model import Target, partner_schema
@@ -81,12 +81,6 @@ class Names:
         if schema == "detl" or schema.startswith("detl_"):
             raise ExpressionError("a rule cannot read detl's own tables, nor another partner's.")
         return Found("outside", table, ident(schema, table))
-
-
-def mentions(rule: Rule, name: str) -> bool:
-    """Whether a name may be meant anywhere in a rule. Needs no valid SQL, and errs towards yes."""
-    word = re.compile(rf"(?<!\w){re.escape(name).replace('_', '[_ ]')}(?!\w)", re.IGNORECASE)
-    return any(word.search(text) for row in rule.rows for text in (row.table, row.value))
 
 
 def uses_column(rule_set: RuleSet, table: str, column: str) -> bool:

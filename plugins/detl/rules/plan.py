@@ -7,8 +7,8 @@ from graphlib import CycleError, TopologicalSorter
 
 from detl.errors import Problem, Refused, UsageError, suggestion
 from detl.rules.compiler import compile_rule
-from detl.rules.names import Names, mentions
-from detl.rules.rule import Rule
+from detl.rules.names import Names
+from detl.rules.rule import Rule, mentions
 from detl.warehouse.model import CompiledRule
 
 

@@ -13,7 +13,7 @@ MAP_TYPES = ("PRIMARY", *JOINS, "WHERE", "VALUE", "ORDER", "CUSTOM")
 
 _REQUIRED = ("rule_order", "target_table", "target_column", "map_type", "source_table", "source_value")
 _OPTIONAL = (
-    *("rule_name", "rule_description", "map_order"),
+    *("rule_name", "rule_description", "rule_option", "map_order"),
     *("target_database", "target_schema", "source_database", "source_schema"),
 )
 _NAME = re.compile(r"(?!.*\.\.)[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
@@ -34,6 +34,7 @@ class RuleRow:
     table: str
     schema: str
     place: Problem
+    description: str = ""
 
     def problem(self, message: str) -> Problem:
         return replace(self.place, message=message)
@@ -47,6 +48,7 @@ class Rule:
     target_schema: str
     target_table: str
     rows: tuple[RuleRow, ...]
+    option: str = ""  # the rule runs only for a partner whose file lists this
 
     @property
     def label(self) -> str:
@@ -84,7 +86,7 @@ def _first(rows: list[SheetRow], cell: str) -> str:
 
 def _disagreements(rows: list[SheetRow]) -> Iterator[Problem]:
     where = f"rule {rows[0]['rule_order']}"
-    for cell in ("rule_name", "target_schema", "target_table"):
+    for cell in ("rule_name", "rule_option", "target_schema", "target_table"):
         first = _first(rows, cell)
         for row in rows:
             if row[cell] and row[cell].lower() != first.lower():
@@ -99,13 +101,15 @@ def _disagreements(rows: list[SheetRow]) -> Iterator[Problem]:
 def _rule(order: float, rows: list[SheetRow]) -> Rule:
     name = _first(rows, "rule_name") or str(order).removesuffix(".0")
     schema, _, table = _first(rows, "target_table").lower().rpartition(".")
+    read = [_row(row, name) for row in rows]
     return Rule(
         name=name,
         order=order,
-        description=_first(rows, "rule_description"),
+        description=next((row.description for row in read if row.description and row.type != "WHERE"), ""),
         target_schema=schema or _first(rows, "target_schema").lower(),
         target_table=table,
-        rows=tuple(_row(row, name) for row in rows),
+        rows=tuple(read),
+        option=_first(rows, "rule_option").lower(),
     )
 
 
@@ -119,6 +123,7 @@ def _row(row: SheetRow, rule: str) -> RuleRow:
         table=_straight_quotes(row["source_table"]),
         schema=row["source_schema"].lower(),
         place=row.problem("", f"rule {rule}, {type_}"),
+        description=row["rule_description"],
     )
 
 
@@ -142,6 +147,12 @@ def _with_custom_merged(rules: list[Rule]) -> list[Rule]:
                     del merged[custom.order]
                     break
     return list(merged.values())
+
+
+def mentions(rule: Rule, name: str) -> bool:
+    """Whether a name may be meant anywhere in a rule. Needs no valid SQL, and errs towards yes."""
+    word = re.compile(rf"(?<!\w){re.escape(name).replace('_', '[_ ]')}(?!\w)", re.IGNORECASE)
+    return any(word.search(text) for row in rule.rows for text in (row.table, row.value))
 
 
 def shape_faults(rule: Rule) -> Iterator[Problem]:

@@ -1,8 +1,8 @@
 """A rule set's folder, with the sets that it extends."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,8 +11,9 @@ import yaml
 from detl.errors import DetlError, Problem, Refused, suggestion
 from detl.resources import INCLUDE
 from detl.rules.constants import Mappings, read_lookup, read_mappings
+from detl.rules.extending import extended
 from detl.rules.layout import LayoutTable, broken_references, read_layout
-from detl.rules.rule import Rule, read_rules
+from detl.rules.rule import Rule, mentions, read_rules
 from detl.rules.sheet import sql_name
 from detl.warehouse.model import ConstantTable
 
@@ -37,14 +38,31 @@ class RuleSet:
     mappings: Mappings = field(default_factory=dict)
 
 
-def load_rule_set(home: Path, name: str) -> RuleSet:
-    """The project's rule set of that name, else the built-in one."""
+def load_rule_set(home: Path, name: str, options: Sequence[str] | None = None) -> RuleSet:
+    """The project's rule set of that name, else the built-in one. Without `options`, all its options are on."""
     rule_set = _load(home, name, ())
     if not rule_set.rules:
         raise DetlError(f'The rule set "{name}" has no rules: it needs rules.csv, or sheets in its folder rules/.')
     if problems := list(broken_references(rule_set.layout)):
         raise Refused(problems)
-    return rule_set
+    return rule_set if options is None else _limited(rule_set, [option.lower() for option in options])
+
+
+def _limited(rule_set: RuleSet, options: list[str]) -> RuleSet:
+    """A view that only an option's rules read goes with them, so that its data is not even extracted."""
+    known = sorted({rule.option for rule in rule_set.rules.values()} - {""})
+    for option in options:
+        if option not in known:
+            hint = f"{suggestion(option, known)} It has: {', '.join(known) or 'none'}."
+            raise DetlError(f'The rule set "{rule_set.name}" has no option "{option}".{hint}')
+    on = {name: rule for name, rule in rule_set.rules.items() if rule.option in ("", *options)}
+    off = [rule for name, rule in rule_set.rules.items() if name not in on]
+    views = {
+        name: view
+        for name, view in rule_set.views.items()
+        if not any(mentions(rule, name) for rule in off) or any(mentions(rule, name) for rule in on.values())
+    }
+    return replace(rule_set, rules=on, views=views)
 
 
 def _load(home: Path, name: str, extending: tuple[Path, ...]) -> RuleSet:
@@ -67,7 +85,7 @@ def _load(home: Path, name: str, extending: tuple[Path, ...]) -> RuleSet:
     views = read_each(sorted((folder / "views").glob("[!.]*.[jJ][sS][oO][nN]")), _read_view)
     lookups = read_each(_sheets(folder / "lookups", "*"), lambda path, file: read_lookup(path, file, base.lookups))
     mappings = read_each(_sheets(folder, "mappings"), read_mappings)
-    rules = {**base.rules, **_by_name([rule for sheet in sheets for rule in sheet], problems)}
+    rules = extended(base.rules, _by_name([rule for sheet in sheets for rule in sheet], problems), problems)
     problems += _repeated_views(views)
     if problems:
         raise Refused(problems)

@@ -7,7 +7,8 @@ from detl.cdm.tables import FHIR_LINEAGE, NOT_LOADED, RENAMED, cdm_tables
 from detl.errors import suggestion
 from detl.rules.expression import ExpressionError
 from detl.rules.layout import LONGEST_NAME
-from detl.rules.names import Names, mentions
+from detl.rules.names import Names
+from detl.rules.rule import mentions
 from detl.warehouse.model import Target
 
 # What `lineage: clear` applies to.

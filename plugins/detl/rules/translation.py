@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
+from detl.rules.constants import CODE_SYSTEMS
 from detl.rules.expression import (
     Call,
     Edit,
@@ -132,7 +133,12 @@ class Translator:
 
     def _lookup(self, arguments: tuple[str, ...], number: str) -> Lookup:
         vocabulary, code = as_text(arguments[0]), as_text(arguments[1])
-        is_plain = re.fullmatch(r"'(?!ICD)[^']*'", arguments[0])
+        is_plain, joins = bool(re.fullmatch(r"'(?!ICD)[^']*'", arguments[0])), ""
+        if self._may_be_system(arguments[0]):
+            self.found.append(systems := self.names.find("", CODE_SYSTEMS))
+            joins = f"LEFT JOIN (SELECT system, vocabulary FROM {systems.sql}) AS _system{number} (_system, _name) "
+            joins += f"ON _system{number}._system = {vocabulary}\n"
+            vocabulary, is_plain = f"coalesce(_system{number}._name, {vocabulary})", False
         plain = code if is_plain else f"detl.plain_code({vocabulary}, {code})"
         alias, own = f"_code{number}", f"_mapping{number}" if self.names.rule_set.mappings else None
 
@@ -142,10 +148,16 @@ class Translator:
         valid = f"{alias}._rank = 1"
         if len(arguments) == 3:
             valid = f"coalesce({alias}._during @> ({arguments[2]})::date, {valid})"
-        joins = f"{join('detl.code', alias)} AND {valid}"
+        joins += f"{join('detl.code', alias)} AND {valid}"
         if own:
             joins += "\n" + join(ident(self.names.schema, MAPPINGS), own)
         return Lookup(code, alias, own, joins)
+
+    def _may_be_system(self, vocabulary: str) -> bool:
+        systems, named = self.names.rule_set.lookups.get(CODE_SYSTEMS), re.fullmatch(r"'([^']*)'", vocabulary)
+        if not (systems and named):
+            return bool(systems)
+        return any(row[list(systems.columns).index("system")] == named[1] for row in systems.rows)
 
 
 def as_text(expression: str) -> str:

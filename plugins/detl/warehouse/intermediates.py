@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from detl.sql import fingerprint, ident
 from detl.warehouse.catalog import read_table
 from detl.warehouse.model import CompiledRule, pending, touched_table, work_table
-from detl.warehouse.picking import TODO, picked
+from detl.warehouse.picking import AT_HAND, picked
 from detl.warehouse.runs import Run
 from detl.warehouse.versions import can_follow, ensure_indexes, record_change, staged_state, versions, work_state
 from detl.warehouse.work import NO_KEY
@@ -35,12 +35,12 @@ def _apply_changes(run: Run, name: str, writers: Sequence[CompiledRule]) -> int:
     for rule in writers:
         ensure_indexes(run, work_table(rule.name), ("_key",))
     touched = " UNION ALL ".join(f"TABLE {run.own(touched_table(rule.name))}" for rule in writers)
-    db.temp("todo", f"SELECT DISTINCT _key FROM ({touched}) AS touched")
-    db.temp("winners", _winners(run, writers, TODO))
-    db.temp("records", f"SELECT _record FROM pg_temp.winners UNION SELECT _record FROM {table} WHERE {TODO}")
+    db.temp("at_hand", f"SELECT DISTINCT _key FROM ({touched}) AS touched")
+    db.temp("winners", _winners(run, writers, AT_HAND))
+    db.temp("records", f"SELECT _record FROM pg_temp.winners UNION SELECT _record FROM {table} WHERE {AT_HAND}")
     count = f"SELECT count(DISTINCT _record) FROM {table} WHERE _record <> 0 AND _record IN (TABLE pg_temp.records)"
     before = db.value(count)
-    db.run(f"WITH old AS (DELETE FROM {table} WHERE {TODO} RETURNING *) INSERT INTO {changes} TABLE old")
+    db.run(f"WITH old AS (DELETE FROM {table} WHERE {AT_HAND} RETURNING *) INSERT INTO {changes} TABLE old")
     db.run(f"INSERT INTO {table} TABLE pg_temp.winners; INSERT INTO {changes} TABLE pg_temp.winners")
     return int(db.value(count) - before)
 
@@ -58,7 +58,7 @@ def _winners(run: Run, writers: Sequence[CompiledRule], among: str) -> str:
         values = (f"{ident(c) if c in rule.values else 'NULL'}::{t} AS {ident(c)}" for c, t in sorted(types.items()))
         updated = "_updated" if "_updated" in rule.extras else "NULL::timestamptz AS _updated"
         selects.append(
-            f"SELECT {', '.join([*values, updated])}, _key, _record, _line "
+            f"SELECT {', '.join([*values, updated])}, _key, _record, _line, _shared "
             f"FROM ({picked(run, rule, among, f'contested{index}')}) AS r WHERE _outcome IS NULL AND _key <> {NO_KEY}"
         )
     return " UNION ALL ".join(selects)

@@ -8,6 +8,7 @@ from psycopg.types.json import Jsonb
 
 from detl.database import Db
 from detl.errors import Problem
+from detl.warehouse import left_out
 from detl.warehouse.model import CompiledRule
 from detl.warehouse.runs import Run, is_abandoned
 from detl.warehouse.versions import staged_state, work_state
@@ -86,6 +87,7 @@ def record_publish(run: Run, rules: Sequence[CompiledRule], changes: Mapping[str
 def _record_outcomes(run: Run, rule: CompiledRule, set_aside: list[list[Any]]) -> None:
     counts = rule_input(run, rule)
     reasons = +Counter({"the resource cannot be read": counts["rejected"]})
+    reasons += left_out.reasons(rule, work_state(run, rule.name).left_out)
     counts["loaded"] = counts["rows"]
     for outcome, reason, count in set_aside:
         counts.update({outcome: count, "loaded": -count})

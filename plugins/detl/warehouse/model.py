@@ -125,6 +125,8 @@ class CompiledRule:
     outside: bool = False  # reads a table whose changes detl cannot see
     # Per table read, statements for the primary records that its pending rows touch. None: recompute the rule whole.
     affected: tuple[tuple[str, str], ...] | None = None
+    reasons: tuple[str, ...] = ()  # what each WHERE row leaves out
+    failed_condition: str | None = None  # yields `_record`, and as `_condition` the first WHERE row that it fails
     join_columns: tuple[tuple[str, str], ...] = ()
     places: tuple[Place, ...] = field(default=(), repr=False)
 
@@ -150,6 +152,11 @@ def work_table(rule: str) -> str:
 def touched_table(rule: str) -> str:
     """The keys whose rows in the work table changed since the last publish."""
     return f"{work_table(rule)}$touched"
+
+
+def left_out_table(rule: str) -> str:
+    """The records that give the rule no row, and why."""
+    return f"{work_table(rule)}$out"
 
 
 def names_table(scope: str) -> str:

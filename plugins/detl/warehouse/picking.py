@@ -5,24 +5,26 @@ from detl.warehouse.model import CompiledRule, work_table
 from detl.warehouse.runs import Run
 from detl.warehouse.work import NO_KEY
 
-# The condition for the keys in the temporary table `todo`.
-TODO = "_key IN (TABLE pg_temp.todo)"
+# The condition for the keys in the temporary table `at_hand`.
+AT_HAND = "_key IN (TABLE pg_temp.at_hand)"
 
 _C = 'COLLATE "C"'
 _COLLATABLE = "SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND attcollation <> 0"
 
 
 def picked(run: Run, rule: CompiledRule, among: str, temp: str) -> str:
-    """A query for the rule's rows, each with `_occurrence` and, unless it wins, an `_outcome`.
+    """A query for the rule's rows, each with `_occurrence`, `_shared` and, unless it wins, an `_outcome`.
 
     Most keys have one row, so only the others are ranked, into the temporary table `temp`.
     """
     work = run.own(work_table(rule.name))
     contested = template("publish/contested", work=work, among=among, no_key=NO_KEY, **_ranking(run, rule))
     if not run.db.temp(temp, contested):
-        return f"SELECT w.*, 1 AS _occurrence, NULL::text AS _outcome FROM {work} AS w WHERE _kept AND {among}"
+        alone = "1 AS _occurrence, NULL::text AS _outcome, false AS _shared"
+        return f"SELECT w.*, {alone} FROM {work} AS w WHERE _kept AND {among}"
     return (
-        f"SELECT w.*, coalesce(c.occurrence, 1) AS _occurrence, c.outcome AS _outcome FROM {work} AS w "
+        f"SELECT w.*, coalesce(c.occurrence, 1) AS _occurrence, c.outcome AS _outcome, "
+        f"coalesce(c.is_shared, false) AS _shared FROM {work} AS w "
         f"LEFT JOIN pg_temp.{ident(temp)} AS c ON c.tid = w.ctid WHERE _kept AND {among}"
     )
 

@@ -11,7 +11,7 @@ from detl.sql import fingerprint, template
 from detl.vocabulary import codes
 from detl.warehouse import derived, ledger, names, work
 from detl.warehouse.model import CompiledRule, names_table, pending, touched_table, work_table
-from detl.warehouse.picking import TODO
+from detl.warehouse.picking import AT_HAND
 from detl.warehouse.runs import Run
 from detl.warehouse.scope_change import SET_ASIDE, ScopeChange
 from detl.warehouse.scopes import Scope, in_order
@@ -97,21 +97,21 @@ class _Publisher:
         run, scope = self.run, change.scope
         touched = [f"TABLE {run.own(touched_table(rule.name))}" for rule in scope.rules]
         keys = " UNION ALL ".join([*touched, *names.woken(run, scope, self.moved_names)])
-        if not self.db.temp("todo", f"SELECT DISTINCT _key FROM ({keys}) AS keys"):
+        if not self.db.temp("at_hand", f"SELECT DISTINCT _key FROM ({keys}) AS keys"):
             return
         ensure_indexes(run, SET_ASIDE, ("_key",))
         for rule in scope.rules:
             ensure_indexes(run, work_table(rule.name), ("_key",))
         for _, reference in scope.references:
             ensure_indexes(run, names_table(reference.scope), ("name",))
-        if not change.apply(TODO, False):
+        if not change.apply(AT_HAND, False):
             return
         self.moved_names.add(scope.name)
         # The other rows that refer to a row of their own table which came or went. Their own names stay.
         if keys := " UNION ".join(names.woken(run, scope, {scope.name})):
-            self.db.temp("later", f"{keys} EXCEPT TABLE pg_temp.todo")
-            if self.db.temp("todo", "TABLE pg_temp.later"):
-                change.apply(TODO, False)
+            self.db.temp("later", f"{keys} EXCEPT TABLE pg_temp.at_hand")
+            if self.db.temp("at_hand", "TABLE pg_temp.later"):
+                change.apply(AT_HAND, False)
 
     def _delete_doomed(self, tables: Sequence[str]) -> None:
         self.db.run("ANALYZE pg_temp.doomed")

@@ -12,8 +12,8 @@ from psycopg.types.json import Jsonb
 from detl.database import described, is_passing
 from detl.errors import Refused
 from detl.sql import fingerprint, ident, literal
-from detl.warehouse import targets
-from detl.warehouse.model import CompiledRule, ConstantTable, touched_table, work_table
+from detl.warehouse import left_out, targets
+from detl.warehouse.model import CompiledRule, ConstantTable, left_out_table, touched_table, work_table
 from detl.warehouse.runs import SIDE, Run
 from detl.warehouse.versions import can_follow, ensure_indexes, staged_state, versions, work_state
 
@@ -38,7 +38,8 @@ def compute(run: Run, rule: CompiledRule, vocabulary: str) -> str:
 
 
 def drop(run: Run, rule: str) -> None:
-    run.db.run(f"DROP TABLE IF EXISTS {run.own(work_table(rule))}, {run.own(touched_table(rule))}")
+    tables = (run.own(name(rule)) for name in (work_table, touched_table, left_out_table))
+    run.db.run(f"DROP TABLE IF EXISTS {', '.join(tables)}")
     run.db.run("DELETE FROM detl.work WHERE partner = %s AND rule = %s", [run.partner.name, rule])
 
 
@@ -47,6 +48,8 @@ class _Work:
         self.run, self.db, self.rule = run, run.db, rule
         self.table, self.touched = run.own(work_table(rule.name)), run.own(touched_table(rule.name))
         self.select = self._typed()
+        self.left_out: Counter[str] = Counter()
+        self.differs = True  # from the rows that the table held before
 
     def update(self, vocabulary: str) -> str:
         rule, state = self.rule, work_state(self.run, self.rule.name)
@@ -59,11 +62,14 @@ class _Work:
         if is_valid and state.inputs == inputs:
             return "nothing"
         changed = [table for table in read if is_valid and state.inputs.get(table) != read[table].version]
-        counts = None
-        if is_valid and rule.affected is not None and can_follow(state.inputs, read):
-            counts = self._try_changes(changed, state)
-        self._record(made_by, inputs, counts or self._whole(), state.replaced if counts else None)
-        return "changes" if counts else "whole"
+        follows = is_valid and can_follow(state.inputs, read)
+        if follows and (counts := self._try_changes(changed, state)):
+            self._record(made_by, inputs, counts, state)
+            return "whole" if rule.affected is None else "changes"
+        counts = self._whole()
+        self.left_out = left_out.replace(self.run, rule, counts["records"])
+        self._record(made_by, inputs, counts, None)
+        return "whole"
 
     def _is_intact(self, state: Any) -> bool:
         """A table that has lost rows must not read as records that were deleted."""
@@ -111,28 +117,35 @@ class _Work:
 
     def _try_changes(self, changed: list[str], state: Any) -> Counter[str] | None:
         """None where an old version of a row breaks an expression; the current ones may not."""
-        ensure_indexes(self.run, work_table(self.rule.name), ("_record",))
-        for table, column in ((self.rule.primary or "", "_record"), *self.rule.join_columns):
-            ensure_indexes(self.run, table, (column,))
+        if self.rule.affected is not None:
+            ensure_indexes(self.run, work_table(self.rule.name), ("_record",))
+            for table, column in ((self.rule.primary or "", "_record"), *self.rule.join_columns):
+                ensure_indexes(self.run, table, (column,))
         try:
             with self.db.transaction():
-                return self._changes(changed, Counter(rows=state.row_count, kept=state.kept, records=state.records))
+                return self._changes(changed, state)
         except psycopg.Error as error:
             if is_passing(error):
                 raise
             return None
 
-    def _changes(self, changed: list[str], counts: Counter[str]) -> Counter[str]:
-        affected = [f"({statement})" for table, statement in self.rule.affected or () if table in changed]
-        self.db.temp("dirty", f"SELECT DISTINCT _record FROM ({' UNION ALL '.join(affected)}) AS affected")
-        counts.subtract(self._census(_DIRTY))
-        self.db.run(
-            f"WITH old AS (DELETE FROM {self.table} WHERE {_DIRTY} RETURNING _key) INSERT INTO {self.touched} TABLE old"
-        )
-        self.db.run(f"INSERT INTO {self.table} {self.select} WHERE r.{_DIRTY}")
-        self._add_dropped_keys(f"r.{_DIRTY}")
-        self.db.run(f"INSERT INTO {self.touched} SELECT _key FROM {self.table} WHERE {_DIRTY}")
-        counts.update(self._census(_DIRTY))
+    def _changes(self, changed: list[str], state: Any) -> Counter[str]:
+        """Only keys whose rows differ count as touched, so that a change that a rule ignores goes no further."""
+        among, own = (_DIRTY, f"r.{_DIRTY}") if self.rule.affected is not None else ("true", "true")
+        if affected := [f"({statement})" for table, statement in self.rule.affected or () if table in changed]:
+            self.db.temp("dirty", f"SELECT DISTINCT _record FROM ({' UNION ALL '.join(affected)}) AS affected")
+        counts = Counter(rows=state.row_count, kept=state.kept, records=state.records)
+        counts.subtract(self._census(among))
+        digests = f"SELECT _key, sha256(convert_to((w.*)::text, 'UTF8')) AS digest FROM {self.table} AS w WHERE {among}"
+        self.db.temp("digests", digests)
+        self.db.run(f"DELETE FROM {self.table} WHERE {among}; INSERT INTO {self.table} {self.select} WHERE {own}")
+        self._add_dropped_keys(own)
+        signed = f"SELECT *, 1 AS sign FROM ({digests}) AS new UNION ALL SELECT *, -1 FROM pg_temp.digests"
+        differing = f"SELECT _key FROM ({signed}) AS both_versions GROUP BY _key, digest HAVING sum(sign) <> 0"
+        self.differs = bool(self.db.run(f"INSERT INTO {self.touched} {differing}"))
+        counts.update(self._census(among))
+        self.left_out = Counter(state.left_out)
+        self.left_out.update(left_out.update(self.run, self.rule, among))
         return counts
 
     def _add_dropped_keys(self, among: str) -> None:
@@ -152,13 +165,24 @@ class _Work:
         )
         return Counter(row._asdict())
 
-    def _record(self, made_by: str, inputs: Mapping[str, int], counts: Counter[str], replaced: int | None) -> None:
+    def _record(self, made_by: str, inputs: Mapping[str, int], counts: Counter[str], before: Any) -> None:
+        """`before` is the state that the touched keys lead from, if the table was not replaced."""
         key = [self.run.partner.name, self.rule.name]
+        kept = [before.version if before and not self.differs else None, before and before.replaced]
         self.db.run("DELETE FROM detl.work WHERE partner = %s AND rule = %s", key)
         self.db.run(
-            "INSERT INTO detl.work SELECT %s, %s, %s, %s, next, coalesce(%s, next), %s, %s, %s "
+            "INSERT INTO detl.work SELECT %s, %s, %s, %s, coalesce(%s, next), coalesce(%s, next), %s, %s, %s, %s "
             "FROM nextval('detl.version') AS next",
-            [*key, made_by, Jsonb(inputs), replaced, counts["rows"], counts["kept"], counts["records"]],
+            [
+                *key,
+                made_by,
+                Jsonb(inputs),
+                *kept,
+                counts["rows"],
+                counts["kept"],
+                counts["records"],
+                Jsonb(+self.left_out),
+            ],
         )
 
 

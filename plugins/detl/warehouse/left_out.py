@@ -1,0 +1,66 @@
+"""Why the records that give a rule no row give none. Counts are keyed by the WHERE row's number, as text."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import psycopg
+
+from detl.database import is_passing
+from detl.sql import template
+from detl.warehouse.model import CompiledRule, left_out_table, work_table
+from detl.warehouse.runs import Run
+from detl.warehouse.versions import ensure_indexes, staged_state
+
+NO_PARTNER = "a JOIN finds no row"
+
+
+def replace(run: Run, rule: CompiledRule, with_rows: int) -> Counter[str]:
+    """`with_rows` is the number of records that do give a row."""
+    table = run.own(left_out_table(rule.name))
+    run.db.run(f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} (_record bigint, _condition integer)")
+    return (
+        _add(run, rule, "true") if rule.primary and with_rows < staged_state(run, rule.primary).records else Counter()
+    )
+
+
+def update(run: Run, rule: CompiledRule, among: str) -> Counter[str]:
+    """Returns how the counts change."""
+    if not rule.primary:
+        return Counter()
+    ensure_indexes(run, left_out_table(rule.name), ("_record",))
+    before = _counted(run, f"DELETE FROM {run.own(left_out_table(rule.name))} WHERE {among}")
+    change = _add(run, rule, among)
+    change.subtract(before)
+    return change
+
+
+def reasons(rule: CompiledRule, counts: Mapping[str, int]) -> Counter[str]:
+    found: Counter[str] = Counter()
+    for number, count in counts.items():
+        found[(NO_PARTNER, *rule.reasons)[int(number)]] += count
+    return found
+
+
+def _add(run: Run, rule: CompiledRule, among: str) -> Counter[str]:
+    assert rule.primary
+    statement = template(
+        "left_out",
+        table=run.own(left_out_table(rule.name)),
+        primary=run.own(rule.primary),
+        work=run.own(work_table(rule.name)),
+        among=among,
+        failed=rule.failed_condition or "SELECT 0::bigint AS _record, 0 AS _condition WHERE false",
+    )
+    try:
+        with run.db.transaction():
+            return _counted(run, statement)
+    except psycopg.Error as error:
+        if is_passing(error):
+            raise
+        # The rule ran, so a later condition or a join spared these rows the one that fails here.
+        return Counter()
+
+
+def _counted(run: Run, change: str) -> Counter[str]:
+    query = f"WITH changed AS ({change} RETURNING _condition) SELECT _condition::text, count(*) FROM changed GROUP BY 1"
+    return Counter(dict(run.db.all(query)))
