@@ -12,6 +12,7 @@ from detl.connections import Connections
 from detl.database import Db
 from detl.errors import DetlError, PassingError, Problem, UsageError, suggestion
 from detl.project import Partner, Project
+from detl.reports import achilles, quality
 from detl.rules.names import Names
 from detl.rules.plan import Plan
 from detl.rules.ruleset import load_rule_set
@@ -116,9 +117,16 @@ class Pipeline:
                 self._compute(run, rule, vocabulary, done)
             for table in self.plan.names.intermediates:
                 self._settle(run, table, vocabulary, done)
-            publish(run, rules, vocabulary, [] if allow_deletes else [gates.limit_deletes])
+            checks = [] if run.is_side else quality.gates(self.project, self.partner)
+            publish(run, rules, vocabulary, checks if allow_deletes else [gates.limit_deletes, *checks])
             if not run.is_side:
                 upkeep.index_tables(run)
+
+    def refresh_achilles(self, run: Run) -> None:
+        achilles.refresh(run.db, self.project.settings, self.connections)
+
+    def check_quality(self, run: Run) -> None:
+        quality.record(self.project, run)
 
     def _check(self, request: Request) -> None:
         known = self.source.types

@@ -63,6 +63,9 @@ class Settings(_Model):
     cdm_schema: SchemaName = "cdm"
     results_schema: SchemaName = "results"
     small_cell_count: int = Field(default=5, ge=0)
+    webapi_connection: str | None = None
+    webapi_schema: SchemaName = "webapi"
+    webapi_source: str | None = None
     source_name: str = Field(default="OMOP CDM loaded by detl", min_length=1, max_length=255)
     source_abbreviation: str = Field(default="detl", min_length=1, max_length=25)
     holder: str = Field(default="Not stated", min_length=1, max_length=255)
@@ -129,6 +132,9 @@ class PartnerFile(_Model):
     lineage: Literal["pseudonym", "clear"] = "pseudonym"
     conformance: Literal["off", "sample", "all"] = "off"
     identity: Literal["id", "identifier"] = "id"
+    staging: Literal["typed", "text"] = "typed"
+    dialect: Literal["postgres", "tsql", "oracle", "mysql"] = "postgres"
+    quality_gate: Texts = ()
     max_deletes: float = Field(default=0.2, ge=0, le=1)
     max_unreadable: float = Field(default=0.01, ge=0, le=1)
     retries: int = Field(default=3, ge=0)

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from detl.cli import demo, inspection, loading, project, servers
+from detl.cli import achilles, debugging, demo, drafting, inspection, loading, problems, project, quality, servers
 from detl.errors import DetlError, UsageError
 
 app = typer.Typer(
@@ -26,6 +26,11 @@ for command in (
     inspection.status,
     inspection.verify,
     project.sql,
+    *problems.COMMANDS,
+    *debugging.COMMANDS,
+    *drafting.COMMANDS,
+    *achilles.COMMANDS,
+    *quality.COMMANDS,
 ):
     app.command()(command)
 database.command("url")(servers.url)

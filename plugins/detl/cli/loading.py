@@ -25,7 +25,9 @@ def run(
     end: Annotated[str | None, typer.Option(metavar="TIME", help="Read up to here. Default: all there is.")] = None,
     types: Annotated[list[str] | None, typer.Option("--type", help="Read only this resource type or table.")] = None,
     allow_deletes: Annotated[bool, typer.Option("--allow-deletes", help="Publish even if many rows would go.")] = False,
-    skip_reports: Annotated[bool, typer.Option("--skip-reports", hidden=True)] = False,
+    skip_reports: Annotated[
+        bool, typer.Option("--skip-reports", help="Leave out Achilles and the quality checks.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Run a partner's steps in this process, without Airflow."""
@@ -38,8 +40,19 @@ def run(
         zone = pipeline.partner.timezone
         request = Request(mode, instant(begin, "--begin", zone), instant(end, "--end", zone), tuple(types or ()))
         with opening.warehouse(project) as db:
-            report = ledger.report(db, pipeline.run(db, request, allow_deletes=allow_deletes).id)
-    print(json.dumps(report, indent=2) if as_json else "\n".join(summary.whole(report)))
+            done = pipeline.run(db, request, allow_deletes=allow_deletes)
+            report = ledger.report(db, done.id)
+        failures = []
+        for step in () if skip_reports else (pipeline.refresh_achilles, pipeline.check_quality):
+            try:
+                with opening.warehouse(project) as db:
+                    step(pipeline.resume(db, report["name"]))
+            except DetlError as error:
+                failures.append(f"The load is published, but a report failed. {error}")
+    report["error"] = "\n".join(failures) or None
+    print(json.dumps(report, indent=2) if as_json else "\n".join(summary.whole({**report, "error": None})))
+    if failures:
+        raise DetlError(report["error"])
 
 
 def load_vocabulary(path: Annotated[Path, typer.Argument(help="An Athena download: the zip, or its folder.")]) -> None:

@@ -1,0 +1,3 @@
+"""The commands that help with rules: `check`, `preview` and `trace`."""
+
+COMMANDS = ()

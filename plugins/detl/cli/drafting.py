@@ -1,0 +1,3 @@
+"""The commands that describe: `profile`, `scaffold` and `docs`."""
+
+COMMANDS = ()

@@ -1,0 +1,3 @@
+"""The commands `quality` and `report`."""
+
+COMMANDS = ()

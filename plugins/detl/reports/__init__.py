@@ -1,0 +1,1 @@
+"""What is computed from the CDM: Achilles results and quality checks."""
