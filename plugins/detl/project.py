@@ -48,6 +48,11 @@ def _known_zone(name: str) -> str:
 
 Zone = Annotated[str, AfterValidator(_known_zone)]
 Texts = Annotated[tuple[str, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
+Level = Literal["error", "warning", "off"]
+RowLevel = Annotated[
+    Literal["error", "set aside", "warning", "off"],
+    BeforeValidator(lambda level: "set aside" if level == "set_aside" else level),
+]
 SchemaName = Annotated[str, Field(pattern=r"^[a-z_][a-z0-9_]{0,62}$")]
 
 
@@ -121,6 +126,28 @@ class Source(_Model):
         return "utf-8-sig" if codecs.lookup(name).name == "utf-8" else name
 
 
+class Validation(_Model):
+    """The level of each check of CSV data. None: the preset's."""
+
+    preset: Literal["strict", "loose"] = "strict"
+    type: RowLevel | None = None
+    length: RowLevel | None = None
+    required: RowLevel | None = None
+    allowed: RowLevel | None = None
+    pattern: RowLevel | None = None
+    range: RowLevel | None = None
+    extra_cells: RowLevel | None = None
+    missing_cells: RowLevel = "warning"
+    unknown_column: Level = "warning"
+    missing_column: Level = "warning"
+    number_as_text: Level = "warning"
+    duplicate_key: Level = "warning"
+    orphan: Level = "warning"
+
+    def level(self, check: str) -> str:
+        return getattr(self, check) or ("error" if self.preset == "strict" else "set aside")
+
+
 class PartnerFile(_Model):
     """include/partners/<name>.yaml."""
 
@@ -133,11 +160,25 @@ class PartnerFile(_Model):
     conformance: Literal["off", "sample", "all"] = "off"
     identity: Literal["id", "identifier"] = "id"
     staging: Literal["typed", "text"] = "typed"
+    validation: Annotated[
+        Validation, BeforeValidator(lambda given: {"preset": given} if isinstance(given, str) else given)
+    ] = Validation()
     dialect: Literal["postgres", "tsql", "oracle", "mysql"] = "postgres"
     quality_gate: Texts = ()
     max_deletes: float = Field(default=0.2, ge=0, le=1)
     max_unreadable: float = Field(default=0.01, ge=0, le=1)
     retries: int = Field(default=3, ge=0)
+
+    @model_validator(mode="after")
+    def _fits_its_source(self) -> "PartnerFile":
+        if self.source.type != "csv" and (self.staging == "text" or self.validation != Validation()):
+            raise ValueError("`staging` and `validation` apply only to a source of the type csv")
+        if self.validation.type == "off" and self.staging != "text":
+            raise ValueError(
+                "`validation.type: off` needs `staging: text`, since a date or number column cannot hold other text. "
+                "With `warning`, such a cell counts as empty"
+            )
+        return self
 
 
 class Partner(PartnerFile):
@@ -231,7 +272,8 @@ def _problem(file: str, model: type[BaseModel], fault: Any) -> Problem:
     place = [str(part) for part in fault["loc"]]
     message = fault["msg"].removeprefix("Value error, ")
     if fault["type"] == "extra_forbidden":
-        known = (Source if place[:-1] == ["source"] else model).model_fields
+        sections: dict[str, type[BaseModel]] = {"source": Source, "validation": Validation}
+        known = sections.get(".".join(place[:-1]), model).model_fields
         message = f"unknown setting.{suggestion(place[-1], known)} The settings here are: {', '.join(known)}."
     elif fault["type"] == "missing":
         message = "this setting is missing."

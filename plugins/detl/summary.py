@@ -42,7 +42,7 @@ def problems(report: Report) -> Iterator[str]:
         if seen[kind] <= _EXAMPLES:
             yield f"{each['severity']}: {Problem(each['file'], each['line'], each['message'], each['place'])}"
     if more := sum(max(count - _EXAMPLES, 0) for count in seen.values()):
-        yield f"{more:,} more like these are in the table detl.run_problem, under run {report['run']}."
+        yield f"{more:,} more like these: `detl problems {report['partner']} --run {report['run']}` lists them."
 
 
 def whole(report: Report) -> Iterator[str]:

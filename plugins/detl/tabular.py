@@ -1,4 +1,4 @@
-"""Delimited text as people save it: any common separator, any line end, a title above the header."""
+"""Delimited text and xlsx as people save them: any common separator, any line end, a title above the header."""
 
 import csv
 import gzip
@@ -6,12 +6,16 @@ import itertools
 import re
 import unicodedata
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
+
+from detl.workbook import BadWorkbook, Sheet, visible_sheets
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 30
 LONGEST_CELL = 10_000_000
+
+_EMPTY = "the file is empty: it needs at least a header line."
 
 Row = tuple[int, list[str]]
 
@@ -29,15 +33,31 @@ def heading(text: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold())
 
 
-def read_rows(path: Path, known: Collection[str] | None, encoding: str = "utf-8-sig") -> Iterator[Row]:
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() == ".xlsx"
+
+
+def read_rows(
+    path: Path,
+    known: Collection[str] | None,
+    encoding: str = "utf-8-sig",
+    decimal_mark: str = ".",
+    warn: Callable[[str], None] = lambda _: None,
+) -> Iterator[Row]:
     """The header, then every row that is not blank, each with the line it starts on.
 
     The header is the line near the top that holds the most `known` headings; if none are known, the first.
+    A workbook's numbers are written with `decimal_mark`, and `warn` hears of its sheets that are not read.
     """
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding=encoding, newline="") as lines:
-            yield from _rows(iter(lines), known)
+        if is_workbook(path):
+            yield from _sheet_rows(_chosen(visible_sheets(path), known, warn), known, decimal_mark)
+        else:
+            with opener(path, "rt", encoding=encoding, newline="") as lines:
+                yield from _rows(iter(lines), known)
+    except BadWorkbook as error:
+        raise Unreadable(str(error), error.line) from None
     except UnicodeError:
         name = encoding.removesuffix("-sig").upper()
         raise Unreadable(
@@ -54,7 +74,7 @@ def _rows(lines: Iterator[str], known: Collection[str] | None) -> Iterator[Row]:
     csv.field_size_limit(LONGEST_CELL)
     top = list(itertools.islice(lines, HEADER_WITHIN))
     if not any(line.strip() for line in top):
-        raise Unreadable("the file is empty: it needs at least a header line.")
+        raise Unreadable(_EMPTY)
     first = next(filter(str.strip, top))
     if "\0" in first:  # no text has it, but UTF-16 read in another encoding is full of it
         raise UnicodeError
@@ -85,19 +105,60 @@ def _find_header(top: list[str], known: Collection[str]) -> tuple[int, str]:
         except csv.Error:
             return []
 
-    def matches(place: tuple[int, str]) -> int:
-        return len(set(map(heading, cells(*place))).intersection(known))
-
-    index, separator = max(itertools.product(range(len(top)), SEPARATORS), key=matches)
-    if not matches((index, separator)):
-        raise Unreadable(
-            f"none of the first {HEADER_WITHIN} lines is a header with the expected column names, "
-            "separated by commas, semicolons, tabs or |.",
-            1,
-        )
-    width = len(cells(index, separator))
-    for above in range(index):
-        # A title fills one cell, or two as in "Exported,today". A row of data can have gaps.
-        if sum(bool(cell.strip()) for cell in cells(above, separator)) > max(2, width // 2):
-            raise Unreadable(f"this line looks like data, but the header is below it, on line {index + 1}.", above + 1)
+    tops = {separator: [cells(index, separator) for index in range(len(top))] for separator in SEPARATORS}
+    index, separator = max(
+        itertools.product(range(len(top)), SEPARATORS), key=lambda place: _matches(tops[place[1]][place[0]], known)
+    )
+    _check_header(tops[separator], index, known, ", separated by commas, semicolons, tabs or |")
     return index, separator
+
+
+def _matches(cells: list[str], known: Collection[str]) -> int:
+    return len(set(map(heading, cells)).intersection(known))
+
+
+def _check_header(top: list[list[str]], index: int, known: Collection[str], form: str = "") -> None:
+    if not _matches(top[index], known):
+        raise Unreadable(
+            f"none of the first {HEADER_WITHIN} lines is a header with the expected column names{form}.", 1
+        )
+    for above, cells in enumerate(top[:index]):
+        # A title fills one cell, or two as in "Exported,today". A row of data can have gaps.
+        if sum(bool(cell.strip()) for cell in cells) > max(2, len(top[index]) // 2):
+            raise Unreadable(f"this line looks like data, but the header is below it, on line {index + 1}.", above + 1)
+
+
+def _top(sheet: Sheet) -> list[list[str]]:
+    return list(itertools.islice(sheet.rows(), HEADER_WITHIN))
+
+
+def _chosen(sheets: list[Sheet], known: Collection[str] | None, warn: Callable[[str], None]) -> Sheet:
+    """The sheet that has the known headings; if none are known, the first."""
+    if not sheets:
+        raise Unreadable(_EMPTY)
+    scores = [max(_matches(cells, known or ()) for cells in _top(sheet)) for sheet in sheets]
+    rivals = [str(sheet.number) for sheet, score in zip(sheets, scores, strict=True) if 2 * score > max(scores)]
+    if len(rivals) > 1:
+        raise Unreadable(
+            f"sheets {' and '.join(rivals)} have the expected columns. "
+            "Save each as a file of its own, or hide those that are not to be read."
+        )
+    best = sheets[scores.index(max(scores))]
+    for sheet in sheets:
+        if sheet is not best:
+            warn(f"sheet {sheet.number} lacks the expected columns, so it is not read.")
+    return best
+
+
+def _sheet_rows(sheet: Sheet, known: Collection[str] | None, decimal_mark: str) -> Iterator[Row]:
+    skipped, header = 0, None
+    if known:
+        top = _top(sheet)
+        skipped = max(range(len(top)), key=lambda index: _matches(top[index], known))
+        _check_header(top, skipped, known)
+    for line, cells in itertools.islice(enumerate(sheet.rows(decimal_mark), 1), skipped, None):
+        if any(map(str.strip, cells)) and not (header and _repeats(header, cells)):
+            header = header or cells
+            yield line, cells
+    if not header:
+        raise Unreadable(_EMPTY)

@@ -71,9 +71,9 @@ def test_all_errors_of_a_delivery_are_reported_at_once_and_the_cdm_is_untouched(
 
 
 def test_errors_beyond_those_printed_are_counted(site, monkeypatch):
-    monkeypatch.setattr(validation, "_PRINTED", 2)
+    monkeypatch.setattr(validation, "PRINTED", 2)
     site.write("data/p/sites.csv", SITES + "too long,,,\n" * 5)
-    with pytest.raises(Refused, match=r"(?s)5 errors.*line 3.*\n3 more: see the table detl.run_problem"):
+    with pytest.raises(Refused, match=r"(?s)5 errors.*line 3.*\n3 more: see `detl problems p`"):
         site.run()
     assert site.count("detl.run_problem") == 5
 
@@ -96,7 +96,7 @@ def test_files_find_their_tables_and_the_others_are_counted(site):
     (site.home / "data/p/sites_3.csv.gz").write_bytes(gzip.compress(f"{SITES}c,,,\n".encode()))
     site.write("data/p/Sites Staff 2024.csv", STAFF + "a,,\nb,,\n")
     site.write("data/p/Export_1.txt", "id\nr1\n")
-    for name in ("rooms.csv", "sites.xlsx", "README", ".DS_Store", "~$sites.csv"):
+    for name in ("rooms.csv", "sites.xls", "README", ".DS_Store", "~$sites.csv"):
         site.write(f"data/p/{name}", "id\nr2\n")
     report = site.run()
     assert report["inputs"] == {
@@ -105,7 +105,7 @@ def test_files_find_their_tables_and_the_others_are_counted(site):
         "rooms": {"records": 1, "unread": 1},
         "(other files)": {"files": 3},
     }
-    assert {file for file, *_ in places(report, "note")} == {"rooms.csv", "sites.xlsx", "README"}
+    assert {file for file, *_ in places(report, "note")} == {"rooms.csv", "sites.xls", "README"}
     assert set(names(site)) == {"a", "b", "c"}
 
 

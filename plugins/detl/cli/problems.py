@@ -1,3 +1,58 @@
 """The command `problems`."""
 
-COMMANDS = ()
+import csv
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, TextIO
+
+import typer
+
+from detl.cli import opening
+from detl.cli.opening import PartnerName
+from detl.errors import UsageError
+from detl.project import Project
+
+# Where the list separator is a semicolon, a spreadsheet starts a new cell after each.
+_FORMULA = re.compile(r'(?:^|(?<=;))(?=[\s"]*[=+@-])')
+
+
+def problems(
+    partner: PartnerName,
+    run: Annotated[int | None, typer.Option(help="Default: the latest run that read anything.")] = None,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report here.")] = None,
+) -> None:
+    """Print the validation report as CSV, to send to the partner. It holds no cell's value."""
+    from detl.warehouse import validation
+
+    project = Project.open()
+    found = project.partner(partner)
+    with opening.warehouse(project) as db:
+        chosen = validation.reported_run(db, found.name, run)
+        if not chosen:
+            raise UsageError(f"There is no run {run} of {partner}." if run else f"{partner} has not read anything yet.")
+        is_current = run is None and bool(found.source.path) and found.source.delivery == "snapshot"
+        rows = validation.report(db, chosen.id, with_staged=is_current)
+    if output:
+        with output.open("w", encoding="utf-8-sig", newline="") as file:
+            _write(rows, file)
+    else:
+        _write(rows, sys.stdout)
+    print(f"Run {chosen.id} of {partner} ({chosen.state}): {len(rows):,} in the report.", file=sys.stderr)
+    if chosen.error and not any(row.severity in ("error", "set aside") for row in rows):
+        print(chosen.error, file=sys.stderr)
+
+
+def _write(rows: Iterable[Sequence[object]], file: TextIO) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(("file", "line", "column", "severity", "problem"))
+    writer.writerows([_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+
+
+def _inert(text: str) -> str:
+    """File names and headings come from the partner, and must not run as formulas."""
+    return _FORMULA.sub("'", re.sub(r"[\x00-\x1f]", " ", text))
+
+
+COMMANDS = (problems,)

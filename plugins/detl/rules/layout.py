@@ -1,7 +1,10 @@
 """layout.csv: the tables and columns of a partner's CSV extract."""
 
+import csv
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 
 from detl.errors import Problem, Refused, suggestion
@@ -9,10 +12,13 @@ from detl.rules.sheet import SheetRow, read_sheet, sql_name
 from detl.tabular import heading
 
 LONGEST_NAME = 50
+TEXTS = ("varchar", "text")
+NUMBERS = ("integer", "decimal")
 
 _OPTIONAL = (
     *("length", "precision", "scale", "required", "key", "references", "identifier"),
     *("optional", "delete_flag", "also_named", "file_pattern", "description"),
+    *("allowed", "allowed_values", "pattern", "min", "minimum", "max", "maximum"),
 )
 _SPELLINGS = {
     "varchar": ("varchar", "char", "string", "character varying"),
@@ -24,6 +30,7 @@ _SPELLINGS = {
     "boolean": ("boolean", "bool"),
 }
 _TYPES = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings}
+_NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
 BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "x"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0"), False),
@@ -44,6 +51,10 @@ class LayoutColumn:
     optional: bool = False  # files may lack the column
     delete_flag: bool = False  # true in this column deletes the row's key
     headings: tuple[str, ...] = ()
+    allowed: tuple[str, ...] = ()
+    pattern: str = ""
+    minimum: str = ""  # a number, or a day in ISO form
+    maximum: str = ""
 
 
 @dataclass(frozen=True)
@@ -105,9 +116,11 @@ def _column(row: SheetRow) -> LayoutColumn:
         raise ValueError(f'unknown type "{row["type"]}". The types are {", ".join(_SPELLINGS)}.')
     table, _, column = row["references"].partition(".")
     names = (row["column"], *row["also_named"].split(","))
+    type_ = "boolean" if _flag(row, "delete_flag") else _TYPES[row["type"].lower()]
+    minimum, maximum = _range(row, type_)
     return LayoutColumn(
         name=sql_name(row["column"]),
-        type="boolean" if _flag(row, "delete_flag") else _TYPES[row["type"].lower()],
+        type=type_,
         length=_number(row, "length"),
         precision=_number(row, "precision"),
         scale=_number(row, "scale"),
@@ -118,7 +131,48 @@ def _column(row: SheetRow) -> LayoutColumn:
         optional=_flag(row, "optional"),
         delete_flag=_flag(row, "delete_flag"),
         headings=tuple(heading(name) for name in names if heading(name)),
+        allowed=_allowed(row["allowed"] or row["allowed_values"], type_),
+        pattern=_pattern(row["pattern"]),
+        minimum=minimum,
+        maximum=maximum,
     )
+
+
+def _allowed(text: str, type_: str) -> tuple[str, ...]:
+    lines = csv.reader(text.splitlines(), skipinitialspace=True)
+    allowed = tuple(value.strip() for line in lines for value in line if value.strip())
+    if allowed and type_ not in (*TEXTS, *NUMBERS):
+        raise ValueError(f"allowed values are for text and numbers, and this is a {type_}.")
+    if type_ in NUMBERS and not all(map(_NUMBER.fullmatch, allowed)):
+        raise ValueError(f'allowed is "{text}". Expected numbers, separated by commas.')
+    return allowed
+
+
+def _pattern(text: str) -> str:
+    try:
+        return re.compile(text).pattern
+    except (re.error, OverflowError) as error:
+        raise ValueError(f"the pattern is not a regular expression: {error}.") from None
+
+
+def _range(row: SheetRow, type_: str) -> tuple[str, str]:
+    low, high = row["min"] or row["minimum"], row["max"] or row["maximum"]
+    if (low or high) and type_ not in (*NUMBERS, "date", "timestamp"):
+        raise ValueError(f"min and max are for numbers and dates, and this is a {type_}.")
+    for text in filter(None, (low, high)):
+        if not (_NUMBER.fullmatch(text) if type_ in NUMBERS else _is_day(text)):
+            example = "a number such as 1.5" if type_ in NUMBERS else "a day such as 1900-01-31"
+            raise ValueError(f'min or max is "{text}". Expected {example}, or nothing.')
+    if low and high and (float(low) > float(high) if type_ in NUMBERS else low > high):
+        raise ValueError("min is above max.")
+    return low, high
+
+
+def _is_day(text: str) -> bool:
+    try:
+        return date.fromisoformat(text).isoformat() == text
+    except ValueError:
+        return False
 
 
 def _number(row: SheetRow, cell: str) -> int:

@@ -11,11 +11,11 @@ from detl.rules.sheet import sql_name
 from detl.sources.base import Source
 from detl.sources.folder import list_files, read_deliveries, read_snapshot
 from detl.sources.records import RecordReader, table_feed
-from detl.tabular import Unreadable, read_rows
+from detl.tabular import Unreadable, is_workbook, read_rows
 from detl.warehouse.intake import Intake, PartWriter
 from detl.warehouse.model import Feed
 
-_SUFFIX = re.compile(r"\.[ct]sv(\.gz)?$", re.IGNORECASE)
+_SUFFIX = re.compile(r"\.([ct]sv(\.gz)?|xlsx)$", re.IGNORECASE)
 
 
 class CsvFiles(Source):
@@ -28,7 +28,8 @@ class CsvFiles(Source):
     def extract(self, intake: Intake) -> None:
         reader = RecordReader(self.rule_set.layout[intake.feed.name], intake.feed.tables[0], self.partner)
         files = {name: path for name, path in list_files(self.folder).items() if self._table(name) == intake.feed.name}
-        (read_snapshot if self.is_snapshot else read_deliveries)(intake, files, partial(self._read, reader))
+        read_folder = read_snapshot if self.is_snapshot else read_deliveries
+        read_folder(intake, files, partial(self._read, reader), reader.checks)
 
     def other_files(self) -> list[str]:
         return [name for name in list_files(self.folder) if not self._table(name)]
@@ -43,7 +44,9 @@ class CsvFiles(Source):
         return max((table for table in plain if sql_name(name).startswith(table)), key=len, default=None)
 
     def _read(self, reader: RecordReader, path: Path, writer: PartWriter) -> None:
+        source, warn = self.partner.source, partial(writer.problem, "warning", None, "")
         try:
-            reader.read(read_rows(path, reader.headings, self.partner.source.encoding), writer)
+            rows = read_rows(path, reader.headings, source.encoding, source.decimal, warn)
+            reader.read(rows, writer, is_workbook=is_workbook(path))
         except Unreadable as error:
             writer.problem("error", error.line, "", str(error))

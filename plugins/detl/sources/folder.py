@@ -30,13 +30,13 @@ def list_files(root: Path) -> dict[str, Path]:
     return dict(sorted(files.items()))
 
 
-def read_snapshot(intake: Intake, files: Mapping[str, Path], read: Reader) -> None:
-    """The files are the whole truth."""
+def read_snapshot(intake: Intake, files: Mapping[str, Path], read: Reader, checks: str = "") -> None:
+    """The files are the whole truth. One that was read under other `checks` is read again."""
     parts, kept = intake.parts(), set()
-    usable = {part.path: part for part in parts if _is_usable(intake, part)}
+    usable = {part.path: part for part in parts if _is_usable(intake, part, checks)}
     for name, path in files.items():
         known = usable.get(name)
-        facts = _facts(path, known)
+        facts = {**_facts(path, known), "checks": checks}
         if known and known.file["sha256"] == facts["sha256"]:
             intake.note_file(known, facts)
             kept.add(known.id)
@@ -46,13 +46,15 @@ def read_snapshot(intake: Intake, files: Mapping[str, Path], read: Reader) -> No
     intake.finish([part for part in parts if part.is_staged and part.id not in kept])
 
 
-def read_deliveries(intake: Intake, files: Mapping[str, Path], read: Reader) -> None:
+def read_deliveries(intake: Intake, files: Mapping[str, Path], read: Reader, checks: str = "") -> None:
     """New files add to what was loaded. A sub-folder is one delivery, and so is each file outside of one."""
     parts = intake.parts()
     staged = [part for part in parts if part.is_staged]
     latest = {part.path: part for part in staged}
-    waiting = {part.path: part for part in parts if not part.is_staged and _is_usable(intake, part)}
-    facts = {name: _facts(path, waiting.get(name) or latest.get(name)) for name, path in files.items()}
+    waiting = {part.path: part for part in parts if not part.is_staged and _is_usable(intake, part, checks)}
+    facts = {
+        name: {**_facts(path, waiting.get(name) or latest.get(name)), "checks": checks} for name, path in files.items()
+    }
     loaded = _loaded(facts, staged)
     present = {part.id for part in loaded.values()}
     if intake.is_outdated and (gone := [part.path for part in staged if part.id not in present]):
@@ -65,7 +67,7 @@ def read_deliveries(intake: Intake, files: Mapping[str, Path], read: Reader) -> 
     kept, leaving = set(), []
     for name, path in files.items():
         known, fresh = loaded.get(name), waiting.get(name)
-        if known and _is_usable(intake, known):
+        if known and _is_usable(intake, known, checks):
             intake.note_file(known, facts[name])
             continue
         leaving += [known] if known else []
@@ -101,10 +103,10 @@ def _is_data(name: str) -> bool:
     return not name.startswith((".", "~$", "__MACOSX"))
 
 
-def _is_usable(intake: Intake, part: Part) -> bool:
+def _is_usable(intake: Intake, part: Part, checks: str) -> bool:
     """A bulk run trusts nothing that an earlier one read."""
     is_stale = intake.run.window.mode == "bulk" and part.run != intake.run.id
-    return not (is_stale or (part.is_staged and intake.is_outdated))
+    return part.file.get("checks") == checks and not (is_stale or (part.is_staged and intake.is_outdated))
 
 
 def _stat(path: Path) -> list[int]:

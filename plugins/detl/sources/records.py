@@ -1,29 +1,33 @@
 """Rows of cells, checked against a layout's table and written to a part."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from zoneinfo import ZoneInfo
+from collections.abc import Iterator, Mapping, Sequence
 
 from detl.errors import suggestion
 from detl.project import Partner
-from detl.rules.layout import BOOLEANS, LayoutColumn, LayoutTable
+from detl.rules.layout import TEXTS, LayoutTable
 from detl.rules.names import uses_column
 from detl.rules.ruleset import RuleSet
-from detl.sources import values
+from detl.sources.columns import ColumnReader, Fault
 from detl.sql import fingerprint
 from detl.tabular import Row, Unreadable, heading
 from detl.warehouse.intake import PartWriter
 from detl.warehouse.model import Feed, ForeignKey, StagedTable
+from detl.workbook import Rounded, Stored
 
 _BATCH = 5000
 _TYPES = {"varchar": "text", "integer": "bigint", "decimal": "numeric"}
+_STORED = (
+    "the workbook holds numbers or dates in this text column, so leading and trailing zeros may be lost. "
+    "Format the column as text before filling it, or set `validation.number_as_text: off`."
+)
+_ROUNDED = "the workbook keeps only 15 digits of this number. Format the column as text before filling it."
 
 
 def table_feed(table: LayoutTable, rule_set: RuleSet, partner: Partner) -> Feed:
     """An identifier is staged only if a key or a rule needs it."""
     referred = {column.references for other in rule_set.layout.values() for column in other.columns}
     columns = {
-        column.name: _TYPES.get(column.type, column.type)
+        column.name: "text" if partner.staging == "text" else _TYPES.get(column.type, column.type)
         for column in table.columns
         if not column.identifier
         or column.key
@@ -36,20 +40,23 @@ def table_feed(table: LayoutTable, rule_set: RuleSet, partner: Partner) -> Feed:
     source = partner.source
     reading = (source.delivery, source.encoding, source.date_format, source.decimal, source.missing, partner.timezone)
     staged = StagedTable(table.name, columns, key, foreign_keys=foreign_keys)
-    return Feed(table.name, (staged,), fingerprint(staged, table.columns, reading))
+    meaning = [(column.name, column.type, column.delete_flag, column.headings) for column in table.columns]
+    return Feed(table.name, (staged,), fingerprint(staged, meaning, reading, partner.staging))
 
 
 class RecordReader:
     def __init__(self, table: LayoutTable, staged: StagedTable, partner: Partner) -> None:
         self.table, self.staged = table, staged
-        self._missing = frozenset(partner.source.missing)
-        self._converters = {column.name: _converter(column, partner) for column in table.columns}
+        self.checks = fingerprint(table.columns, partner.validation)
+        self._level = partner.validation.level
+        self._is_text = partner.staging == "text"
+        self._readers = {column.name: ColumnReader(column, partner) for column in table.columns}
 
     @property
     def headings(self) -> set[str]:
         return {name for column in self.table.columns for name in column.headings}
 
-    def read(self, rows: Iterator[Row], writer: PartWriter) -> None:
+    def read(self, rows: Iterator[Row], writer: PartWriter, *, is_workbook: bool = False) -> None:
         """The first row is the header."""
         line, header = next(rows)
         names = [heading(cell) for cell in header]
@@ -59,13 +66,32 @@ class RecordReader:
             return
         positions = self._positions(line, header, writer)
         nameless = {index for index, name in enumerate(names) if not name}
+        texts = [name for name in positions if is_workbook and self._readers[name].column.type in TEXTS]
+        unwarned = list(texts)
         for batch in _batches(rows):
-            batch = _fitted(batch, len(header), writer)
+            batch, faults = self._fitted(batch, len(header))
+            lines, cells = zip(*batch, strict=True)
+            columns = list(zip(*cells, strict=True))
             for index in sorted(nameless):
-                if any(cells[index].strip() for _, cells in batch):
+                if any(map(str.strip, columns[index])):
                     nameless.remove(index)
-                    writer.problem("warning", line, f"column {index + 1}", "it has no heading, so it is not read.")
-            self._batch(batch, positions, writer)
+                    message = "it has no heading, so it is not read."
+                    self._report("unknown_column", writer, line, f"column {index + 1}", message)
+            named = {name: columns[index] for name, index in positions.items()}
+            for name in texts:
+                stored = [row for row, cell in enumerate(named[name]) if isinstance(cell, Stored)]
+                if stored and name in unwarned:
+                    unwarned.remove(name)
+                    self._report("number_as_text", writer, lines[stored[0]], name, _STORED)
+                level = "error" if self._level("type") == "error" else "set aside"
+                faults += [
+                    Fault(row, name, _ROUNDED, level, False) for row in stored if type(named[name][row]) is Rounded
+                ]
+            self._batch(lines, named, faults, writer)
+
+    def _report(self, check: str, writer: PartWriter, line: int, place: str, message: str) -> None:
+        if (level := self._level(check)) != "off":
+            writer.problem(level, line, place, message)
 
     def _not_a_header(self, names: list[str]) -> str | None:
         """In a file without a header, a cell can happen to spell a column's name."""
@@ -86,42 +112,88 @@ class RecordReader:
                 writer.problem("error", line, column.name, "the header has this column more than once.")
             elif found:
                 positions[column.name] = found[0]
-            elif column.required:
+            elif column.key or (column.required and self._level("required") in ("error", "set aside")):
                 hint = suggestion(column.headings[0], extra if can_quote else ())
                 writer.problem("error", line, column.name, f"the header lacks this required column.{hint}")
             elif not column.optional:
-                writer.problem("warning", line, column.name, "the header lacks this column, so it counts as empty.")
+                message = "the header lacks this column, so it counts as empty."
+                self._report("missing_column", writer, line, column.name, message)
         for index in extra.values():
             place = " ".join(header[index].replace("\0", "").split())[:60] if can_quote else f"column {index + 1}"
-            writer.problem("warning", line, place, "the layout has no such column, so it is not read.")
+            self._report("unknown_column", writer, line, place, "the layout has no such column, so it is not read.")
         return positions
 
-    def _batch(self, batch: list[Row], positions: dict[str, int], writer: PartWriter) -> None:
-        lines, rows = zip(*batch, strict=True)
-        columns = list(zip(*rows, strict=True))
-        cells = {name: self._cleaned(columns[index]) for name, index in positions.items()}
-        results = {name: self._converters[name](column) for name, column in cells.items()}
-        flags = [
-            results[column.name][0] for column in self.table.columns if column.delete_flag and column.name in cells
-        ]
-        gone = ["deleted" * (flag == "t") for flag in flags[0]] if flags else None
-        faults = [(row, name, fault) for name, (_, bad) in results.items() for row, fault in bad.items()]
-        for column in self.table.columns:
-            if column.required and "" in cells.get(column.name, ()):
-                empty = (row for row, cell in enumerate(cells[column.name]) if not cell)
-                needed = (row for row in empty if column.key or not (gone and gone[row]))
-                faults += [(row, column.name, "a required value is missing") for row in needed]
-        for row, name, fault in sorted(faults):
-            writer.problem("error", lines[row], name, f"{fault}.")
-        writer.counts[self.table.name] += len(rows)
-        if not writer.severities["error"]:
-            staged = {name: results[name][0] for name in self.staged.columns if name in results}
-            place = {"_record": list(map(str, writer.records(len(rows)))), "_line": list(map(str, lines))}
-            writer.write(self.staged, {**staged, **place, **({"_gone": gone} if gone else {})})
+    def _fitted(self, batch: list[Row], width: int) -> tuple[list[Row], list[Fault]]:
+        """Surplus cells mean that others may be in the wrong columns, unless all rows end in the same empty ones."""
+        widths = {len(cells) for _, cells in batch}
+        if widths == {width}:
+            return batch, []
+        usual, faults = max(width, min(widths)), []
+        for row, (_, cells) in enumerate(batch):
+            has_surplus = bool("".join(cells[width:]).strip())
+            if len(cells) < width:
+                level = self._level("missing_cells")
+                advice = " The missing ones count as empty." * (level == "warning")
+            elif has_surplus or len(cells) > usual:
+                level = self._level("extra_cells")
+                level = level if has_surplus or level == "off" else "warning"
+                advice = " A cell that holds the separator needs quotes."
+            else:
+                continue
+            if level != "off":
+                message = f"the row has {len(cells)} cells and the header {width}.{advice}"
+                faults.append(Fault(row, "", message, level, has_value=level == "warning"))
+        return [(line, (cells + [""] * width)[:width]) for line, cells in batch], faults
 
-    def _cleaned(self, cells: Sequence[str]) -> list[str]:
-        stripped = list(map(str.strip, cells))
-        return ["" if cell in self._missing else cell for cell in stripped] if self._missing else stripped
+    def _batch(
+        self, lines: Sequence[int], cells: Mapping[str, Sequence[str]], faults: list[Fault], writer: PartWriter
+    ) -> None:
+        columns: dict[str, Sequence[str]] = {}
+        deleted: list[bool] = []
+        for name in sorted(cells, key=lambda name: not self._readers[name].column.delete_flag):
+            columns[name], found = self._readers[name].read(cells[name], deleted)
+            faults += found
+            if self._readers[name].column.delete_flag:
+                deleted = [flag == "t" for flag in columns[name]]
+        aside = {fault.row for fault in faults if fault.severity == "set aside"}
+        # Without a key that can be trusted, a row must not displace any record.
+        unknown = {fault.row for fault in faults if not fault.has_value and fault.column in ("", *self.staged.key)}
+        keyless = aside & unknown if self.staged.key else aside
+        uncounted = set(aside)
+        for fault in sorted(faults):
+            if fault.severity != "set aside":
+                writer.problem(fault.severity, lines[fault.row], fault.column, fault.message)
+            else:
+                writer.problem("set aside", lines[fault.row], fault.column, fault.message, fault.row in uncounted)
+                uncounted.discard(fault.row)
+        if keyless:
+            writer.keyless += len(keyless)
+        writer.counts[self.table.name] += len(lines)
+        if not writer.severities["error"]:
+            gone = {row: "deleted" for row, flag in enumerate(deleted) if flag} | dict.fromkeys(aside, "rejected")
+            self._write(lines, columns, gone, keyless, writer)
+
+    def _write(
+        self,
+        lines: Sequence[int],
+        columns: Mapping[str, Sequence[str]],
+        gone: Mapping[int, str],
+        keyless: set[int],
+        writer: PartWriter,
+    ) -> None:
+        """Of a row that is gone only the key is kept, so that it replaces the version before it."""
+        place = {"_record": list(map(str, writer.records(len(lines)))), "_line": list(map(str, lines))}
+        names = [name for name in self.staged.columns if name in columns or self._is_text]
+        rows: dict[str, Sequence[str]] = {**{name: columns.get(name) or [""] * len(lines) for name in names}, **place}
+        if gone:
+            marks = sorted(set(gone) - keyless)
+            keys = {name: [rows[name][row] for row in marks] for name in (*self.staged.key, *place)}
+            writer.write(self.staged, {**keys, "_gone": [gone[row] for row in marks]})
+            rows = {name: [cell for row, cell in enumerate(cells) if row not in gone] for name, cells in rows.items()}
+        if self._is_text:
+            writer.write(self.staged, rows, null="\\N")
+        else:
+            writer.write(self.staged, rows)
 
 
 def _batches(rows: Iterator[Row]) -> Iterator[list[Row]]:
@@ -137,49 +209,3 @@ def _batches(rows: Iterator[Row]) -> Iterator[list[Row]]:
         yield from filter(None, [batch])
         raise
     yield from filter(None, [batch])
-
-
-def _fitted(batch: list[Row], width: int, writer: PartWriter) -> list[Row]:
-    """Surplus cells mean that the others may be in the wrong columns, unless every row ends in the same empty ones."""
-    widths = {len(cells) for _, cells in batch}
-    if widths == {width}:
-        return batch
-    usual = max(width, min(widths))
-    for line, cells in batch:
-        counts = f"the row has {len(cells)} cells and the header {width}."
-        has_surplus = bool("".join(cells[width:]).strip())
-        if len(cells) < width:
-            writer.problem("warning", line, "", f"{counts} The missing ones count as empty.")
-        elif has_surplus or len(cells) > usual:
-            message = f"{counts} A cell that holds the separator needs quotes."
-            writer.problem("error" if has_surplus else "warning", line, "", message)
-    return [(line, (cells + [""] * width)[:width]) for line, cells in batch]
-
-
-def _converter(column: LayoutColumn, partner: Partner) -> Callable[[Sequence[str]], values.Converted]:
-    if column.type in ("varchar", "text"):
-        return partial(values.texts, length=column.length)
-    zone, source = ZoneInfo(partner.timezone), partner.source
-    digits = max(column.precision - column.scale, 0) if column.precision else None
-    by_type: dict[str, Callable[[str], str]] = {
-        "integer": lambda text: values.integer(text, source.decimal),
-        "decimal": lambda text: values.decimal(text, source.decimal, digits),
-        "date": lambda text: values.local(values.moment(text, source.date_format), zone)[:10],
-        "timestamp": lambda text: values.local(values.moment(text, source.date_format), zone),
-        "boolean": _boolean,
-    }
-    return partial(values.each, convert=partial(_typed, by_type[column.type]))
-
-
-def _typed(convert: Callable[[str], str], text: str) -> str:
-    try:
-        return convert(text)
-    except values.Unfit as error:
-        hint = ". If it stands for no value, list it in `source.missing`" * (not any(map(str.isdigit, text)))
-        raise values.Unfit(f"{error}{hint}") from None
-
-
-def _boolean(text: str) -> str:
-    if text.lower() not in BOOLEANS:
-        raise values.Unfit(f'not true or false: it has the shape "{values.shape(text)}"')
-    return "t" if BOOLEANS[text.lower()] else "f"

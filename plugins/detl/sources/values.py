@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
-from decimal import Decimal
 from functools import cache
 
 # A column's cells, and by row what is wrong with those that were left empty.
@@ -81,14 +80,10 @@ def integer(text: str, mark: str = ".") -> str:
     raise Unfit(f'not a whole number of up to 18 digits: it has the shape "{shape(text)}"{_number_hint(text, mark)}')
 
 
-def decimal(text: str, mark: str = ".", whole_digits: int | None = None) -> str:
+def decimal(text: str, mark: str = ".") -> str:
     number = text if mark == "." else text.replace(".", "?").replace(",", ".")
     if not _DECIMAL.fullmatch(number):
         raise Unfit(f'not a number: it has the shape "{shape(text)}"{_number_hint(text, mark)}')
-    if whole_digits is not None and Decimal(number).copy_abs() >= 10**whole_digits:
-        raise Unfit(
-            f"the number has more than the {whole_digits} digits before its decimal mark that the layout allows"
-        )
     return number
 
 

@@ -4,18 +4,16 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from psycopg.types.json import Jsonb
 
-from detl.sql import ident, idents
+from detl.sql import ident, idents, literal
 from detl.warehouse.model import Feed, StagedTable, incoming
 from detl.warehouse.runs import Run
 
-Severity = Literal["error", "set aside", "warning"]
-
 OTHER_FILES = "(other files)"  # in a part's counts: files that hold no data
-KEPT_PROBLEMS = 10_000  # per part; more are counted
+KEPT_PROBLEMS = {"error": 100_000, "set aside": 100_000, "warning": 10_000}  # per part; more are counted
 
 
 @dataclass(frozen=True)
@@ -44,6 +42,8 @@ class PartWriter:
         self.counts: Counter[str] = Counter()  # records by table or resource type
         self.problems: list[tuple[str, int | None, str, str]] = []
         self.severities: Counter[str] = Counter()
+        self.keyless = 0  # rows that are set aside and leave no trace in staging
+        self._listed: Counter[str] = Counter()
         self._run = run
         self._next = id_ << 32
 
@@ -52,17 +52,24 @@ class PartWriter:
         self._next += count
         return range(self._next - count, self._next)
 
-    def write(self, table: StagedTable, columns: Mapping[str, Sequence[str]]) -> None:
-        """Cells as COPY's text format spells them, with '' for NULL."""
-        statement = f"COPY {self._run.own(incoming(table.name))} ({idents(columns)}) FROM STDIN (NULL '')"
+    def write(self, table: StagedTable, columns: Mapping[str, Sequence[str]], null: str = "") -> None:
+        """Cells as COPY's text format spells them."""
+        statement = f"COPY {self._run.own(incoming(table.name))} ({idents(columns)}) FROM STDIN (NULL {literal(null)})"
         if text := "\n".join(map("\t".join, zip(*columns.values(), strict=True))):
             with self._run.db.connection.cursor() as cursor, cursor.copy(statement) as copy:
                 copy.write(text)
 
-    def problem(self, severity: Severity, line: int | None, place: str, message: str) -> None:
-        self.severities[severity] += 1
-        if self.severities[severity] <= KEPT_PROBLEMS:
+    def problem(self, severity: str, line: int | None, place: str, message: str, counts: bool = True) -> None:
+        """A row that is set aside for several reasons counts once."""
+        self.severities[severity] += counts
+        self._listed[severity] += 1
+        if self._listed[severity] <= KEPT_PROBLEMS[severity]:
             self.problems.append((severity, line, place, message))
+
+    def unlisted(self) -> Iterator[tuple[str, None, str, str]]:
+        for severity, count in self._listed.items():
+            if count > KEPT_PROBLEMS[severity]:
+                yield severity, None, "", f"{count - KEPT_PROBLEMS[severity]:,} more in this file are not listed."
 
 
 class Intake:
@@ -111,11 +118,11 @@ class Intake:
             )
             writer = PartWriter(self.run, id_)
             yield writer
-            counts = {"records": writer.counts, "problems": writer.severities}
+            counts = {"records": writer.counts, "problems": writer.severities, "keyless": writer.keyless}
             self._db.run("UPDATE detl.part SET counts = %s WHERE id = %s", [Jsonb(counts), id_])
             if writer.problems:
                 with self._db.connection.cursor() as cursor, cursor.copy("COPY detl.part_problem FROM STDIN") as copy:
-                    for problem in writer.problems:
+                    for problem in (*writer.problems, *writer.unlisted()):
                         copy.write_row((id_, *problem))
             if self.cursor:
                 self.save_cursor()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
+from contextlib import nullcontext
 
 from detl.sql import ident, idents, template
 from detl.warehouse import staging_checks
@@ -12,6 +13,10 @@ from detl.warehouse.versions import ensure_indexes, record_change, staged_state
 
 _CURRENT = "current"
 _LEAVING = "pg_temp.leaving AS l WHERE t._record BETWEEN l.first AND l.first + 4294967295"
+_SET_ASIDE = (
+    "SELECT path, state, (counts ->> 'keyless')::bigint AS keyless FROM detl.part WHERE partner = %s AND feed = %s "
+    "AND state <> 'staged' AND counts -> 'problems' ? 'set aside' ORDER BY path"
+)
 
 
 def stage(run: Run, feed: Feed, *, can_return: bool) -> None:
@@ -26,13 +31,22 @@ def stage(run: Run, feed: Feed, *, can_return: bool) -> None:
         "WHERE partner = %s AND name = %s AND run = %s AND finished AND cursor ? 'memory'",
         [*key, run.id],
     )
+    db.run("UPDATE detl.feed SET finished = true WHERE partner = %s AND name = %s AND run = %s", [*key, run.id])
     if not (states["incoming"] or states["leaving"]) and is_staged(run, feed):
         return
     leaving = db.column("SELECT id FROM detl.part WHERE partner = %s AND feed = %s AND state = 'leaving'", key)
+    parts = db.all(_SET_ASIDE, key)
+    new = [part for part in parts if part.state == "incoming"]
+    keyless = sum(part.keyless for part in new) - sum(
+        part.keyless for part in parts if part.state == "leaving" and not is_whole
+    )
     for table in feed.tables:
         create_table(run, incoming(table.name), table)
-        change = _Change(run, feed, table, can_return)
-        change.replace() if is_whole else change.apply(leaving)
+        change = _Change(run, feed, table, can_return, keyless)
+        with staging_checks.watching_displaced(run, table) if new and not table.versioned else nullcontext():
+            change.replace() if is_whole else change.apply(leaving)
+    if leaving and can_return:
+        staging_checks.warn_of_unknown_displaced(run, (part.path for part in new if part.keyless))
     db.run("DELETE FROM detl.part WHERE partner = %s AND feed = %s AND state = 'leaving'", key)
     db.run("UPDATE detl.part SET state = 'staged' WHERE partner = %s AND feed = %s AND state = 'incoming'", key)
     db.run("UPDATE detl.feed SET staged_fingerprint = fingerprint WHERE partner = %s AND name = %s", key)
@@ -70,7 +84,9 @@ def forget_others(run: Run, feeds: Collection[str], tables: Collection[str]) -> 
 
 
 class _Change:
-    def __init__(self, run: Run, feed: Feed, table: StagedTable, can_return: bool) -> None:
+    def __init__(self, run: Run, feed: Feed, table: StagedTable, can_return: bool, keyless: int) -> None:
+        """`keyless` is how many more rows than before are set aside without a key."""
+        self.keyless = keyless
         self.run, self.db, self.feed, self.table, self.can_return = run, run.db, feed, table, can_return
         self.rows, self.new = run.own(table.name), run.own(incoming(table.name))
         self.pending, self.shadow = run.own(pending(table.name)), run.own(shadow(table.name))
@@ -86,7 +102,7 @@ class _Change:
         self._record(self._census("true"), replaced=True)
 
     def apply(self, leaving: list[int]) -> None:
-        if leaving or self.db.has_rows(self.new):
+        if leaving or self.keyless or self.db.has_rows(self.new):
             state = staged_state(self.run, self.table.name)
             counts = Counter({_CURRENT: state.records, **state.shadowed})
             ensure_indexes(self.run, self.table.name, ("_record", *self.table.key[:1]))
@@ -147,6 +163,7 @@ class _Change:
         return Counter(dict(self.db.all(query)))
 
     def _record(self, counts: Counter[str], replaced: bool) -> None:
+        counts["rejected"] += self.keyless
         records = counts.pop(_CURRENT, 0)
         record_change(
             self.run, self.table.name, self.feed.fingerprint, replaced=replaced, records=records, shadowed=+counts

@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from detl.database import Db
 from detl.errors import Problem, Refused
-from detl.warehouse import ledger
+from detl.sql import template
 from detl.warehouse.intake import OTHER_FILES
-from detl.warehouse.runs import Run
+from detl.warehouse.runs import SIDE, Run
 
-_PRINTED = 1000
-_ALWAYS_TOLERATED = 10  # resources, so that a quiet day is not refused for one
+PRINTED = 1000
+_ALWAYS_TOLERATED = 10  # rows or resources, so that a quiet day is not refused for one
 
 _INCOMING = "part.partner = %s AND part.feed = ANY(%s) AND part.state = 'incoming'"
 
@@ -44,6 +46,13 @@ def holds_anything(run: Run) -> bool:
 
 def judge(run: Run, feeds: Sequence[str], found: Delivery) -> None:
     """Copy the delivery's problems into the ledger, and refuse it if they are too grave."""
+    checks = run.partner.validation
+    if "error" in (checks.duplicate_key, checks.orphan):
+        # Staging may still refuse. Unless it finishes the feeds, a retry looks for mended files.
+        run.db.run(
+            "UPDATE detl.feed SET finished = false WHERE partner = %s AND name = ANY(%s)",
+            [run.partner.name, list(feeds)],
+        )
     if not found.parts:
         run.db.run("DELETE FROM detl.run_problem WHERE run = %s AND severity = 'error'", [run.id])
         return
@@ -55,13 +64,50 @@ def judge(run: Run, feeds: Sequence[str], found: Delivery) -> None:
             f"WHERE {_INCOMING} ORDER BY path, line, place",
             [run.id, run.partner.name, list(feeds)],
         )
-    if not found.is_refused(run.partner.max_unreadable):
+    # A small table that is all bad must not hide behind a large one.
+    is_csv = run.partner.source.type == "csv"
+    judged = {name: delivery(run, [name]) for name in feeds} if is_csv and found.problems["set aside"] else {"": found}
+    refused = {name: each for name, each in judged.items() if each.is_refused(run.partner.max_unreadable)}
+    if not refused:
         return
     severity = "error" if found.problems["error"] else "set aside"
-    count, problems = found.problems[severity], ledger.problems(run.db, run.id, severity)[:_PRINTED]
-    if count > len(problems):
-        problems.append(Problem(f"{count - len(problems):,} more", None, "see the table detl.run_problem."))
-    what = f"{count:,} error{'s' * (count != 1)}"
-    if severity != "error":
+    count = found.problems[severity]
+    if severity == "error":
+        what = f"{count:,} error{'s' * (count != 1)}"
+    elif is_csv:
+        shares = (
+            f"{each.problems[severity]:,} of {each.records.total():,} in {name}" for name, each in refused.items()
+        )
+        what = f"more bad rows than `max_unreadable` allows: {', '.join(shares)}"
+    else:
         what = f"{count:,} unreadable resource{'s' * (count != 1)}, which is more than `max_unreadable` allows"
-    raise Refused(problems, f"The delivery has {what}. The CDM is unchanged.")
+    raise Refused(_printed(run, severity), f"The delivery has {what}. The CDM is unchanged.")
+
+
+def reported_run(db: Db, partner: str, run: int | None) -> Any:
+    """That run of the partner, else its latest that read anything."""
+    has_read = (
+        "EXISTS (SELECT FROM detl.run_problem WHERE run = r.id) OR EXISTS (SELECT FROM detl.part WHERE run = r.id)"
+    )
+    return db.one(
+        f"SELECT id, state, error FROM detl.run AS r WHERE partner = %s AND coalesce(id = %s::numeric, {has_read}) "
+        "ORDER BY id DESC LIMIT 1",
+        [partner, run],
+    )
+
+
+def report(db: Db, run: int, *, with_staged: bool) -> list[Any]:
+    """Rows of file, line, place, severity and message."""
+    return db.all(template("staging/problems", run=run, with_staged=with_staged))
+
+
+def _printed(run: Run, severity: str) -> list[Problem]:
+    rows = run.db.all(
+        "SELECT file, line, message, place, count(*) OVER () AS total FROM detl.run_problem "
+        "WHERE run = %s AND severity = %s ORDER BY id LIMIT %s",
+        [run.id, severity, PRINTED],
+    )
+    problems = [Problem(*row[:4]) for row in rows]
+    if more := rows[0].total - len(rows):
+        problems.append(Problem(f"{more:,} more", None, f"see `detl problems {run.partner.name.removesuffix(SIDE)}`."))
+    return problems

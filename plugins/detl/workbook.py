@@ -1,0 +1,128 @@
+"""An xlsx file's sheets as rows of text."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import IO
+from xml.etree import ElementTree
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+# A sheet is held in memory whole, as a rectangle.
+MOST_CELLS = 20_000_000
+MOST_BYTES = 2**30
+
+_COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
+_CELL = re.compile(r"([A-Z]{1,3})([0-9]{1,7})")
+_DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError, EOFError, LookupError, ValueError)
+
+
+class BadWorkbook(Exception):
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+class Stored(str):
+    """A cell that the workbook holds as a number or a date, so how it was typed is lost."""
+
+
+class Rounded(Stored):
+    """A number with more digits than a spreadsheet keeps."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    number: int  # its name may be a person's
+    cells: list[list[object]]
+
+    def rows(self, decimal_mark: str = ".") -> Iterator[list[str]]:
+        return ([cell if type(cell) is str else _text(cell, decimal_mark) for cell in row] for row in self.cells)
+
+
+def visible_sheets(path: Path) -> list[Sheet]:
+    """Those that hold anything."""
+    with path.open("rb") as file:
+        if file.read(4) == _COMPOUND_FILE:
+            raise BadWorkbook("the workbook has a password, or is an xls file. Save it as xlsx without a password.")
+        try:
+            return [sheet for sheet in _sheets(file) if sheet.cells]
+        except _DAMAGE:
+            raise BadWorkbook("this is not an xlsx workbook, or it is damaged or cut short.") from None
+
+
+def _sheets(file: IO[bytes]) -> Iterator[Sheet]:
+    with zipfile.ZipFile(file) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
+            raise BadWorkbook(f"the workbook unpacks to more than {MOST_BYTES // 2**20:,} MB. Save it as CSV.")
+        members = _members(archive)
+        file.seek(0)
+        book = CalamineWorkbook.from_filelike(file)
+        for index, about in enumerate(book.sheets_metadata):
+            if about.visible == SheetVisibleEnum.Visible and about.typ == SheetTypeEnum.WorkSheet:
+                with archive.open(members[index]) as xml:
+                    errors = _errors(xml, index + 1)
+                sheet = book.get_sheet_by_index(index)
+                cells: list[list[object]] = sheet.to_python(skip_empty_area=False)  # type: ignore[assignment]
+                for (row, column), text in errors.items():
+                    cells[row][column] = text
+                # A cell that is merged over several rows belongs to each.
+                for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+                    for covered in cells[top + 1 : bottom + 1]:
+                        covered[left : left + 1] = cells[top][left : left + 1]
+                yield Sheet(index + 1, cells)
+
+
+def _members(archive: zipfile.ZipFile) -> list[str]:
+    """Each sheet's file in the archive."""
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {link.attrib["Id"]: link.attrib["Target"] for link in links}
+    sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind("{*}sheets/{*}sheet")
+    found = (targets[value] for sheet in sheets for name, value in sheet.items() if name.endswith("}id"))
+    return [target[1:] if target.startswith("/") else f"xl/{target}" for target in found]
+
+
+def _errors(xml: IO[bytes], number: int) -> dict[tuple[int, int], str]:
+    """Cells such as #N/A, by row and column. Calamine reads them as empty, and so a formula without a result."""
+    errors, line, width = {}, 0, 0
+    for _, row in ElementTree.iterparse(xml):
+        if not row.tag.endswith("}row"):
+            continue
+        line, column, space = int(row.get("r", line + 1)), 0, row.tag.removesuffix("row")
+        for cell in row:
+            place = _CELL.fullmatch(cell.get("r", ""))
+            column = _column(place[1]) if place else column + 1
+            if not len(cell):
+                continue
+            width = max(width, column)
+            if line * width > MOST_CELLS:
+                raise BadWorkbook(f"sheet {number} spans more than {MOST_CELLS:,} cells. Save it as CSV.", line)
+            if cell.get("t") == "e":
+                errors[line - 1, column - 1] = cell.findtext(f"{space}v") or "#N/A"
+            elif cell[0].tag == f"{space}f" and cell.get("t") != "str" and not cell.findtext(f"{space}v"):
+                raise BadWorkbook(
+                    f"column {column} of sheet {number} has a formula without a result. "
+                    "Open the workbook in a spreadsheet program and save it.",
+                    line,
+                )
+        row.clear()
+    return errors
+
+
+def _column(letters: str) -> int:
+    number = 0
+    for letter in letters:
+        number = number * 26 + ord(letter) - 64
+    return number
+
+
+def _text(cell: object, decimal_mark: str) -> str:
+    if isinstance(cell, bool):
+        return str(cell).upper()
+    if isinstance(cell, int | float):
+        return (Rounded if abs(cell) >= 1e15 else Stored)(f"{cell:.15g}".replace(".", decimal_mark))
+    return Stored(cell.isoformat(" ") if isinstance(cell, datetime) else cell)
