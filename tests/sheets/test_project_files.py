@@ -36,6 +36,16 @@ def test_values_mean_what_was_typed(project):
     assert project(p=export).partner("p").source.group == "010"
 
 
+def test_a_check_has_its_own_level_or_else_the_presets(project):
+    def levels(text):
+        return list(map(project(p=CSV + text).partner("p").validation.level, ("type", "length", "orphan")))
+
+    assert levels("") == ["error", "error", "warning"]
+    assert levels("validation: loose") == ["set aside", "set aside", "warning"]
+    assert levels("validation: {preset: loose, length: off, orphan: error}") == ["set aside", "off", "error"]
+    assert levels("validation: {length: set_aside}") == ["error", "set aside", "warning"]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -55,6 +65,12 @@ def test_values_mean_what_was_typed(project):
         (CSV + "  date_format: '%d/%d/%Y'", "expected a format with a year, a month"),
         (CSV + "  missing: [NULL]", 'write "NULL"'),
         (CSV + "  encoding: windows", "not a known encoding"),
+        (CSV + "validation: lose", "(validation.preset): Input should be 'strict' or 'loose'"),
+        (CSV + "validation: {orphans: off}", '(validation.orphans): unknown setting. Did you mean "orphan"?'),
+        (CSV + "validation: {orphan: set aside}", "'error', 'warning' or 'off'"),
+        (CSV + "validation: {type: off}", "needs `staging: text`"),
+        (CSV.replace("csv", "fhir-files") + "validation: loose", "only to a source of the type csv"),
+        (CSV.replace("csv", "fhir-files") + "staging: text", "only to a source of the type csv"),
         (CSV + "  page_size: 5", "`page_size` does not apply to csv"),
         (CSV.replace("csv", "fhir"), "'fhir-files'"),
         (CSV.replace("csv", "fhir-server"), "needs `connection` or `url`"),

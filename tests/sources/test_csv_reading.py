@@ -4,65 +4,14 @@ import csv
 import gzip
 import io
 import tracemalloc
-from collections import Counter
 
 import pytest
 
-from detl.project import Partner
-from detl.rules.layout import read_layout
-from detl.rules.ruleset import RuleSet
 from detl.sources import records
-from detl.tabular import Unreadable, read_rows
+from detl.tabular import read_rows
 
-LAYOUT = """table,column,type,length,precision,scale,required,optional,also_named
-visits,id,integer,,,,yes,,
-visits,name,varchar,12,,,,,Größe
-visits,day,date,,,,,,
-visits,cost,decimal,,6,2,,,
-visits,seen_at,timestamp,,,,,yes,
-visits,units,integer,,,,,yes,
-visits,urgent,boolean,,,,,yes,
-"""
 CLEAN = 'id,name,day,cost\n1,José,2024-01-02,12.50\n2,"Lee, Ann",2024-03-25,\n'
 ROWS = [("1", "José", "2024-01-02", "12.50"), ("2", "Lee, Ann", "2024-03-25", "")]
-
-
-class Collector:
-    def __init__(self):
-        self.counts, self.severities, self.problems, self.rows = Counter(), Counter(), [], []
-
-    def records(self, count):
-        return range(count)
-
-    def problem(self, severity, line, place, message):
-        self.severities[severity] += 1
-        self.problems.append((severity, line, place, message))
-
-    def write(self, _table, columns):
-        self.rows += zip(*(cells for name, cells in columns.items() if not name.startswith("_")), strict=True)
-
-    @property
-    def places(self):
-        return [problem[:3] for problem in self.problems]
-
-
-@pytest.fixture
-def read(tmp_path):
-    (tmp_path / "layout.csv").write_text(LAYOUT, encoding="utf-8")
-    table = read_layout(tmp_path / "layout.csv", "layout.csv")["visits"]
-
-    def read(content, name="visits.csv", timezone="UTC", **source):
-        (path := tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        partner = Partner(name="p", rules="own", timezone=timezone, source={"type": "csv", "path": ".", **source})
-        reader = records.RecordReader(table, records.table_feed(table, RuleSet(), partner).tables[0], partner)
-        found = Collector()
-        try:
-            reader.read(read_rows(path, reader.headings, partner.source.encoding), found)
-        except Unreadable as error:
-            found.problem("error", error.line, "", str(error))
-        return found
-
-    return read
 
 
 def saved(**dialect):
