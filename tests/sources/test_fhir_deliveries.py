@@ -116,6 +116,13 @@ def test_too_many_unreadable_resources_refuse_the_delivery(site, share, broken, 
     assert site.count("person") == 200 * loads
 
 
+def test_an_emptied_file_does_not_go_unnoticed(site):
+    site.partner(rules="fhir-r4")
+    site.write_ndjson("data/p/good.ndjson", [patient("a")])
+    site.write("data/p/failed.ndjson", "")
+    assert [each["file"] for each in problems(site.run(), "warning")] == ["failed.ndjson"]
+
+
 def test_a_cut_bundle_refuses_the_delivery(site):
     site.partner(rules="fhir-r4")
     site.write_ndjson("data/p/good.ndjson", [patient("a")])

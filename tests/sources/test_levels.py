@@ -53,6 +53,12 @@ def test_values_at_the_limits_pass(read):
     assert found.places == [("error", 2, "at"), ("error", 2, "dose"), ("error", 2, "stage"), ("error", 3, "at")]
 
 
+@pytest.mark.parametrize("day", ["01.01.1900", "1900/1/1", "1 Jan 1900", "1900-01-01 00:00:00"])
+def test_a_limit_may_be_a_day_as_a_spreadsheet_saved_it(read, day):
+    found = read(HEADER + "1,M,,1900-01-01,,\n2,M,,1899-12-31,,\n", layout=LAYOUT.replace("1900-01-01", day))
+    assert found.places == [("error", 3, "at")]
+
+
 def test_a_row_with_several_faults_is_set_aside_once_and_keeps_its_key(read):
     found = read(HEADER + "2,Secret,Secret,Secret,,\n", layout=LAYOUT, validation="loose")
     assert [place for *_, place in found.places] == ["at", "sex", "sex", "zip"]

@@ -38,6 +38,7 @@ def problems(
         with output.open("w", encoding="utf-8-sig", newline="") as file:
             _write(rows, file)
     else:
+        sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
         _write(rows, sys.stdout)
     print(f"Run {chosen.id} of {partner} ({chosen.state}): {len(rows):,} in the report.", file=sys.stderr)
     if chosen.error and not any(row.severity in ("error", "set aside") for row in rows):

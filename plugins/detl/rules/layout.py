@@ -3,10 +3,11 @@
 import csv
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date
 from pathlib import Path
 
+from detl import dates
 from detl.errors import Problem, Refused, suggestion
 from detl.rules.sheet import SheetRow, read_sheet, sql_name
 from detl.tabular import heading
@@ -159,20 +160,21 @@ def _range(row: SheetRow, type_: str) -> tuple[str, str]:
     low, high = row["min"] or row["minimum"], row["max"] or row["maximum"]
     if (low or high) and type_ not in (*NUMBERS, "date", "timestamp"):
         raise ValueError(f"min and max are for numbers and dates, and this is a {type_}.")
-    for text in filter(None, (low, high)):
-        if not (_NUMBER.fullmatch(text) if type_ in NUMBERS else _is_day(text)):
-            example = "a number such as 1.5" if type_ in NUMBERS else "a day such as 1900-01-31"
-            raise ValueError(f'min or max is "{text}". Expected {example}, or nothing.')
+    low, high = (text and _bound(text, type_) for text in (low, high))
     if low and high and (float(low) > float(high) if type_ in NUMBERS else low > high):
         raise ValueError("min is above max.")
     return low, high
 
 
-def _is_day(text: str) -> bool:
-    try:
-        return date.fromisoformat(text).isoformat() == text
-    except ValueError:
-        return False
+def _bound(text: str, type_: str) -> str:
+    if type_ in NUMBERS:
+        if _NUMBER.fullmatch(text):
+            return text
+        raise ValueError(f'min or max is "{text}". Expected a number such as 1.5, or nothing.')
+    for read in (dates.iso, dates.spelled):
+        with suppress(ValueError):
+            return read(text).date().isoformat()
+    raise ValueError(f'min or max is "{text}". Expected a day such as 1900-01-31, which can be read in only one way.')
 
 
 def _number(row: SheetRow, cell: str) -> int:

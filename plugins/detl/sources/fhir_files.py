@@ -42,3 +42,5 @@ def _read(flattener: Flattener, path: Path, writer: PartWriter) -> None:
         flattener.read(read_entries(path), writer)
     except NotFhir:
         writer.counts[OTHER_FILES] += 1
+    if not (writer.counts or writer.severities):
+        writer.problem("warning", None, "", "the file holds no resource. Did its export fail?")

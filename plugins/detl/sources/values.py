@@ -6,6 +6,8 @@ from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from functools import cache
 
+from detl import dates
+
 # A column's cells, and by row what is wrong with those that were left empty.
 Converted = tuple[Sequence[str], dict[int, str]]
 
@@ -14,28 +16,9 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\n"})
 _INTEGER = re.compile(r"([+-]?[0-9]{1,18})(?:([.,])0*)?")
 _GROUPED = re.compile(r"[+-]?[0-9]{1,3}(?:[.,'\s][0-9]{3})+(?:[.,][0-9]*)?")
-# fromisoformat alone takes any character before the time, and so reads milliseconds since 1970 as a day in 1704.
-_ISO = re.compile(r"[0-9]{4}(-?)[0-9]{2}\1[0-9]{2}(?:[Tt ].+)?")
-_COMPACT = re.compile(r"([0-9]{8})([0-9]{4}(?:[0-9]{2})?(?:[+-][0-9]{4})?)")
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]{1,300}(?:\.[0-9]{0,300})?|\.[0-9]{1,300})(?:[eE][+-]?[0-9]{1,3})?")
 _EITHER_WAY = re.compile(r"[0-9]{1,2}[/-][0-9]{1,2}[/-][0-9]{2,4}\b.*|[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{2}\b.*")
-_MONTHS = {
-    name: number
-    for number, name in enumerate(
-        ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"], 1
-    )
-}
-_DATES = [
-    re.compile(pattern + r"(?:[ T:,]+(?P<time>.+))?")
-    for pattern in (
-        r"(?P<year>[0-9]{4})[/.-](?P<month>[0-9]{1,2})[/.-](?P<day>[0-9]{1,2})",
-        r"(?P<day>[0-9]{1,2})\.(?P<month>[0-9]{1,2})\.(?P<year>[0-9]{4})",
-        r"(?P<day>[0-9]{1,2})[ -]?(?P<month>[A-Za-z]{3})[a-z]*[ -]?(?P<year>[0-9]{4})",
-        r"(?P<month>[A-Za-z]{3})[a-z]*\.? (?P<day>[0-9]{1,2}),? (?P<year>[0-9]{4})",
-    )
-]
 _TIME_FORMATS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S %p", "%I:%M %p")
-_TIME = re.compile(r"([0-9]{1,2})(:[0-9:.]+) ?([AaPp][Mm])? ?(Z|UTC|[+-][0-9:]+)?")
 
 
 class Unfit(Exception):
@@ -92,11 +75,11 @@ def moment(text: str, date_format: str | None = None) -> datetime:
         with suppress(ValueError):
             return datetime.strptime(text, pattern)
     with suppress(ValueError):
-        return _iso(_COMPACT.sub(r"\1T\2", text) if _COMPACT.fullmatch(text) else text)
+        return dates.numeric(text)
     if date_format:
         raise Unfit(f'not a date in ISO form or as "{date_format}": it has the shape "{shape(text)}"')
-    with suppress(ValueError, KeyError):
-        return _spelled(text)
+    with suppress(ValueError):
+        return dates.spelled(text)
     if _EITHER_WAY.fullmatch(text):
         raise Unfit(
             f'a date of the shape "{shape(text)}" can be read in more than one way. '
@@ -117,7 +100,7 @@ def local(when: datetime, zone: tzinfo) -> str:
 def fhir_moment(text: str) -> datetime:
     """A year, or a year and month, stands for its first day."""
     try:
-        return _iso(text + {4: "-01-01", 7: "-01"}.get(len(text), ""))
+        return dates.iso(text + {4: "-01-01", 7: "-01"}.get(len(text), ""))
     except ValueError:
         if text[16:19] == ":60":  # a leap second
             return fhir_moment(f"{text[:16]}:59{text[19:]}")
@@ -144,20 +127,3 @@ def _patterns(date_format: str) -> tuple[str, ...]:
     if not re.search("%[Yy]", day):  # the time comes before the year
         return (date_format,)
     return (date_format, day, *(f"{day} {time}" for time in _TIME_FORMATS))
-
-
-def _iso(text: str) -> datetime:
-    if not _ISO.fullmatch(text):
-        raise ValueError
-    return datetime.fromisoformat(text)
-
-
-def _spelled(text: str) -> datetime:
-    match = next(filter(None, (pattern.fullmatch(text) for pattern in _DATES)), None)
-    time = _TIME.fullmatch(match["time"] or "0:00") if match else None
-    if not (match and time):
-        raise ValueError
-    month = int(match["month"]) if match["month"].isdigit() else _MONTHS[match["month"].lower()]
-    hour = int(time[1]) % 12 + 12 * (time[3].lower() == "pm") if time[3] else int(time[1])
-    zone = (time[4] or "").replace("UTC", "Z")
-    return datetime.fromisoformat(f"{match['year']}-{month:02}-{int(match['day']):02}T{hour:02}{time[2]}{zone}")

@@ -1,0 +1,45 @@
+"""The spellings of a date that can be read in only one way. Any other raises ValueError."""
+
+import re
+from datetime import datetime
+
+# fromisoformat alone takes any character before the time, and so reads milliseconds since 1970 as a day in 1704.
+_ISO = re.compile(r"[0-9]{4}(-?)[0-9]{2}\1[0-9]{2}(?:[Tt ].+)?")
+_COMPACT = re.compile(r"([0-9]{8})([0-9]{4}(?:[0-9]{2})?(?:[+-][0-9]{4})?)")
+_MONTHS = {
+    name: number
+    for number, name in enumerate(
+        ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"], 1
+    )
+}
+_DATES = [
+    re.compile(pattern + r"(?:[ T:,]+(?P<time>.+))?")
+    for pattern in (
+        r"(?P<year>[0-9]{4})[/.-](?P<month>[0-9]{1,2})[/.-](?P<day>[0-9]{1,2})",
+        r"(?P<day>[0-9]{1,2})\.(?P<month>[0-9]{1,2})\.(?P<year>[0-9]{4})",
+        r"(?P<day>[0-9]{1,2})[ -]?(?P<month>[A-Za-z]{3})[a-z]*[ -]?(?P<year>[0-9]{4})",
+        r"(?P<month>[A-Za-z]{3})[a-z]*\.? (?P<day>[0-9]{1,2}),? (?P<year>[0-9]{4})",
+    )
+]
+_TIME = re.compile(r"([0-9]{1,2})(:[0-9:.]+) ?([AaPp][Mm])? ?(Z|UTC|[+-][0-9:]+)?")
+
+
+def iso(text: str) -> datetime:
+    if not _ISO.fullmatch(text):
+        raise ValueError
+    return datetime.fromisoformat(text)
+
+
+def numeric(text: str) -> datetime:
+    return iso(_COMPACT.sub(r"\1T\2", text) if _COMPACT.fullmatch(text) else text)
+
+
+def spelled(text: str) -> datetime:
+    match = next(filter(None, (pattern.fullmatch(text) for pattern in _DATES)), None)
+    time = _TIME.fullmatch(match["time"] or "0:00") if match else None
+    if not (match and time):
+        raise ValueError
+    month = int(match["month"]) if match["month"].isdigit() else _MONTHS.get(match["month"].lower(), 0)
+    hour = int(time[1]) % 12 + 12 * (time[3].lower() == "pm") if time[3] else int(time[1])
+    zone = (time[4] or "").replace("UTC", "Z")
+    return datetime.fromisoformat(f"{match['year']}-{month:02}-{int(match['day']):02}T{hour:02}{time[2]}{zone}")
