@@ -18,7 +18,16 @@ MOST_BYTES = 2**30
 
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 _CELL = re.compile(r"([A-Z]{1,3})([0-9]{1,7})")
-_DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError, EOFError, LookupError, ValueError)
+_DAMAGE = (
+    CalamineError,
+    zipfile.BadZipFile,
+    zlib.error,
+    ElementTree.ParseError,
+    EOFError,
+    LookupError,
+    ValueError,
+    RuntimeError,
+)
 
 
 class BadWorkbook(Exception):
@@ -53,6 +62,10 @@ def visible_sheets(path: Path) -> list[Sheet]:
             return [sheet for sheet in _sheets(file) if sheet.cells]
         except _DAMAGE:
             raise BadWorkbook("this is not an xlsx workbook, or it is damaged or cut short.") from None
+        except BaseException as error:
+            if type(error).__name__ != "PanicException":  # calamine's own failure, which cannot be imported
+                raise
+            raise BadWorkbook("a cell cannot be read, such as a huge number formatted as a date.") from None
 
 
 def _sheets(file: IO[bytes]) -> Iterator[Sheet]:

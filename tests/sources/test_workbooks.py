@@ -77,6 +77,11 @@ def test_the_sheet_with_the_columns_is_read(read):
         (workbook([HEADER, [1]])[:-200], "damaged or cut short"),
         (b"id,name\n1,a\n", "not an xlsx workbook"),
         (b"\xd0\xcf\x11\xe0" + bytes(600), "has a password"),
+        (workbook([HEADER]).replace(b"\x14\0\0\0\x08\0", b"\x14\0\0\0\x63\0"), "damaged"),
+        (
+            workbook([HEADER, [-1e12]], change=lambda book: setattr(book.active["A2"], "number_format", "[h]")),
+            "huge number",
+        ),
         (workbook([]), "the file is empty"),
         (workbook([[7, "Smith"]]), "is a header"),
         (workbook([HEADER, [1, "=A2"]]), "formula without a result"),
