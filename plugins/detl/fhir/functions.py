@@ -5,6 +5,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from detl.fhir import attachments
 from detl.fhir.operators import NUMBERS, decimal, union
 from detl.fhir.values import Unfit, child, items, kind, single
 
@@ -81,6 +82,7 @@ FUNCTIONS = {
     "distinct": Function(union),
     "endsWith": _on_text(str.endswith, 1),
     "getResourceKey": Function(lambda value: child(value, "id")),
+    "getText": Function(attachments.texts),
     "indexOf": _on_text(str.find, 1),
     "join": Function(_join, 0, 1),
     "last": Function(lambda value: items(value)[-1:]),

@@ -12,7 +12,7 @@ from detl.fhir import operators, values
 from detl.fhir.datatypes import CHOICES, SHAPES, spellings, suffix
 from detl.fhir.functions import FUNCTIONS
 from detl.fhir.program import Program
-from detl.fhir.references import reference_key
+from detl.fhir.references import qualified_key, reference_key
 from detl.fhir.syntax import THIS, Call, Literal, Member, Node, Operation, PathError, Variable
 
 # What the generated lines call by name. They also need `digest`.
@@ -20,7 +20,8 @@ RUNTIME = {
     function.__name__: function
     for function in (
         *(values.items, values.single, values.first, values.truth, values.child, values.choice, values.typed),
-        *(values.having, operators.equal, operators.equal_dates, operators.member, operators.union, reference_key),
+        *(values.having, operators.equal, operators.equal_dates, operators.member, operators.union),
+        *(reference_key, qualified_key),
     )
 }
 
@@ -202,6 +203,11 @@ class Paths:
         each = f"[reference_key(each, {wanted!r}, digest) for each in items({focus})]"
         return self._assign(f"{each} if type({focus}) is list else reference_key({focus}, {wanted!r}, digest)")
 
+    def _qualified_key(self, node: Call, scope: Scope) -> str:
+        focus, wanted = self.write(node.focus, scope), tuple(map(_type_name, node.arguments))
+        each = f"[qualified_key(each, {wanted!r}, digest) for each in items({focus})]"
+        return self._assign(f"None if {focus} is None else {each}")
+
     # Operators
 
     def _operation(self, node: Operation, scope: Scope) -> str:
@@ -261,6 +267,7 @@ _INLINE: dict[str, tuple[Callable[[Paths, Call, Scope], str], int, int]] = {
     "exists": (Paths._exists, 0, 1),
     "extension": (Paths._extension, 1, 1),
     "first": (Paths._first, 0, 0),
+    "getQualifiedKey": (Paths._qualified_key, 1, 2),
     "getReferenceKey": (Paths._reference_key, 0, 1),
     "iif": (Paths._iif, 2, 3),
     "is": (Paths._is, 1, 1),

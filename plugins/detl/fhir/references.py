@@ -54,6 +54,15 @@ def reference_key(reference: Any, wanted: str | None, digest: Digest) -> str | N
     return digest(identifier) if identifier else key
 
 
+def qualified_key(reference: Any, wanted: tuple[str, ...], digest: Digest) -> str | None:
+    """For an element that may point to several types, whose ids can be equal: `Type/key` where the type is stated."""
+    if (key := reference_key(reference, None, digest)) is None:
+        return None
+    url = reference.get("reference")
+    stated = (locate(url).type if url and type(url) is str else None) or _declared_type(reference)
+    return key if not stated else f"{stated}/{key}" if stated in wanted else None
+
+
 def other_keys(resource: Mapping[str, Any], full_url: str | None, digest: Digest) -> list[str]:
     """Every key but its id under which `reference_key` could name this resource."""
     keys: set[str] = set()

@@ -1,0 +1,1 @@
+extends: fhir-r4
