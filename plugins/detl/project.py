@@ -27,6 +27,8 @@ from detl.errors import DetlError, Problem, Refused, UsageError, suggestion
 # The name becomes part of a DAG id, a Variable's key and a schema's name.
 _PARTNER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
 
+_NOT_SETTINGS = "expected lines of the form `setting: value`"
+
 _REMOTE = ("overlap_minutes", "reconcile_days")
 # By type: the settings of which one says where the data is, and the others that apply.
 _SOURCE_SETTINGS = {
@@ -198,6 +200,10 @@ class _Loader(yaml.SafeLoader):
 
 
 def _read(model: type[M], home: Path, path: Path) -> M:
+    return validated(model, path.relative_to(home).as_posix(), read_yaml(home, path))
+
+
+def read_yaml(home: Path, path: Path) -> dict[str, Any]:
     file = path.relative_to(home).as_posix()
     try:
         content = yaml.load(path.read_bytes(), _Loader)
@@ -206,8 +212,14 @@ def _read(model: type[M], home: Path, path: Path) -> M:
         raise Refused([Problem(file, line, f"not valid YAML: {error.problem}.{_yaml_hint(error)}")]) from None
     except (yaml.YAMLError, ValueError, RecursionError):
         raise Refused([Problem(file, None, "not valid YAML in UTF-8")]) from None
+    if not isinstance(content, dict | None):
+        raise Refused([Problem(file, None, _NOT_SETTINGS)])
+    return content or {}
+
+
+def validated(model: type[M], file: str, content: dict[str, Any]) -> M:
     try:
-        return model.model_validate({} if content is None else content)
+        return model.model_validate(content)
     except ValidationError as error:
         raise Refused([_problem(file, model, fault) for fault in error.errors()]) from None
 
@@ -232,5 +244,5 @@ def _problem(file: str, model: type[BaseModel], fault: Any) -> Problem:
     elif fault["input"] is None:
         message = 'the value is empty. If the word NULL is meant, write "NULL".'
     elif fault["type"] == "model_type":
-        message = "expected lines of the form `setting: value`"
+        message = _NOT_SETTINGS
     return Problem(file, None, message, ".".join(place))

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from detl.cli import demo, inspection, loading, project, servers
+from detl.cli import demo, inspection, loading, project, servers, testing
 from detl.errors import DetlError, UsageError
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ for command in (
     inspection.status,
     inspection.verify,
     project.sql,
+    testing.test,
 ):
     app.command()(command)
 database.command("url")(servers.url)

@@ -37,6 +37,16 @@ class RuleSet:
     lookups: Mapping[str, ConstantTable] = field(default_factory=dict)
     mappings: Mappings = field(default_factory=dict)
 
+    @property
+    def own(self) -> list[str]:
+        """The rules that this set's own sheets write or amend."""
+        mine = f"{self.name}/"
+        return [name for name, rule in self.rules.items() if any(r.place.file.startswith(mine) for r in rule.rows)]
+
+
+def rule_set_folder(home: Path, name: str) -> Path:
+    return _find(home, name, ())
+
 
 def load_rule_set(home: Path, name: str, options: Sequence[str] | None = None) -> RuleSet:
     """The project's rule set of that name, else the built-in one. Without `options`, all its options are on."""
@@ -80,11 +90,11 @@ def _load(home: Path, name: str, extending: tuple[Path, ...]) -> RuleSet:
                 problems.extend(error.problems)
         return results
 
-    sheets = read_each([*_sheets(folder, "rules"), *_sheets(folder / "rules", "*")], read_rules)
-    layouts = read_each(_sheets(folder, "layout"), read_layout)
+    sheets = read_each([*sheets_in(folder, "rules"), *sheets_in(folder / "rules", "*")], read_rules)
+    layouts = read_each(sheets_in(folder, "layout"), read_layout)
     views = read_each(sorted((folder / "views").glob("[!.]*.[jJ][sS][oO][nN]")), _read_view)
-    lookups = read_each(_sheets(folder / "lookups", "*"), lambda path, file: read_lookup(path, file, base.lookups))
-    mappings = read_each(_sheets(folder, "mappings"), read_mappings)
+    lookups = read_each(sheets_in(folder / "lookups", "*"), lambda path, file: read_lookup(path, file, base.lookups))
+    mappings = read_each(sheets_in(folder, "mappings"), read_mappings)
     rules = extended(base.rules, _by_name([rule for sheet in sheets for rule in sheet], problems), problems)
     problems += _repeated_views(views)
     if problems:
@@ -133,7 +143,7 @@ def _label(folder: Path, path: Path) -> str:
     return path.relative_to(folder.parent).as_posix()
 
 
-def _sheets(folder: Path, stem: str) -> list[Path]:
+def sheets_in(folder: Path, stem: str) -> list[Path]:
     paths = (path for path in folder.glob("*.*") if not path.name.startswith((".", "~")))
     return sorted(path for path in paths if path.suffix.lower() in _SHEETS and stem in ("*", path.stem.lower()))
 

@@ -1,0 +1,89 @@
+"""Loading a case beside the CDM, as a partner of its own that is removed afterwards."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+from detl.cases.comparing import differences
+from detl.cases.reading import Case, StandIn
+from detl.database import Db
+from detl.errors import DetlError, Problem
+from detl.pipeline import Pipeline
+from detl.project import Partner, PartnerFile, Project, Settings, validated
+from detl.rules.ruleset import load_rule_set
+from detl.sql import ident
+from detl.warehouse import ledger, side
+from detl.warehouse.embedded import EmbeddedServer
+from detl.warehouse.install import open_warehouse
+from detl.warehouse.windows import Request
+
+# No partner file can have this name.
+_PARTNER = "$test"
+_READING = {"encoding", "date_format", "decimal", "missing"}
+
+
+@dataclass(frozen=True)
+class Result:
+    differences: Sequence[Problem]
+    covered: frozenset[str]  # the rules that gave a row
+
+
+def run_case(db: Db, project: Project, rules: str, case: Case, like: Partner | None = None) -> Result:
+    """`like`: a partner whose settings apply where the case has none."""
+    with side.side_partner(db, project.settings, _partner(project, rules, case, like)) as partner:
+        pipeline = Pipeline(project, partner, _no_connection)
+        run = pipeline.run(db, Request("bulk"), allow_deletes=True)
+        covered = (name for name, counts in ledger.report(db, run.id)["rules"].items() if counts["loaded"])
+        return Result(differences(run, case.expected, list(pipeline.plan.names.intermediates)), frozenset(covered))
+
+
+@contextmanager
+def stand_in_warehouse(settings: Settings, concepts: Sequence[StandIn]) -> Iterator[Db]:
+    """On a server of its own, so that no vocabulary need be loaded and none is touched."""
+    with tempfile.TemporaryDirectory(prefix="detl-test-") as folder:
+        server = EmbeddedServer(Path(folder))
+        try:
+            with open_warehouse(server.start(), settings) as db:
+                db.run("SET synchronous_commit = off")
+                add_stand_ins(db, settings, concepts)
+                yield db
+        finally:
+            server.stop()
+
+
+def add_stand_ins(db: Db, settings: Settings, concepts: Sequence[StandIn]) -> None:
+    concept, relationship = (ident(settings.cdm_schema, table) for table in ("concept", "concept_relationship"))
+    for each in concepts:
+        db.run(
+            f"INSERT INTO {concept} (concept_id, concept_name, concept_code, vocabulary_id, domain_id, "
+            "concept_class_id, standard_concept, valid_start_date, valid_end_date) "
+            "VALUES (%s, 'Stand-in', %s, %s, %s, %s, %s, %s, %s)",
+            [
+                *(each.id, each.code, each.vocabulary, each.domain, each.concept_class),
+                *(None if each.maps_to else "S", each.valid_from, each.valid_to),
+            ],
+        )
+        db.run(
+            f"INSERT INTO {relationship} (concept_id_1, concept_id_2, relationship_id, valid_start_date, "
+            "valid_end_date) SELECT %s, unnest(%s::integer[]), 'Maps to', '1970-01-01', '2099-12-31'",
+            [each.id, list(each.maps_to or [each.id])],
+        )
+
+
+def _no_connection(name: str) -> NoReturn:
+    raise DetlError(f'A case reads its own files, and not the connection "{name}".')
+
+
+def _partner(project: Project, rules: str, case: Case, like: Partner | None) -> Partner:
+    settings: dict[str, Any] = like.model_dump(exclude_unset=True, exclude={"name", "source"}) if like else {}
+    source = like.source.model_dump(exclude_unset=True, include=_READING) if like else {}
+    settings["lineage"] = "clear"
+    for given in case.settings:
+        settings.update(given)
+        source.update(given["source"] if isinstance(given.get("source"), dict) else {})
+    source.update(type="fhir-files" if load_rule_set(project.home, rules).views else "csv", path=str(case.input))
+    file = f"{rules}/tests/{case.name}/partner.yaml"
+    return Partner(name=_PARTNER, **dict(validated(PartnerFile, file, {**settings, "source": source, "rules": rules})))
