@@ -5,7 +5,19 @@ import sys
 
 import typer
 
-from detl.cli import achilles, debugging, demo, drafting, inspection, loading, problems, project, quality, servers
+from detl.cli import (
+    achilles,
+    debugging,
+    demo,
+    drafting,
+    inspection,
+    loading,
+    problems,
+    project,
+    quality,
+    servers,
+    testing,
+)
 from detl.errors import DetlError, UsageError
 
 app = typer.Typer(
@@ -31,6 +43,7 @@ for command in (
     *drafting.COMMANDS,
     *achilles.COMMANDS,
     *quality.COMMANDS,
+    testing.test,
 ):
     app.command()(command)
 database.command("url")(servers.url)
