@@ -32,6 +32,14 @@ COST_TABLES = {
     "Condition": "condition_occurrence",
     "Device": "device_exposure",
 }
+FACT_TABLES = {
+    10: "procedure_occurrence",
+    13: "drug_exposure",
+    17: "device_exposure",
+    19: "condition_occurrence",
+    21: "measurement",
+    27: "observation",
+}
 
 
 class Site:
@@ -144,6 +152,7 @@ class Site:
             for column, value in row.items():
                 target = next((table for table in REFERRED if column.endswith(f"{table}_id")), None)
                 target = COST_TABLES[row["cost_domain_id"]] if column == "cost_event_id" else target
+                target = FACT_TABLES[row[f"domain_concept_id_{column[-1]}"]] if column[:-1] == "fact_id_" else target
                 if value is not None and column not in (f"{name}_id", "detl_run", "xmin"):
                     yield column, named[target, value] if target else value
 

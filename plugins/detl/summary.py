@@ -27,7 +27,9 @@ def rules(report: Report) -> Iterator[str]:
         reasons = "; ".join(f"{count:,}: {reason}" for reason, count in numbers["reasons"].items())
         return counts(numbers) + f" ({reasons})" * bool(reasons)
 
-    return _aligned({name: line(numbers) for name, numbers in report["rules"].items()})
+    yield from _aligned({name: line(numbers) for name, numbers in report["rules"].items() if numbers.get("records")})
+    if idle := [name for name, numbers in report["rules"].items() if not numbers.get("records")]:
+        yield f"Without records: {', '.join(idle)}"
 
 
 def tables(report: Report) -> Iterator[str]:

@@ -94,13 +94,15 @@ def _stand_in(row: SheetRow) -> StandIn:
 
 def _expected(path: Path, file: str) -> Expected:
     try:
-        (_, header), *rows = read_rows(path, None)
+        (_, header), *rows = list(read_rows(path, None)) or [(1, [])]
     except Unreadable as error:
         raise Refused([Problem(file, error.line, str(error))]) from None
     if long := [line for line, cells in rows if any(map(str.strip, cells[len(header) :]))]:
         raise Refused([Problem(file, line, "this row has more cells than the header on line 1.") for line in long])
     names = [".".join(map(sql_name, cell.split("."))) for cell in header]
     used = [index for index, name in enumerate(names) if name not in ("", _COMMENT)]
+    if not used:
+        raise Refused([Problem(file, 1, "the header names no column to compare.")])
     padded = {line: [*cells, *[""] * len(header)] for line, cells in rows}
     return Expected(
         path.stem.lower(),

@@ -40,8 +40,8 @@ def stage(run: Run, feed: Feed, *, can_return: bool) -> None:
 
 def is_staged(run: Run, feed: Feed) -> bool:
     """Whether staging has this feed's tables as the rule set now defines them."""
-    states = (staged_state(run, table.name) for table in feed.tables)
-    return all(state and state.fingerprint == feed.fingerprint for state in states)
+    query = "SELECT name FROM detl.staged WHERE partner = %s AND fingerprint = %s"
+    return {table.name for table in feed.tables} <= set(run.db.column(query, [run.partner.name, feed.fingerprint]))
 
 
 def is_new(run: Run, feed: Feed) -> bool:
