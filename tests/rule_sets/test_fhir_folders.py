@@ -61,6 +61,12 @@ def check_ledger(report, entries):
         assert counts["records"] == sum(counts[outcome] for outcome in OUTCOMES) == types[type_]
 
 
+def without_beaten_versions(report):
+    """Under `append`, only the run that reads them counts them."""
+    kept = ("loaded", "conflict", "waiting", "rejected", "reasons")
+    return {(rule, name): counts[name] for rule, counts in report["rules"].items() for name in kept}
+
+
 def check_heidelberg(site, entries):
     encounters = [each["resource"] for each in entries if each["resource"]["resourceType"] == "Encounter"]
     wrong = {f"enc-{each['id']}" for each in encounters if each["status"] in ("cancelled", "entered-in-error")}
@@ -106,4 +112,4 @@ def test_a_folder_is_accounted_for_and_equals_its_load_in_pieces(new_site, share
         last = pieces.run()
     assert last["mode"] == "incremental"
     assert_same_content(pieces, whole)
-    assert last["rules"] == report["rules"]
+    assert without_beaten_versions(last) == without_beaten_versions(report)

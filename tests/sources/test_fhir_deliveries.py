@@ -73,8 +73,8 @@ def test_delete_entries_and_histories_change_what_was_loaded(site):
 @pytest.mark.parametrize("form", ["lines", "bundle", "streamed bundle"])
 def test_an_unreadable_resource_is_set_aside_and_the_rest_loads(site, monkeypatch, form):
     bad = [
-        (observation("nul", valueString="Secret\0"), "observation.text", "NUL"),
-        (observation("half", valueString="Secret\ud800"), "observation.text", "half a Unicode character"),
+        (observation("nul", valueString="Secret\0"), "observation.string", "NUL"),
+        (observation("half", valueString="Secret\ud800"), "observation.string", "half a Unicode character"),
         (observation("zero", effectiveDateTime="0000-01-01"), "observation.started_at", "not a date"),
         (observation("huge", value="EXPONENT"), "observation.number", "not a number"),
         (observation("long", value="DIGITS"), "observation.number", "not a number"),
@@ -92,12 +92,14 @@ def test_an_unreadable_resource_is_set_aside_and_the_rest_loads(site, monkeypatc
     site.partner(rules="fhir-r4")
     report = site.run()
     assert (years(site), site.column("SELECT value_as_number FROM observation")) == ([1980], [7])
-    for number, (found, (_, place, cause)) in enumerate(zip(problems(report, "set aside"), bad, strict=True), 1):
+    *observations, unborn = problems(report, "set aside")
+    assert (unborn["line"], unborn["place"].endswith("patient.birth_date")) == (len(resources), True)
+    for number, (found, (_, place, cause)) in enumerate(zip(observations, bad, strict=True), 1):
         assert (found["file"], found["line"]) == ("all.json", number)
         assert found["place"].startswith("Observation" if form == "lines" else f"entry {number}, Observation")
         assert found["place"].endswith(place)
         assert cause in found["message"]
-    assert report["inputs"]["(unreadable)"] == {"set_aside": len(bad)}
+    assert report["inputs"]["(unreadable)"] == {"set_aside": len(bad) + 1}
     assert "Secret" not in json.dumps(report)
 
 

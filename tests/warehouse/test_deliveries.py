@@ -55,6 +55,13 @@ def test_appended_deliveries_add_up_and_may_be_removed(appending):
         assert appending.query(BIRTHS) == [("a", 2001), ("b", 1990), ("c", 2002)]
 
 
+def test_an_appended_version_that_loses_is_counted_by_the_run_that_reads_it(appending):
+    deliver(appending, "data/p/day2", people="c,2001\nc,2001\nd,1960\nd,1961")
+    first, second = (appending.run()["rules"]["people"] for _ in range(2))
+    assert [first[name] for name in ("records", "loaded", "duplicate", "superseded")] == [6, 4, 1, 1]
+    assert (second["records"], second["loaded"]) == (4, 4)
+
+
 def test_a_delivery_that_is_moved_to_an_archive_is_not_applied_again(appending):
     deliver(appending, "data/p/day2", people="a,2001")
     appending.run()

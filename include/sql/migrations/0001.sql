@@ -79,6 +79,15 @@ CREATE TABLE detl.run_input (
     PRIMARY KEY (run, input)
 );
 
+-- The records that a run read and did not keep, because they lost to another version and can never return.
+CREATE TABLE detl.run_dropped (
+    run bigint REFERENCES detl.run ON DELETE CASCADE,
+    name text,
+    outcome text,
+    records bigint NOT NULL,
+    PRIMARY KEY (run, name, outcome)
+);
+
 CREATE TABLE detl.run_rule (
     run bigint REFERENCES detl.run ON DELETE CASCADE,
     rule text,

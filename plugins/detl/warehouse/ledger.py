@@ -60,7 +60,10 @@ def rule_input(run: Run, rule: CompiledRule) -> Counter[str]:
     if not rule.primary:
         return Counter(records=work.kept, rows=work.kept)
     staged = staged_state(run, rule.primary)
-    counts = Counter({outcome: count for outcome, count in staged.shadowed.items() if outcome in OUTCOMES})
+    beaten = Counter(staged.shadowed)
+    query = "SELECT outcome, records FROM detl.run_dropped WHERE run = %s AND name = %s"
+    beaten.update(dict(run.db.all(query, [run.id, rule.primary])))
+    counts = Counter({outcome: beaten[outcome] for outcome in OUTCOMES if beaten[outcome]})
     counts.update(records=staged.records + counts.total(), filtered=staged.records - work.records, rows=work.kept)
     return counts
 

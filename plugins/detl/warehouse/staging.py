@@ -144,6 +144,8 @@ class _Change:
             return
         if not self.table.versioned:
             staging_checks.warn_of_duplicate_keys(self.run, self.table)
+        if not self.can_return:
+            self.db.run(template("staging/dropped"), [self.run.id, self.table.name])
         noted = f", noted AS (INSERT INTO {self.pending} SELECT {idents(self._columns())} FROM lost)"
         self.db.run(
             f"WITH lost AS (DELETE FROM {self.rows} AS t USING pg_temp.losers AS l WHERE t._record = l._record "
