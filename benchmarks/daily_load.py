@@ -1,4 +1,4 @@
-"""Times a bulk load, days of changes and a run without any, on the sample hospital, each as one `detl run`."""
+"""Times a bulk load, days of changes and a run without any, on the sample hospital, each as one `detl run` without reports."""
 
 import argparse
 import json
@@ -17,7 +17,7 @@ DETL = (sys.executable, "-m", "detl")
 def timed(home: Path, label: str) -> None:
     started = time.monotonic()
     with tempfile.TemporaryFile() as output:
-        process = subprocess.Popen([*DETL, "run", "p", "--json"], cwd=home, stdout=output)
+        process = subprocess.Popen([*DETL, "run", "p", "--json", "--skip-reports"], cwd=home, stdout=output)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.monotonic() - started
         if status:
