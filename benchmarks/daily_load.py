@@ -1,4 +1,4 @@
-"""Times a bulk load, days of changes and a run without any, on the sample hospital, each as one `detl run` without reports."""
+"""Times a bulk load, days of changes and a run without any, on the sample hospital, without reports."""
 
 import argparse
 import json
