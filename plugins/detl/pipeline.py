@@ -65,6 +65,7 @@ class Pipeline:
         """None while another run of the partner is live."""
         codes.require(db, self.project.settings.cdm_schema)
         self._check(request)
+        quality.gates(self.project, self.partner)  # refuse a faulty gate before the work, not after it
         with db.transaction():
             if not runs.begin(db, self.partner.name, name, lambda: self._window(db, request), lease):
                 return None

@@ -116,6 +116,7 @@ def test_the_watermark_moves_with_what_is_published(running):
         assert finished(api, dag)[1] == "success"
         assert (variable(), persons()) == (start, ["a", "b"])
         assert server.log[-1].headers["Authorization"] == "Bearer t0k"
+        assert site.count("detl.run_quality JOIN detl.run ON id = run WHERE partner = 'south'") == 1
 
         server.now += timedelta(hours=1)
         put("c"), server.delete("Patient", "a")
@@ -142,8 +143,11 @@ def test_the_watermark_moves_with_what_is_published(running):
 
         back = {"key": "detl.south.watermark", "value": (start - timedelta(days=3)).isoformat()}
         api.patch("variables/detl.south.watermark", back)
-        assert finished(api, dag)[1] == "success"
+        faulty = site.write("include/quality.csv", "check,threshold\nfatal,lots")  # holds nothing back
+        states = tries(api, dag, finished(api, dag)[0])
+        assert {task: each for task, each in states.items() if each[0] != "success"} == {"quality": ("failed", 1)}
         assert (variable(), persons()[-1]) == (server.now, "f")
+        faulty.unlink()
 
         put("g")
         report = json.loads(site.cli("run", "south", "--json").stdout)

@@ -61,7 +61,8 @@ def _dag(pipeline: Pipeline) -> DAG:
         for name, task in rules.items():
             task.set_upstream([rules[writer] for writer in plan.upstream(name)] or validate)
         publish.set_upstream([task for task in rules.values() if not task.downstream_task_ids])
-        publish >> tasks.SetWatermark(task_id="watermark", **common)
+        reports = [tasks.RefreshAchilles(task_id="achilles", **common), tasks.CheckQuality(task_id="quality", **common)]
+        publish >> tasks.SetWatermark(task_id="watermark", **common) >> reports
     return dag
 
 

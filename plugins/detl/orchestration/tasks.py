@@ -130,6 +130,16 @@ class SetWatermark(Step):
         return recorded.isoformat()
 
 
+class RefreshAchilles(Step):
+    def step(self, pipeline: Pipeline, run: Run, context: Context) -> None:
+        pipeline.refresh_achilles(run)
+
+
+class CheckQuality(Step):
+    def step(self, pipeline: Pipeline, run: Run, context: Context) -> None:
+        pipeline.check_quality(run)
+
+
 def _variable(partner: Partner) -> str:
     return f"detl.{partner.name}.watermark"
 

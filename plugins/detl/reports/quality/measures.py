@@ -1,0 +1,139 @@
+"""Each check as conditions on the rows `t` of one table, so that many checks can share a scan."""
+
+from dataclasses import dataclass
+
+from detl.reports.quality.checks import BIRTH, NEXT_YEAR, TOMORROW, Check, source_value_of
+from detl.reports.reading import IS_INTEGER, FoundCdm
+from detl.sql import ident, literal, template
+
+_DAYS_AFTER_DEATH, _DAYS_AROUND_VISIT = 60, 7
+_BOUNDS = {TOMORROW: "current_date + 1", NEXT_YEAR: "extract(year FROM current_date) + 1"}
+
+
+@dataclass(frozen=True)
+class Measure:
+    table: str
+    violated: str
+    among: str = "true"
+    join: str = ""  # never repeats a row of the table
+    concept: str = ""  # the column whose concept the conditions read, under the column's own name
+    distinct: str = ""  # the column whose values are counted, in place of rows
+    reads: tuple[str, ...] = ()  # if given, the only columns needed: they have few combinations of values
+
+    def concept_join(self, concepts: str) -> str:
+        name = self.concept
+        return f"LEFT JOIN {concepts} AS {name} ON {name}.concept_id = t.{name}" if name else ""
+
+    def source(self, cdm: FoundCdm) -> str:
+        """The FROM clause of a query for this check alone."""
+        return f"{cdm.rows(self.table)} AS t {self.join or self.concept_join(cdm.rows('concept'))}".rstrip()
+
+
+def measure(cdm: FoundCdm, check: Check) -> Measure | None:
+    if check.is_of_schema:
+        return None
+    if not check.field:
+        return _of_persons(cdm, check)
+    if check.name in ("fkDomain", "fkClass", "isStandardValidConcept") or check.other == "concept":
+        return _of_concept(check)
+    if check.kind.category == "Plausibility":
+        return _of_plausibility(cdm, check)
+    return _of_value(cdm, check)
+
+
+def violations(cdm: FoundCdm, check: Check, partner: str | None = None) -> str:
+    """A query for what a check counts as violations."""
+    if not (found := measure(cdm, check)):
+        column = f" AND attname = {literal(check.field)}" * bool(check.field)
+        table = literal(ident(cdm.schema, check.table))
+        columns = f"SELECT FROM pg_attribute WHERE attrelid = to_regclass({table}){column}"
+        return f"SELECT 'missing' WHERE NOT EXISTS ({columns})"
+    what = f"DISTINCT t.{found.distinct}" if found.distinct else "t.*"
+    where = all_of(cdm.owned(found.table, partner), found.among, found.violated)
+    return f"SELECT {what} FROM {found.source(cdm)} WHERE {where}"
+
+
+def all_of(*conditions: str) -> str:
+    return " AND ".join(f"({each})" for each in conditions if each != "true") or "true"
+
+
+def _joined(query: str, alias: str, column: str = "person_id") -> str:
+    return f"LEFT JOIN ({query.strip()}) AS {alias} ON {alias}.id = t.{column}"
+
+
+def _of_persons(cdm: FoundCdm, check: Check) -> Measure:
+    rows, alias = cdm.rows(check.table), f"in_{check.table}"
+    match check.name:
+        case "measureObservationPeriodOverlap":
+            join = _joined(template("quality/periods", periods=rows), "periods")
+            return Measure("person", "periods.overlap", "periods.id IS NOT NULL", join)
+        case "measureConditionEraCompleteness":
+            query = template("quality/eras", conditions=cdm.rows("condition_occurrence"), eras=rows)
+            return Measure("person", "NOT ill.has_era", "ill.id IS NOT NULL", _joined(query, "ill"))
+    join = _joined(f"SELECT DISTINCT person_id AS id FROM {rows} AS r", alias)
+    return Measure("person", f"{alias}.id IS NULL", join=join)
+
+
+def _of_concept(check: Check) -> Measure:
+    name, among = check.field, "true"
+    match check.name:
+        case "isForeignKey":
+            violated = f"t.{name} IS NOT NULL AND {name}.concept_id IS NULL"
+        case "isStandardValidConcept":
+            faulty = f"{name}.standard_concept IS DISTINCT FROM 'S' OR {name}.invalid_reason <> ''"
+            violated, among = f"{name}.concept_id <> 0 AND ({faulty})", f"t.{name} IS NOT NULL"
+        case _:
+            column = "domain_id" if check.name == "fkDomain" else "concept_class_id"
+            violated = f"{name}.concept_id <> 0 AND {name}.{column} <> {literal(check.other)}"
+    return Measure(check.table, violated, among, concept=name, reads=(name,))
+
+
+def _of_value(cdm: FoundCdm, check: Check) -> Measure:
+    table, name, value = check.table, check.field, f"t.{ident(check.field)}"
+    is_mistyped = cdm.is_mistyped(table, name)
+    raw = f"t.{ident(f'raw {name}')}" if is_mistyped else value
+    match check.name:
+        case "isRequired" | "measureValueCompleteness":
+            return Measure(table, f"{raw} IS NULL")
+        case "cdmDatatype":
+            return Measure(table, f"{raw} !{IS_INTEGER}" if is_mistyped else "false")
+        case "isPrimaryKey" if cdm.is_key(table, name):
+            return Measure(table, "false")
+        case "isPrimaryKey":
+            query = f"SELECT {name} AS id FROM {cdm.rows(table)} AS r GROUP BY 1 HAVING count(*) > 1"
+            return Measure(table, "repeated.id IS NOT NULL", join=_joined(query, "repeated", name))
+        case "isForeignKey":
+            query = f"SELECT DISTINCT {check.other}_id AS id FROM {cdm.rows(check.other)} AS r"
+            return Measure(
+                table, f"{value} IS NOT NULL AND to_{name}.id IS NULL", join=_joined(query, f"to_{name}", name)
+            )
+        case "sourceValueCompleteness":
+            return Measure(table, f"t.{check.other} = 0", distinct=name, reads=(name, check.other))
+    if (source := source_value_of(name)) == name or source not in cdm.standard[table].columns:
+        return Measure(table, f"{value} = 0", f"{value} IS NOT NULL")
+    return Measure(table, f"coalesce({value}, 0) = 0", f"{value} IS NOT NULL OR t.{source} IS NOT NULL")
+
+
+def _of_plausibility(cdm: FoundCdm, check: Check) -> Measure:
+    table, is_date = check.table, "_date" in check.field
+    value, is_there = f"t.{check.field}{'::date' * is_date}", f"t.{check.field} IS NOT NULL"
+    births = _joined(template("quality/births", persons=cdm.rows("person")), "birth")
+    match check.name:
+        case "plausibleValueLow" | "plausibleValueHigh":
+            bound = _BOUNDS.get(check.other) or (literal(check.other) if is_date else check.other)
+            return Measure(table, f"{value} {'<' if check.name == 'plausibleValueLow' else '>'} {bound}", is_there)
+        case "plausibleAfterBirth":
+            return Measure(table, f"{value} < birth.day", is_there, births)
+        case "plausibleTemporalAfter" if check.other == BIRTH:
+            return Measure(table, f"{value} < birth.day", join=births)
+        case "plausibleTemporalAfter":
+            return Measure(table, f"{value} < t.{check.other}::date")
+        case "plausibleStartBeforeEnd":
+            return Measure(table, f"{value} > t.{check.other}::date", f"{is_there} AND t.{check.other} IS NOT NULL")
+        case "withinVisitDates":
+            query = template("quality/visits", visits=cdm.rows("visit_occurrence"), days=_DAYS_AROUND_VISIT)
+            join = _joined(query, "visit", "visit_occurrence_id")
+            return Measure(table, f"{value} NOT BETWEEN visit.first AND visit.last", "visit.id IS NOT NULL", join)
+    query = f"SELECT person_id AS id, min(death_date)::date AS day FROM {cdm.rows('death')} AS r GROUP BY 1"
+    among = "died.id IS NOT NULL" + f" AND {is_there}" * (check.name == "plausibleBeforeDeath")
+    return Measure(table, f"{value} > died.day + {_DAYS_AFTER_DEATH}", among, _joined(query, "died"))

@@ -1,0 +1,96 @@
+"""Reading a CDM as it is found, which may lack tables and columns or have them in other types."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from detl.cdm.tables import Column, Table, cdm_tables
+from detl.database import Db
+from detl.errors import DetlError
+from detl.project import Settings
+from detl.sql import ident, literal
+from detl.warehouse.catalog import read_tables
+
+IS_INTEGER = r"~ '^\s*[-+]?[0-9]{1,18}(\.0*)?\s*$'"
+
+_VOCABULARY_IN_USE = """
+SELECT oid::regclass::text FROM pg_class WHERE oid IN (to_regclass(%s), to_regclass(%s)) AND relkind IN ('r', 'p')
+"""
+_IS_READABLE = """
+SELECT has_schema_privilege(relnamespace, 'USAGE') AND has_table_privilege(oid, 'SELECT')
+FROM pg_class WHERE relnamespace = to_regnamespace('detl') AND relname = %s
+"""
+
+
+@dataclass(frozen=True)
+class FoundCdm:
+    schema: str
+    standard: Mapping[str, Table]
+    found: Mapping[str, Table]
+
+    @classmethod
+    def read(cls, db: Db, settings: Settings) -> "FoundCdm":
+        standard, found = cdm_tables(settings.cdm_version), read_tables(db, settings.cdm_schema)
+        if not standard.keys() & found.keys():
+            raise DetlError(
+                f"The schema {settings.cdm_schema} holds no CDM table. "
+                "Load a partner, or check cdm_schema in detl.yaml."
+            )
+        return cls(settings.cdm_schema, standard, found)
+
+    def has(self, table: str, column: str = "") -> bool:
+        return table in self.found and (not column or column in self.found[table].columns)
+
+    def is_key(self, table: str, column: str) -> bool:
+        """The database itself keeps this column unique."""
+        return self.has(table) and self.found[table].key == column
+
+    def is_mistyped(self, table: str, column: str) -> bool:
+        """Should hold integers, but can hold something else."""
+        if not self.has(table, column) or self.standard[table].columns[column].type != "integer":
+            return False
+        return self.found[table].columns[column].type not in ("smallint", "integer", "bigint")
+
+    def rows(self, table: str) -> str:
+        """A FROM item with all standard columns. What is missing, or no integer where one belongs, reads as NULL.
+
+        A mistyped column's own text is in "raw <column>".
+        """
+        name, columns = ident(self.schema, table), self.standard[table].columns.values()
+        values = [self._value(table, column) for column in columns]
+        if values == [ident(column.name) for column in columns]:
+            return name
+        values += ["detl_partner"] * self.has(table, "detl_partner")
+        return f"(SELECT {', '.join(values)} {f'FROM {name}' if self.has(table) else 'WHERE false'})"
+
+    def owned(self, table: str, partner: str | None) -> str:
+        """A condition on the rows `t`: those that the partner loaded, or all."""
+        if not partner:
+            return "true"
+        return f"t.detl_partner = {literal(partner)}" if self.has(table, "detl_partner") else "false"
+
+    def _value(self, table: str, column: Column) -> str:
+        name = ident(column.name)
+        if not self.has(table, column.name):
+            return f"NULL::{column.type} AS {name}"
+        if self.is_mistyped(table, column.name):
+            number = f"CASE WHEN {name}::text {IS_INTEGER} THEN {name}::text::numeric::bigint END"
+            return f"{number} AS {name}, {name}::text AS {ident(f'raw {column.name}')}"
+        return name
+
+
+@contextmanager
+def snapshot(db: Db, settings: Settings) -> Iterator[FoundCdm]:
+    """All statements see the CDM of one moment, whatever is published meanwhile."""
+    cdm = FoundCdm.read(db, settings)
+    vocabulary = db.column(_VOCABULARY_IN_USE, [ident(cdm.schema, "concept"), ident(cdm.schema, "domain")])
+    with db.transaction():
+        db.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        if vocabulary:  # loading one truncates its tables, which an older snapshot would then find empty
+            db.run(f"LOCK TABLE {', '.join(vocabulary)} IN ACCESS SHARE MODE")
+        yield cdm
+
+
+def can_read(db: Db, table: str) -> bool:
+    """One of detl's own tables is there, and open to this user."""
+    return bool(db.value(_IS_READABLE, [table]))
