@@ -28,7 +28,7 @@ def rules(report: Report) -> Iterator[str]:
         return counts(numbers) + f" ({reasons})" * bool(reasons)
 
     yield from _aligned({name: line(numbers) for name, numbers in report["rules"].items() if numbers.get("records")})
-    if idle := [name for name, numbers in report["rules"].items() if not numbers.get("records")]:
+    if idle := [name for name, numbers in report["rules"].items() if numbers.get("records") == 0]:
         yield f"Without records: {', '.join(idle)}"
 
 

@@ -110,3 +110,10 @@ def test_init_makes_a_project_once(site, tmp_path):
     assert site.cli("init", tmp_path / "new").returncode == 0
     assert site.cli("status", DETL_HOME=str(tmp_path / "new")).stdout == "There are no partners.\n"
     assert site.cli("init", tmp_path / "new").returncode == 2
+
+
+def test_a_run_that_was_not_published_claims_nothing_of_its_rules(site):
+    set_up(site, PEOPLE, quality_gate=["measurePersonCompleteness visit_occurrence 0%"])
+    assert site.cli("run", "p").returncode == 1
+    shown = site.cli("status", "p").stdout
+    assert ("failed" in shown, "Without records" in shown) == (True, False)
