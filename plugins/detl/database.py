@@ -51,6 +51,17 @@ class Db:
     def transaction(self) -> AbstractContextManager[object]:
         return self.connection.transaction()
 
+    def objection(self, statement: str) -> psycopg.Error | None:
+        """Tries a statement without ending the transaction. A fault that may pass is raised."""
+        try:
+            with self.transaction():
+                self.run(statement)
+        except psycopg.Error as error:
+            if is_passing(error):
+                raise
+            return error
+        return None
+
     def lock(self, name: str) -> None:
         """Exclude others who lock this name, until the transaction ends."""
         self.run("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"detl {name}"])
@@ -115,6 +126,12 @@ def described(error: psycopg.Error) -> str:
         return "the connection was lost" if is_passing(error) else "a value cannot be sent to the database"
     if diag.statement_position or error.sqlstate.startswith(_TEXT_IS_SAFE):
         return f"{diag.message_primary}" + (f". {diag.message_hint.rstrip('.')}" if diag.message_hint else "")
+    return kind_of(error)
+
+
+def kind_of(error: psycopg.Error) -> str:
+    """Without the server's text."""
+    diag = error.diag
     words = re.sub(r"(?<!^)(?=[A-Z])", " ", type(error).__name__).lower()
     where = {"table": diag.table_name, "column": diag.column_name, "constraint": diag.constraint_name}
     return ", ".join([words, *(f"{kind} {name}" for kind, name in where.items() if name), f"SQLSTATE {error.sqlstate}"])

@@ -3,7 +3,8 @@
 import logging
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
@@ -25,7 +26,7 @@ from detl.warehouse.intake import OTHER_FILES, Intake, is_finished
 from detl.warehouse.model import CompiledRule, StagedTable, partner_schema
 from detl.warehouse.publish import publish
 from detl.warehouse.runs import Run
-from detl.warehouse.windows import Request, Window, ledger_watermark, window
+from detl.warehouse.windows import RERUN, Request, Window, ledger_watermark, no_window, window
 
 log = logging.getLogger("detl")
 
@@ -37,6 +38,7 @@ class Pipeline:
     project: Project
     partner: Partner
     connections: Connections
+    fixed: Sequence[CompiledRule] | None = None  # published in place of the plan's rules
 
     @cached_property
     def plan(self) -> Plan:
@@ -48,14 +50,25 @@ class Pipeline:
         return open_source(self.project.home, self.partner, self.plan.names.rule_set, self.connections)
 
     def run(self, db: Db, request: Request | None = None, *, allow_deletes: bool = False) -> Run:
-        """All steps, under a lease that ends with the connection."""
+        """All steps."""
         self.plan.all()
+        with self.leased(db, request or Request()) as run:
+            self._steps(run, allow_deletes)
+        return run
+
+    @contextmanager
+    def leased(self, db: Db, request: Request) -> Iterator[Run]:
+        """A new run, as soon as no other is live. Its lease ends with the connection."""
         name, waited = f"cli__{uuid.uuid4().hex[:12]}", False
         while True:
             with runs.held(db, self.partner.name):
-                if run := self.begin(db, name, request or Request(), timedelta(0)):
-                    self._steps(run, allow_deletes)
-                    return run
+                if run := self.begin(db, name, request, timedelta(0)):
+                    try:
+                        yield run
+                    except PassingError as error:  # here no retry follows
+                        runs.fail(db, run.id, "run", str(error))
+                        raise
+                    return
             if not waited:
                 log.warning("Waiting for another run of %s to end.", self.partner.name)
             waited = True
@@ -112,11 +125,11 @@ class Pipeline:
         if runs.is_history(run):
             return
         with runs.step(run, "publish", alone=True):
-            rules, vocabulary = self.plan.all(), self._vocabulary(run)
+            rules, vocabulary = self.fixed or self.plan.all(), self._vocabulary(run)
             done: set[str] = set()
             for rule in rules:
                 self._compute(run, rule, vocabulary, done)
-            for table in self.plan.names.intermediates:
+            for table in dict.fromkeys(rule.fills for rule in rules if rule.fills):
                 self._settle(run, table, vocabulary, done)
             checks = [] if run.is_side else quality.gates(self.project, self.partner)
             publish(run, rules, vocabulary, checks if allow_deletes else [gates.limit_deletes, *checks])
@@ -142,6 +155,8 @@ class Pipeline:
                 )
 
     def _window(self, db: Db, request: Request) -> Window:
+        if request.mode == RERUN:
+            return no_window(RERUN)
         recorded, now = ledger_watermark(db, self.partner.name), self.source.clock()
         if self.source.has_windows:
             return window(request, recorded, now, timedelta(minutes=self.partner.source.overlap_minutes))
@@ -152,16 +167,12 @@ class Pipeline:
         return replace(window(Request(request.mode, types=request.types), recorded, now, timedelta(0)), begin=None)
 
     def _steps(self, run: Run, allow_deletes: bool) -> None:
-        try:
-            for feed in self._feeds(run):
-                self.extract(run, feed)
-            self.validate(run, allow_deletes=allow_deletes)
-            for name in self.plan.run_order():
-                self.rule(run, name)
-            self.publish(run, allow_deletes=allow_deletes)
-        except PassingError as error:  # here no retry follows
-            runs.fail(run.db, run.id, "run", str(error))
-            raise
+        for feed in self._feeds(run):
+            self.extract(run, feed)
+        self.validate(run, allow_deletes=allow_deletes)
+        for name in self.plan.run_order():
+            self.rule(run, name)
+        self.publish(run, allow_deletes=allow_deletes)
 
     def _feeds(self, run: Run) -> list[str]:
         return self.source.feeds_for(run.window.types)
@@ -220,7 +231,8 @@ class Pipeline:
         work.compute(run, rule, vocabulary)
 
     def _settle(self, run: Run, table: str, vocabulary: str, done: set[str]) -> None:
-        if writers := [self.plan.compiled(name) for name in self.plan.writers(table)]:
+        rules = self.fixed or map(self.plan.compiled, self.plan.writers(table))
+        if writers := [rule for rule in rules if rule.fills == table]:
             for writer in writers:
                 self._compute(run, writer, vocabulary, done)
             intermediates.settle(run, table, writers)

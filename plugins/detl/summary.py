@@ -30,6 +30,8 @@ def rules(report: Report) -> Iterator[str]:
     yield from _aligned({name: line(numbers) for name, numbers in report["rules"].items() if numbers.get("records")})
     if idle := [name for name, numbers in report["rules"].items() if numbers.get("records") == 0]:
         yield f"Without records: {', '.join(idle)}"
+    for each in report["rejections"]:
+        yield f"rejected: {Problem(each['file'], each['line'], each['reason'], 'rule ' + each['rule'])}"
 
 
 def tables(report: Report) -> Iterator[str]:

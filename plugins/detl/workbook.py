@@ -16,6 +16,8 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 MOST_CELLS = 20_000_000
 MOST_BYTES = 2**30
 
+ROUNDED = "the workbook keeps only 15 digits of this number. Format the column as text before filling it."
+
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 _CELL = re.compile(r"([A-Z]{1,3})([0-9]{1,7})")
 _DAMAGE = (

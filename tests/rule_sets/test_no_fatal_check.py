@@ -10,6 +10,7 @@ from detl.reports.reading import snapshot
 
 FOLDERS = {
     "synthea-csv": "synthea-csv",
+    "synpuf": "synpuf",
     "synthea-ndjson": "fhir-r4",
     "smart-bulk-export": "fhir-r4",
     "synthea-bundles": "fhir-r4",

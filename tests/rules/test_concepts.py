@@ -100,3 +100,29 @@ def test_a_pseudonym_is_an_hmac_under_the_warehouses_key(site, lineage):
     expected = "ä" if lineage == "clear" else hashed
     assert site.query("SELECT person_source_value, race_source_value FROM person") == [(expected, hashed)]
     assert key[:16].hex() not in site.value("SELECT statement FROM detl.run_rule")
+
+
+def test_code_systems_name_vocabularies_and_an_extending_set_replaces_them_by_system(site):
+    add_concept(site, 2_100_000_001, "ICD9CM", "401.9", HYPERTENSION)
+    set_up(site, PEOPLE + EVENTS + "source_concept_id = source_concept('urn:icd', events.code)")
+    site.write("include/rules/own/lookups/code_systems.csv", "vocabulary,system\nSNOMED,sct\nSNOMED,x\nLOINC,urn:icd")
+    site.write(
+        "include/rules/own/mappings.csv",
+        f"source_vocabulary_id,source_code,target_concept_id\nSNOMED,own,{DIABETES}\nunlisted,own,{HYPERTENSION}",
+    )
+    site.write("include/rules/more/ruleset.yaml", "extends: own")
+    site.write("include/rules/more/lookups/code_systems.csv", "system,vocabulary\nurn:icd,ICD9CM\ny,SNOMED")
+    site.partner(rules="more")
+    cases = {
+        ("sct", "44054006"): DIABETES,
+        ("SNOMED", "44054006"): DIABETES,
+        ("unlisted", "44054006"): 0,
+        ("urn:icd", "4019"): HYPERTENSION,
+        ("x", "own"): DIABETES,
+        ("unlisted", "own"): HYPERTENSION,
+    }
+    deliver(site, events=" ".join(f"{n},a,,{code},2020-01-01,,{system}" for n, (system, code) in enumerate(cases)))
+    counts = site.run()["rules"]["events"]
+    assert conditions(site) == [(str(n), concept) for n, concept in enumerate(cases.values())]
+    assert counts["records"] == counts["loaded"] and not counts["conflict"]
+    assert site.count("condition_occurrence WHERE condition_source_concept_id = 2100000001") == 1

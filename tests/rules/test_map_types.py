@@ -167,3 +167,12 @@ def test_a_rule_reads_what_others_wrote(site, load):
     assert result(site) == [("p-",), ("q-",), ("r7",)]
     load(rules, a_more="id,x 1,s")
     assert result(site) == [("q-",), ("r7",), ("s-",)]
+
+
+def test_a_target_column_can_have_the_name_of_an_alias_in_detls_own_statements(site, load):
+    names = [*"abcdefghijklmnopqrstuvwxyz", "part", "key", "outcome", "occurrence", "tid", "old", "kept", "order"]
+    rules, layout = "PRIMARY a | a.id\n" + "\n".join(f"{name} = a.x" for name in names), {"a": "id x"}
+    load(rules, layout, a="id,x 1,old 2,gone")
+    load(rules, layout, a="id,x 1,beaten 1,new 3,added")
+    columns = ", ".join(f'"{name}"' for name in names)
+    assert result(site, columns) == [("added",) * len(names), ("new",) * len(names)]

@@ -29,6 +29,7 @@ LINE = 8  # of a row added to PEOPLE
         ("JOIN people | true", "Give one an alias"),
         ("JOIN visit_occurrence | true", "cannot read the CDM"),
         ("WHERE EXISTS (SELECT 1 FROM detl.secret)", "detl's own tables"),
+        ("month_of_birth = 1, people.born", "one expression"),
         ("VALUES people | 1", 'unknown map type "VALUES"'),
         # PostgreSQL judges these.
         ("month_of_birth = people.bron", 'Perhaps you meant to reference the column "people.born"'),

@@ -129,6 +129,10 @@ def test_accents_name_the_same_table_however_they_are_stored(load):
         ({"views/a.json": VIEW, "views/b.json": VIEW}, 'b.json: own/views/a.json has a view named "patient"'),
         ({"ruleset.yaml": "extends: fhir-r5"}, 'Did you mean "fhir-r4"?'),
         ({"ruleset.yaml": "extends: own"}, "extends itself"),
+        ({"ruleset.yaml": "dialect: db2"}, "`dialect` is postgres, tsql, oracle or mysql"),
+        ({"ruleset.yaml": "extend: synpuf"}, 'Did you mean "extends"?'),
+        ({"lookups/code_systems.csv": "system,vocabulary\na,X\na,Y"}, "line 3: line 2 has this system already"),
+        ({"lookups/code_systems.csv": "system,name\na,X"}, 'the column "vocabulary" is missing'),
     ],
 )
 def test_a_faulty_file_is_refused_with_place_and_cause(load, files, message):
@@ -143,3 +147,17 @@ def test_the_faults_of_all_files_come_at_once(load):
     assert [each.file for each in caught.value.problems] == [
         f"own/{name}" for name in ("rules.csv", "layout.csv", "layout.csv", "views/a.json")
     ]
+
+
+@pytest.mark.parametrize(
+    ("cell", "advice"),
+    [
+        *((cell, "decimal point") for cell in ("1,5", "32,817", "1.234,5")),
+        *((cell, "bare date") for cell in ("2020-01-31", "1/31/2020", "31/01/2020")),
+        *((cell, "leading zeros") for cell in ("0010", "038.9")),
+        *((cell, None) for cell in ("0", "0.5", "('0010')", "'2020-01-31'", "1/2", "2020 - 1 - 31")),
+    ],
+)
+def test_a_constant_that_sql_would_misread_is_refused(load, cell, advice):
+    (rule,) = load({"rules.csv": RULES.replace("sites.name", f'"{cell}"')}).rules.values()
+    assert [(fault.line, advice in fault.message) for fault in shape_faults(rule)] == [(3, True)] * bool(advice)

@@ -95,11 +95,12 @@ def test_an_odd_value_does_not_cost_the_bundle(read, odd):
         '{"resourceType": "Patient", "id": "Secret',
         '{"id": "Secret"}',
         '{"resourceType": "patient", "id": "Secret"}',
+        '{"resourceType": "PATIENT", "id": "Secret"}',
         '{"resourceType": "Patient", "id": ["Secret"]}',
         '{"resourceType": "Patient", "gender": "Secret\\ud800"}',
         '{"a":' * 20_000,
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_line_costs_only_itself(read, bad):
     found = read(f"{bad}\n{lines(RESOURCES[:1])}\n{bad}\n{lines(RESOURCES[1:])}")

@@ -6,6 +6,8 @@ from datetime import date, datetime
 import openpyxl
 import pytest
 
+from detl.errors import Refused
+from detl.rules.constants import read_mappings
 from detl.rules.layout import read_layout
 from detl.rules.sheet import read_sheet
 
@@ -117,3 +119,16 @@ def test_a_layout_reads_as_its_csv_does(tmp_path):
 def test_a_lookup_is_the_first_sheet(tmp_path):
     (path := tmp_path / "l.xlsx").write_bytes(workbook([["Code", "Concept"], ["01", 9202]], [["notes"]]))
     assert [(row.line, row.cells) for row in read_sheet(path, "l")] == [(2, {"code": "01", "concept": "9202"})]
+
+
+@pytest.mark.parametrize(
+    ("vocabulary", "code"),
+    [("ICD9CM", 250.00), ("NDC", 2143380), ("own", 1.10), ("LOINC", date(8302, 2, 1)), ("SNOMED", 10939881000119105)],
+)
+def test_a_mapped_code_that_the_workbook_may_have_changed_is_refused(tmp_path, vocabulary, code):
+    rows = [["source_vocabulary_id", "source_code", "target_concept_id"], ["SNOMED", 44054006, 1], ["NDC", "002", 2]]
+    (path := tmp_path / "m.xlsx").write_bytes(workbook(rows))
+    assert list(read_mappings(path, "m")) == [("SNOMED", "44054006"), ("NDC", "002")]
+    path.write_bytes(workbook([*rows, [vocabulary, code, 3]]))
+    with pytest.raises(Refused, match=r"line 4: .*Format the column as text"):
+        read_mappings(path, "m")

@@ -98,6 +98,16 @@ CREATE TABLE detl.run_rule (
     PRIMARY KEY (run, rule)
 );
 
+-- The first few rejected rows of each rule and reason.
+CREATE TABLE detl.run_rejection (
+    run bigint NOT NULL REFERENCES detl.run ON DELETE CASCADE,
+    rule text NOT NULL,
+    reason text NOT NULL,
+    file text NOT NULL,
+    line bigint
+);
+CREATE INDEX ON detl.run_rejection (run);
+
 CREATE TABLE detl.run_table (
     run bigint REFERENCES detl.run ON DELETE CASCADE,
     target text,
@@ -193,6 +203,9 @@ CREATE TABLE detl.scope (
     set_aside jsonb NOT NULL,
     PRIMARY KEY (partner, name)
 );
+
+-- A partner's compiled rules, as they were last published.
+CREATE TABLE detl.plan (partner text PRIMARY KEY, rules jsonb NOT NULL);
 
 CREATE TABLE detl.last_id (target text PRIMARY KEY, id bigint NOT NULL);
 

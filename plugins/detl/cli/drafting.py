@@ -1,3 +1,61 @@
 """The commands that describe: `profile`, `scaffold` and `docs`."""
 
-COMMANDS = ()
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from detl.cli import opening
+from detl.cli.loading import failure_as_json
+from detl.cli.opening import AsJson, PartnerName
+from detl.errors import UsageError
+from detl.project import Project
+
+
+def profile(
+    partner: PartnerName,
+    limit: Annotated[int | None, typer.Option(min=1, help="Records per table or resource type. Default: all.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Describe a partner's source: types, empties, distinct values and frequent codes. Loads nothing."""
+    from detl.drafting.profile import lines
+    from detl.drafting.profiling import profile_source
+
+    with failure_as_json(as_json):
+        found = profile_source(opening.pipeline(Project.open(), partner), limit)
+    print(json.dumps(found, indent=2) if as_json else "\n".join(lines(found)))
+
+
+def scaffold(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A partner's CSV files.")],
+    name: Annotated[str | None, typer.Option(help="Of the partner and its rule set. Default: the folder's.")] = None,
+    encoding: Annotated[str, typer.Option(help="Of the files, such as cp1252.")] = "utf-8",
+) -> None:
+    """Draft a partner file, a layout and rules from a folder of CSV files. Overwrites nothing."""
+    from detl.drafting.scaffold import scaffold as draft
+
+    done = draft(Project.open(), folder, name, encoding)
+    print("\n".join([done.report, "\nDrafted", *(f"  {file}" for file in done.files)]))
+    print(f"\nNext: `detl profile {done.name}` shows the codes, and `detl docs {done.name}` the rules.")
+
+
+def docs(
+    partner: PartnerName,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: <partner>-etl.html.")] = None,
+) -> None:
+    """Write a partner's ETL specification, with diagrams, as one HTML file."""
+    from detl.drafting.specification import MARK, specification
+
+    pipeline, path = opening.pipeline(Project.open(), partner), output or Path(f"{partner}-etl.html")
+    if path.is_dir() or not path.parent.is_dir():
+        raise UsageError("--output must name a file, in a folder that exists.")
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file:
+            if MARK.encode() not in file.read(500):
+                raise UsageError(f"{path} exists, and is no earlier specification. Name another file with --output.")
+    path.write_text(specification(pipeline.plan), encoding="utf-8")
+    print(f"Wrote {path}.")
+
+
+COMMANDS = (profile, scaffold, docs)

@@ -12,7 +12,7 @@ import typer
 from detl import summary
 from detl.cli import opening
 from detl.cli.opening import AsJson, PartnerName
-from detl.errors import DetlError, Refused
+from detl.errors import DetlError, Problem, Refused, UsageError
 from detl.project import Project
 
 
@@ -24,6 +24,9 @@ def run(
     begin: Annotated[str | None, typer.Option(metavar="TIME", help="Read from here. Default: the watermark.")] = None,
     end: Annotated[str | None, typer.Option(metavar="TIME", help="Read up to here. Default: all there is.")] = None,
     types: Annotated[list[str] | None, typer.Option("--type", help="Read only this resource type or table.")] = None,
+    rules: Annotated[
+        list[str] | None, typer.Option("--rule", help="Rerun only this rule, by name or order, from staging.")
+    ] = None,
     allow_deletes: Annotated[bool, typer.Option("--allow-deletes", help="Publish even if many rows would go.")] = False,
     skip_reports: Annotated[
         bool, typer.Option("--skip-reports", help="Leave out Achilles and the quality checks.")
@@ -31,6 +34,7 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run a partner's steps in this process, without Airflow."""
+    from detl.debugging.rerun import rerun
     from detl.warehouse import ledger
     from detl.warehouse.windows import Request, instant
 
@@ -39,8 +43,13 @@ def run(
         pipeline = opening.pipeline(project, partner)
         zone = pipeline.partner.timezone
         request = Request(mode, instant(begin, "--begin", zone), instant(end, "--end", zone), tuple(types or ()))
+        if rules and request != Request():
+            raise UsageError("--rule reads no source, so it takes no --mode, --begin, --end or --type.")
         with opening.warehouse(project) as db:
-            done = pipeline.run(db, request, allow_deletes=allow_deletes)
+            if rules:
+                done = rerun(pipeline, db, rules, allow_deletes=allow_deletes)
+            else:
+                done = pipeline.run(db, request, allow_deletes=allow_deletes)
             report = ledger.report(db, done.id)
         failures = []
         for step in () if skip_reports else (pipeline.refresh_achilles, pipeline.check_quality):
@@ -78,13 +87,17 @@ def load_vocabulary(path: Annotated[Path, typer.Argument(help="An Athena downloa
     print("\n".join(f"  {table:22}{count:>12,}" for table, count in rows.items()))
 
 
+def problem_as_json(problem: Problem) -> dict[str, object]:
+    found = asdict(problem)
+    return {"severity": "error", "place": found.pop("where"), **found}
+
+
 @contextmanager
 def failure_as_json(wanted: bool) -> Iterator[None]:
     try:
         yield
     except DetlError as error:
         if wanted:
-            found = (asdict(each) for each in (error.problems if isinstance(error, Refused) else ()))
-            problems = [{"severity": "error", "place": each.pop("where"), **each} for each in found]
+            problems = list(map(problem_as_json, error.problems if isinstance(error, Refused) else ()))
             print(json.dumps({"state": "failed", "error": str(error), "problems": problems}, indent=2))
         raise

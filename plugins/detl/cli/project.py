@@ -11,6 +11,7 @@ from detl.errors import UsageError
 from detl.project import Project
 from detl.resources import DAG_FILES
 
+_SAMPLE_VOCABULARY = "data/sample-vocabulary"
 _SETTINGS = """\
 # Every key is optional.
 cdm_version: "5.4"   # or "5.3"
@@ -27,13 +28,25 @@ timezone: UTC
 """
 
 
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    sample_vocabulary: Annotated[
+        bool, typer.Option("--sample-vocabulary", help="Also write a tiny vocabulary, to try detl with.")
+    ] = False,
+) -> None:
     """Make a new project, without partners."""
     create_project(folder)
+    vocabulary = "PATH    with a download from https://athena.ohdsi.org"
+    if sample_vocabulary:
+        from detl.sample import write_vocabulary
+
+        write_vocabulary(folder / _SAMPLE_VOCABULARY)
+        vocabulary = _SAMPLE_VOCABULARY
     print(
         f"Made a project in {folder}. Next, in that folder:\n"
-        "  1. detl vocab load PATH    with a download from https://athena.ohdsi.org\n"
-        "  2. copy include/partners/example.yaml.txt to include/partners/<name>.yaml, and edit it\n"
+        f"  1. detl vocab load {vocabulary}\n"
+        "  2. detl scaffold FOLDER    to draft a partner from its CSV files,\n"
+        "     or copy include/partners/example.yaml.txt to include/partners/<name>.yaml, and edit it\n"
         "  3. detl run <name>         or `detl up` for Airflow"
     )
 

@@ -120,7 +120,7 @@ def _resource(
     resource: dict[str, Any], line: int, number: int | None, full_url: str | None, put_url: str | None
 ) -> Entry | Fault:
     name, key = resource.get("resourceType"), resource.get("id")
-    if type(name) is not str or not (name.isascii() and name.isalpha() and name[0].isupper()):
+    if type(name) is not str or not (name.isascii() and name.isalpha() and name[0].isupper()) or name.isupper():
         return Fault(line, number, "the resource has no valid resourceType")
     if key is None or key == "":
         try:

@@ -108,7 +108,7 @@ class Paths:
         return self._assign(f"{focus}.get({name!r}) if type({focus}) is dict else {otherwise}")
 
     def _of_type(self, node: Call, scope: Scope) -> str:
-        name, element = _type_name(node.arguments[0]), node.focus
+        name, element = type_name(node.arguments[0]), node.focus
         if suffix(name) not in SHAPES:
             if not name[0].isupper() or (isinstance(element, Member) and element.name in CHOICES):
                 raise PathError(f"{name} is not a data type.{suggestion(name, SHAPES)}", node.arguments[0].position)
@@ -199,12 +199,12 @@ class Paths:
         return self._assign(f"None if {found} is None else having({found}, 'url', single({url})) or None")
 
     def _reference_key(self, node: Call, scope: Scope) -> str:
-        focus, wanted = self.write(node.focus, scope), _type_name(node.arguments[0]) if node.arguments else None
+        focus, wanted = self.write(node.focus, scope), type_name(node.arguments[0]) if node.arguments else None
         each = f"[reference_key(each, {wanted!r}, digest) for each in items({focus})]"
         return self._assign(f"{each} if type({focus}) is list else reference_key({focus}, {wanted!r}, digest)")
 
     def _qualified_key(self, node: Call, scope: Scope) -> str:
-        focus, wanted = self.write(node.focus, scope), tuple(map(_type_name, node.arguments))
+        focus, wanted = self.write(node.focus, scope), tuple(map(type_name, node.arguments))
         each = f"[qualified_key(each, {wanted!r}, digest) for each in items({focus})]"
         return self._assign(f"None if {focus} is None else {each}")
 
@@ -284,7 +284,7 @@ def _check_arguments(node: Call, least: int, most: int) -> None:
         raise PathError(f"{node.name}() takes {wanted}, not {len(node.arguments)}", node.position)
 
 
-def _type_name(node: Node) -> str:
+def type_name(node: Node) -> str:
     if isinstance(node, Member) and node.focus in (THIS, Member(0, THIS, "FHIR")):
         return node.name
     if isinstance(node, Literal) and isinstance(node.value, str) and node.value:
@@ -295,5 +295,5 @@ def _type_name(node: Node) -> str:
 def _element(node: Node) -> Member | None:
     """The step that reads this node under its JSON name, if there is one."""
     if isinstance(node, Call) and node.name in ("ofType", "as") and isinstance(node.focus, Member):
-        return replace(node.focus, name=node.focus.name + suffix(_type_name(node.arguments[0])))
+        return replace(node.focus, name=node.focus.name + suffix(type_name(node.arguments[0])))
     return node if isinstance(node, Member) else None

@@ -13,6 +13,10 @@ class PathError(Exception):
         super().__init__(message)
         self.position = position
 
+    def placed(self, words: str, path: str) -> str:
+        """`words` say where in its view the path is."""
+        return f'{words}, character {self.position + 1} of "{path}": {self}'
+
 
 @dataclass(frozen=True)
 class Node:

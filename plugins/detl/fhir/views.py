@@ -114,7 +114,7 @@ class _Writer:
         try:
             return self._paths.write(parse(text), scope)
         except PathError as error:
-            raise ViewError(f'{place.words}, character {error.position + 1} of "{text}": {error}') from None
+            raise ViewError(error.placed(place.words, text)) from None
 
     def _cell(self, column: Column, scope: Scope) -> _Part:
         value = self._path(column.path, _Place(f'column "{column.name}"', column.name), scope)

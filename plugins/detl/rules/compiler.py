@@ -1,6 +1,5 @@
 """One rule to one statement."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,15 +10,14 @@ from detl.errors import Problem, Refused, suggestion
 from detl.rules import joins
 from detl.rules.constants import mappings_table
 from detl.rules.custom import as_ordinary
-from detl.rules.expression import Call, ExpressionError, split, trimmed, whole_call
+from detl.rules.dialects import in_postgres
+from detl.rules.expression import Call, ExpressionError, ordering, split, trimmed, whole_call
 from detl.rules.names import Names
 from detl.rules.rule import JOINS, Rule, RuleRow, shape_faults
-from detl.rules.targets import LINEAGE_COLUMNS, OTHER_KEYS, check_target, missing_columns, target_column
+from detl.rules.targets import LINEAGE_COLUMNS, OTHER_KEYS, check_target, missing_columns, requires, target_column
 from detl.rules.translation import Lookup, Translator, key_text
 from detl.sql import ident
 from detl.warehouse.model import CompiledRule, Place, Reference
-
-_DIRECTION = re.compile(r"(.*?)(?:\s+(asc|desc))?(?:\s+nulls\s+(first|last))?", re.IGNORECASE | re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -36,9 +34,22 @@ def compile_rule(rule: Rule, names: Names) -> CompiledRule:
     return _Compiler(rule, names).compile()
 
 
+def compile_part(rule: Rule, names: Names) -> CompiledRule:
+    """Some of a rule's rows, its PRIMARY or CUSTOM row among them. The target, and what it requires, are not judged."""
+    return _Compiler(rule, names).compile(is_whole=False)
+
+
+def _single(text: str) -> str:
+    """PostgreSQL would take "a, b" for two columns, and drop the first unnoticed."""
+    if len(split(text)) > 1:
+        raise ExpressionError("a cell holds one expression, but this one has a comma. For a decimal, write a point.")
+    return trimmed(text)
+
+
 class _Compiler:
     def __init__(self, rule: Rule, names: Names) -> None:
-        self.rule, self.names = rule, names
+        self.rule, self.names = in_postgres(rule, names), names
+        self.written = {row.place: row.value for row in rule.rows}
         self.target = names.target(rule)
         self.version = names.settings.cdm_version
         self.translator = Translator(names)
@@ -54,9 +65,10 @@ class _Compiler:
         self.key_lookups: list[Lookup] = []
         self.main_lookups: list[Lookup] = []
 
-    def compile(self) -> CompiledRule:
-        with self._at(self.rule.rows[0]):
-            check_target(self.target, self.names)
+    def compile(self, is_whole: bool = True) -> CompiledRule:
+        if is_whole:
+            with self._at(self.rule.rows[0]):
+                check_target(self.target, self.names)
         for row in self.rule.of_type("CUSTOM"):
             with self._at(row):
                 self.rule = as_ordinary(self.rule, self.target.in_cdm)
@@ -66,9 +78,8 @@ class _Compiler:
             for row in self.rule.of_type(*types):
                 with self._at(row):
                     step(row)
-        if missing := missing_columns(self.target, self.given, self.version):
-            message = f"{self.target} requires {', '.join(missing)}. Add a VALUE row for each."
-            self.problems.append(self.rule.problem(message))
+        if is_whole and (missing := missing_columns(self.target, self.given, self.version)):
+            self.problems.append(self.rule.problem(requires(self.target, missing)))
         self._stop_at_problems()
         self._main_concept()
         self._place()
@@ -104,14 +115,13 @@ class _Compiler:
         self.relations.append(relation)
 
     def _where(self, row: RuleRow) -> None:
-        self.conditions.append(_Piece(f"({self.translator.expression(row.value)})", row))
+        self.conditions.append(_Piece(f"({self.translator.expression(_single(row.value))})", row))
 
     def _order(self, row: RuleRow) -> None:
         for item in split(row.value):
-            match = _DIRECTION.fullmatch(item)
-            assert match
-            self.order.append(f"{match[2] or 'ASC'} NULLS {match[3] or 'LAST'}".upper())
-            self.outputs[f"_order{len(self.order)}"] = _Piece(self.translator.expression(match[1]), row)
+            value, direction = ordering(item)
+            self.order.append(direction)
+            self.outputs[f"_order{len(self.order)}"] = _Piece(self.translator.expression(value), row)
 
     def _value(self, row: RuleRow) -> None:
         column = target_column(self.target, row.column, self.version)
@@ -120,7 +130,7 @@ class _Compiler:
         if not column:
             return
         self.given.add(column)
-        text = trimmed(row.value)
+        text = _single(row.value)
         if call := whole_call(text, "ref", "event_ref", "event_domain"):
             self.outputs[column] = _Piece(self._reference(call, column), row, column)
             return
@@ -247,8 +257,8 @@ class _Compiler:
         return text, tuple(places)
 
     def _reason(self, row: RuleRow) -> str:
-        is_own = row.description and row.description not in self.rule.description
-        return row.description if is_own else f"fails {' '.join(row.value.split())}"
+        is_own = row.description not in ("", *(each.description for each in self.rule.rows if each.type != "WHERE"))
+        return row.description if is_own else f"fails {' '.join(self.written[row.place].split())}"
 
     def _failed_condition(self) -> str | None:
         if not (self.conditions and self.relations[0].has_records):

@@ -7,6 +7,7 @@ from pathlib import Path
 from detl.errors import Problem, Refused
 from detl.rules.sheet import read_sheet, sql_name
 from detl.warehouse.model import MAPPINGS, ConstantTable
+from detl.workbook import Stored
 
 # By vocabulary and code: the source concept, the standard concepts, and the place in the file.
 Mappings = Mapping[tuple[str, str], tuple[int, tuple[int, ...], str, int]]
@@ -15,6 +16,7 @@ Mappings = Mapping[tuple[str, str], tuple[int, tuple[int, ...], str, int]]
 CODE_SYSTEMS = "code_systems"
 
 _CONCEPT_ID = re.compile(r"[0-9]{1,10}")
+_WITH_ZEROS = ("ICD", "NDC", "CPT", "HCPCS", "CVX", "DRG")  # vocabularies whose codes can start with 0
 
 
 def read_lookup(path: Path, file: str, inherited: Mapping[str, ConstantTable]) -> ConstantTable:
@@ -30,8 +32,9 @@ def read_lookup(path: Path, file: str, inherited: Mapping[str, ConstantTable]) -
         raise Refused([Problem(file, None, "the lookup has no rows.")])
     columns = base.columns if base else dict.fromkeys(rows[0].cells, "text")
     own = [tuple(row[column] or None for column in columns) for row in rows]
-    replaced = {row[0] for row in own}
-    kept = [row for row in (base.rows if base else ()) if row[0] not in replaced]
+    key = list(columns).index("system") if required else 0
+    replaced = {row[key] for row in own}
+    kept = [row for row in (base.rows if base else ()) if row[key] not in replaced]
     return ConstantTable(name, columns, (*kept, *own))
 
 
@@ -45,6 +48,9 @@ def read_mappings(path: Path, file: str) -> Mappings:
         source, target = (text.removesuffix(".0") for text in (row["source_concept_id"] or "0", target))
         if not (vocabulary and code):
             problems.append(row.problem("a mapping needs a source_vocabulary_id and a source_code."))
+        elif isinstance(code, Stored) and (not code.isdigit() or vocabulary.startswith(_WITH_ZEROS)):
+            message = "the workbook holds this code as a number or a date, so zeros may be lost."
+            problems.append(row.problem(f"{message} Format the column as text, and enter the code again."))
         elif not all(_CONCEPT_ID.fullmatch(text) and int(text) < 2**31 for text in (source, target)):
             problems.append(row.problem("a concept id is a whole number below 2,147,483,648."))
         elif not row["invalid_reason"]:

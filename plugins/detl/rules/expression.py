@@ -1,6 +1,7 @@
 """An author's SQL text. It is parsed to analyse it and changed only by splicing, so the rest stays verbatim."""
 
 import logging
+import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -22,6 +23,7 @@ _VOLATILE = {
     *("nextval", "currval", "setval", "array_shuffle", "array_sample"),
 }
 _CLOCK_LITERALS = {"now", "today", "tomorrow", "yesterday"}
+_DIRECTION = re.compile(r"(.*?)(?:\s+(asc|desc))?(?:\s+nulls\s+(first|last))?", re.IGNORECASE | re.DOTALL)
 
 
 class ExpressionError(Exception):
@@ -45,9 +47,9 @@ class Edit:
 
 
 @lru_cache(maxsize=8192)
-def tokens(text: str) -> tuple[Token, ...]:
+def tokens(text: str, dialect: str = "postgres") -> tuple[Token, ...]:
     try:
-        found = tuple(sqlglot.tokenize(text, read="postgres"))
+        found = tuple(sqlglot.tokenize(text, read=dialect))
     except SqlglotError:
         hint = " A spreadsheet swallows a ' at the start of a cell: type two." if text.endswith("'") else ""
         raise ExpressionError(f"a quote or comment is not closed.{hint}") from None
@@ -61,9 +63,9 @@ def tokens(text: str) -> tuple[Token, ...]:
     return found
 
 
-def trimmed(text: str) -> str:
+def trimmed(text: str, dialect: str = "postgres") -> str:
     """Without a closing comment or semicolon, which would swallow what follows."""
-    found = list(tokens(text))
+    found = list(tokens(text, dialect))
     while found and found[-1].token_type == TokenType.SEMICOLON:
         found.pop()
     if any(token.token_type == TokenType.SEMICOLON for token in found):
@@ -73,15 +75,22 @@ def trimmed(text: str) -> str:
     return text[: found[-1].end + 1].strip()
 
 
-def split(text: str) -> list[str]:
+def split(text: str, dialect: str = "postgres") -> list[str]:
     """The items of a comma-separated list."""
     items, start, depth = [], 0, 0
-    for token in tokens(text):
+    for token in tokens(text, dialect):
         depth += (token.token_type in _OPENING) - (token.token_type in _CLOSING)
         if token.token_type == TokenType.COMMA and not depth:
-            items.append(trimmed(text[start : token.start]))
+            items.append(trimmed(text[start : token.start], dialect))
             start = token.end + 1
-    return [*items, trimmed(text[start:])]
+    return [*items, trimmed(text[start:], dialect)]
+
+
+def ordering(item: str) -> tuple[str, str]:
+    """An item of an ORDER row as its expression and its direction."""
+    match = _DIRECTION.fullmatch(item)
+    assert match
+    return match[1], f"{match[2] or 'ASC'} NULLS {match[3] or 'LAST'}".upper()
 
 
 def calls(text: str, names: Collection[str]) -> Iterator[Call]:

@@ -1,18 +1,25 @@
 """How a rule set's rules change those of the set that it extends."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from detl.errors import Problem
+from detl.errors import Problem, suggestion
 from detl.rules.rule import JOINS, Rule, RuleRow
+
+# The last name, before any list of columns.
+_ALIAS = re.compile(r'(\w+)"?\s*(\([\w\s,"]*\))?$')
 
 
 def extended(base: Mapping[str, Rule], own: Mapping[str, Rule], problems: list[Problem]) -> dict[str, Rule]:
     """A rule with a PRIMARY or CUSTOM row replaces the one of its name. A rule without amends it."""
     rules = dict(base)
     for name, rule in own.items():
-        if name not in base or rule.of_type("PRIMARY", "CUSTOM"):
+        if not base or rule.of_type("PRIMARY", "CUSTOM"):
             rules[name] = rule
+        elif name not in base:
+            message = "the rule has no PRIMARY row, and there is no inherited rule of its name to amend."
+            problems.append(rule.problem(message + suggestion(name, base)))
         elif rule.target_table != base[name].target_table:
             problems.append(rule.problem(f"the rule that this one amends has the target {base[name].target_table}."))
         elif base[name].of_type("CUSTOM"):
@@ -38,7 +45,13 @@ def _amended(base: Rule, changes: Rule) -> Rule:
     )
 
 
+def alias_of(row: RuleRow) -> str:
+    """The name by which the rule's other rows know this row's table."""
+    alias = _ALIAS.search(row.table)
+    return (alias[1] if alias else row.table).lower()
+
+
 def _subject(row: RuleRow) -> tuple[str, ...]:
     if row.type in JOINS:
-        return ("JOIN", *(word for word in row.table.lower().split() if word != "as"))
+        return "JOIN", alias_of(row)
     return ("VALUE", row.column) if row.type == "VALUE" else ()

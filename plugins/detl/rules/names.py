@@ -18,6 +18,11 @@ from detl.warehouse.model import Target, partner_schema
 _VOCABULARY_TABLES = (*VOCABULARY, "source_to_concept_map")
 _CDM_SCHEMAS = ("cdm", "omop")
 _VOCABULARY_SCHEMAS = ("rz", "vocab", "vocabulary")  # rz is ROSITA's
+_V4_COLUMNS = (
+    ("source_to_concept_map", "mapping_type"),
+    ("source_to_concept_map", "primary_map"),
+    ("concept", "concept_level"),
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,15 @@ class Names:
         targets = map(self.target, self.rule_set.rules.values())
         return {str(target): target for target in targets if not target.in_cdm}
 
+    @cached_property
+    def _needs_v4(self) -> bool:
+        """The CDM's vocabulary cannot stand in for version 4's, so the schema that such rules name is a real one."""
+        return any(
+            mentions(rule, table) and mentions(rule, column)
+            for rule in self.rule_set.rules.values()
+            for table, column in _V4_COLUMNS
+        )
+
     def target(self, rule: Rule) -> Target:
         schema = "" if rule.target_schema in (*_CDM_SCHEMAS, self.settings.cdm_schema) else rule.target_schema
         is_standard = rule.target_table == "stem" or rule.target_table in cdm_tables(self.settings.cdm_version)
@@ -60,7 +74,7 @@ class Names:
         in_cdm = schema in (*_CDM_SCHEMAS, self.settings.cdm_schema)
         if (name := f"{schema}.{table}") in self.intermediates:
             return Found("intermediate", name, ident(self.schema, name))
-        if is_vocabulary and (in_cdm or schema in _VOCABULARY_SCHEMAS):
+        if is_vocabulary and (in_cdm or (schema in _VOCABULARY_SCHEMAS and not self._needs_v4)):
             return Found("vocabulary", table, ident(self.settings.cdm_schema, table))
         if table in self.staged and not in_cdm:
             return Found("staged", table, ident(self.schema, table))

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from graphlib import CycleError, TopologicalSorter
+from graphlib import TopologicalSorter
 
 from detl.errors import Problem, Refused, UsageError, suggestion
+from detl.rules.circles import circles, reading_circle, refuse_circles
 from detl.rules.compiler import compile_rule
 from detl.rules.names import Names
 from detl.rules.rule import Rule, mentions
@@ -37,15 +38,11 @@ class Plan:
 
     def all(self) -> list[CompiledRule]:
         """In rule order. Raises Refused with the faults of all rules."""
-        problems = [problem for name in self.rules for problem in self._faults(name)]
+        problems = [problem for name in self.rules for problem in self.faults(name)]
         if problems:
             raise Refused(problems, "The rules were refused.")
         rules = [self.compiled(name) for name in self.rules]
-        self.run_order()
-        scopes: dict[str, set[str]] = {}
-        for rule in rules:
-            scopes.setdefault(rule.scope, set()).update({each.scope for each in rule.references} - {rule.scope})
-        _ordered(scopes, "refer to each other's rows")
+        refuse_circles(rules)
         return rules
 
     def writers(self, table: str) -> list[str]:
@@ -55,14 +52,14 @@ class Plan:
 
     def is_read(self, table: str) -> bool:
         return any(
-            mentions(rule, table) if self._faults(name) else table in self.compiled(name).reads
+            mentions(rule, table) if self.faults(name) else table in self.compiled(name).reads
             for name, rule in self.rules.items()
         )
 
     def upstream(self, name: str) -> list[str]:
         """The rules whose rows this one reads."""
         tables: Iterable[str] = self.names.intermediates
-        if self._faults(name):
+        if self.faults(name):
             tables = [
                 table for table in tables if mentions(self.rules[name], table) and name not in self.writers(table)
             ]
@@ -71,22 +68,18 @@ class Plan:
         return [writer for table in tables for writer in self.writers(table)]
 
     def run_order(self) -> list[str]:
-        return _ordered({name: self.upstream(name) for name in self.rules}, "read each other's rows")
+        graph = {name: self.upstream(name) for name in self.rules}
+        if problems := [self.rules[circle[0]].problem(reading_circle(circle)) for circle in circles(graph)]:
+            raise Refused(problems)
+        return list(TopologicalSorter(graph).static_order())
 
     @cached_property
     def _results(self) -> dict[str, CompiledRule]:
         return {}
 
-    def _faults(self, name: str) -> tuple[Problem, ...]:
+    def faults(self, name: str) -> tuple[Problem, ...]:
         try:
             self.compiled(name)
         except Refused as error:
             return error.problems
         return ()
-
-
-def _ordered(graph: Mapping[str, Iterable[str]], what: str) -> list[str]:
-    try:
-        return list(TopologicalSorter(graph).static_order())
-    except CycleError as error:
-        raise Refused([Problem("rules", None, f"these {what} in a circle: {', '.join(error.args[1])}.")]) from None

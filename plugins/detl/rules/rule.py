@@ -24,6 +24,14 @@ _QUOTED = re.compile(
 )
 # Text from a web page has spaces that PostgreSQL takes for letters.
 _UNBROKEN = re.compile("('[^']*'|\"[^\"]*\")|[\u00a0\u2000-\u200a\u202f]")
+# Cells that SQL would read, without complaint, as something other than what their author sees.
+_MISREAD = {
+    r"[0-9]{4}([-/])[0-9]{1,2}\1[0-9]{1,2}|[0-9]{1,2}([-/])[0-9]{1,2}\2[0-9]{4}": (
+        "SQL takes a bare date for arithmetic. Write it as ('2020-01-31')."
+    ),
+    r"0[0-9]+(\.[0-9]+)?": "SQL drops a number's leading zeros. Write a code in quotes, as ('0010').",
+    r"[+-]?[0-9.]+,[0-9,.]+": "write a number with a decimal point, and without commas.",
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,7 @@ class RuleRow:
     schema: str
     place: Problem
     description: str = ""
+    dialect: str = ""  # empty: the partner's
 
     def problem(self, message: str) -> Problem:
         return replace(self.place, message=message)
@@ -165,6 +174,8 @@ def shape_faults(rule: Rule) -> Iterator[Problem]:
             yield row.problem("the source value is empty." + (" For no value, write NULL." * (row.type == "VALUE")))
         elif row.type == "VALUE" and not row.column:
             yield row.problem("the target column is empty.")
+        elif row.type == "VALUE":
+            yield from (row.problem(advice) for form, advice in _MISREAD.items() if re.fullmatch(form, row.value))
     for type_ in ("PRIMARY", "CUSTOM"):
         for row in rule.of_type(type_)[1:]:
             yield row.problem(f"a rule has one {type_} row. Is the rule order right?")

@@ -1,6 +1,7 @@
 """A rule set's folder, with the sets that it extends."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -19,13 +20,22 @@ from detl.warehouse.model import ConstantTable
 
 T = TypeVar("T")
 
-_SHEETS = (".csv", ".tsv")
+BUILT_IN = ("synthea-csv", "synpuf", "fhir-r4", "fhir-mii")
+
+_SHEETS = (".csv", ".tsv", ".xlsx")
+# The settings of ruleset.yaml, each with its pattern and that in words.
+_SETTINGS = {
+    "extends": (r"\w[\w.-]*", "the name of a rule set"),
+    "target_schema": (r"[a-z_][a-z0-9_]*", "a schema's name, in lower case"),
+    "dialect": ("postgres|tsql|oracle|mysql", "postgres, tsql, oracle or mysql"),
+}
 
 
 @dataclass(frozen=True)
 class ViewFile:
     file: str
     definition: Any
+    text: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)
@@ -48,10 +58,10 @@ def rule_set_folder(home: Path, name: str) -> Path:
     return _find(home, name, ())
 
 
-def load_rule_set(home: Path, name: str, options: Sequence[str] | None = None) -> RuleSet:
+def load_rule_set(home: Path, name: str, options: Sequence[str] | None = None, *, needs_rules: bool = True) -> RuleSet:
     """The project's rule set of that name, else the built-in one. Without `options`, all its options are on."""
     rule_set = _load(home, name, ())
-    if not rule_set.rules:
+    if needs_rules and not rule_set.rules:
         raise DetlError(f'The rule set "{name}" has no rules: it needs rules.csv, or sheets in its folder rules/.')
     if problems := list(broken_references(rule_set.layout)):
         raise Refused(problems)
@@ -77,8 +87,9 @@ def _limited(rule_set: RuleSet, options: list[str]) -> RuleSet:
 
 def _load(home: Path, name: str, extending: tuple[Path, ...]) -> RuleSet:
     folder = _find(home, name, extending)
-    base_name = _extends(folder)
-    base = _load(home, base_name, (*extending, folder)) if base_name else RuleSet()
+    settings = _settings(folder)
+    base = _load(home, settings["extends"], (*extending, folder)) if "extends" in settings else RuleSet()
+    dialect = settings.get("dialect", "postgres" if _is_built_in(home, folder) else "")
     problems: list[Problem] = []
 
     def read_each(paths: Iterable[Path], read: Callable[[Path, str], T]) -> list[T]:
@@ -95,7 +106,8 @@ def _load(home: Path, name: str, extending: tuple[Path, ...]) -> RuleSet:
     views = read_each(sorted((folder / "views").glob("[!.]*.[jJ][sS][oO][nN]")), _read_view)
     lookups = read_each(sheets_in(folder / "lookups", "*"), lambda path, file: read_lookup(path, file, base.lookups))
     mappings = read_each(sheets_in(folder, "mappings"), read_mappings)
-    rules = extended(base.rules, _by_name([rule for sheet in sheets for rule in sheet], problems), problems)
+    own = [_with_defaults(rule, settings.get("target_schema", ""), dialect) for sheet in sheets for rule in sheet]
+    rules = extended(base.rules, _by_name(own, problems), problems)
     problems += _repeated_views(views)
     if problems:
         raise Refused(problems)
@@ -126,17 +138,36 @@ def _find(home: Path, name: str, extending: tuple[Path, ...]) -> Path:
     raise DetlError(f'There is no rule set "{name}".{suggestion(name, known)} There are: {", ".join(known)}.')
 
 
-def _extends(folder: Path) -> str | None:
+def _settings(folder: Path) -> dict[str, str]:
     path = folder / "ruleset.yaml"
     if not path.is_file():
-        return None
+        return {}
+
+    def refusal(message: str) -> Refused:
+        return Refused([Problem(_label(folder, path), None, message)])
+
     try:
-        content = yaml.safe_load(path.read_bytes()) or {}
-    except (yaml.YAMLError, ValueError):
+        content = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
+    except (yaml.YAMLError, ValueError, RecursionError):
         content = None
-    if not isinstance(content, dict) or set(content) - {"extends"} or not isinstance(content.get("extends", ""), str):
-        raise Refused([Problem(_label(folder, path), None, "expected one line: `extends: <name of a rule set>`.")])
-    return content.get("extends")
+    if not isinstance(content, dict):
+        raise refusal("expected lines such as `extends: <name of a rule set>`, in UTF-8.")
+    for key, value in content.items():
+        if key not in _SETTINGS:
+            raise refusal(f'unknown setting "{key}".{suggestion(key, _SETTINGS)} There are: {", ".join(_SETTINGS)}.')
+        if not (isinstance(value, str) and re.fullmatch(_SETTINGS[key][0], value)):
+            raise refusal(f"`{key}` is {_SETTINGS[key][1]}.")
+    return content
+
+
+def _is_built_in(home: Path, folder: Path) -> bool:
+    """A checkout of detl is a project too, with its user's sets beside the built-in ones."""
+    return folder.parent == INCLUDE / "rules" and (folder.name in BUILT_IN or home / "include" != INCLUDE)
+
+
+def _with_defaults(rule: Rule, target_schema: str, dialect: str) -> Rule:
+    rows = tuple(replace(row, dialect=dialect) for row in rule.rows)
+    return replace(rule, target_schema=rule.target_schema or target_schema, rows=rows)
 
 
 def _label(folder: Path, path: Path) -> str:
@@ -173,10 +204,11 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _read_view(path: Path, file: str) -> dict[str, ViewFile]:
     try:
-        definition = json.loads(path.read_text(encoding="utf-8-sig"), object_pairs_hook=_object)
+        text = path.read_text(encoding="utf-8-sig")
+        definition = json.loads(text, object_pairs_hook=_object)
     except UnicodeError:
         raise Refused([Problem(file, None, "the file is not UTF-8 text. Save it as UTF-8.")]) from None
     except (ValueError, RecursionError) as error:
         raise Refused([Problem(file, getattr(error, "lineno", None), f"not valid JSON: {error}")]) from None
     name = definition.get("name") if isinstance(definition, dict) else None
-    return {sql_name(name if isinstance(name, str) else path.stem): ViewFile(file, definition)}
+    return {sql_name(name if isinstance(name, str) else path.stem): ViewFile(file, definition, text)}

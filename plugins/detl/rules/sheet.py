@@ -9,13 +9,14 @@ from pathlib import Path
 
 from detl.errors import Problem, Refused, suggestion
 from detl.tabular import Unreadable, heading, read_rows
+from detl.workbook import ROUNDED, Rounded, Stored
 
 
 @dataclass(frozen=True)
 class SheetRow:
     file: str
     line: int
-    cells: Mapping[str, str]
+    cells: Mapping[str, str]  # a workbook's numbers and dates are `Stored`
 
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column, "")
@@ -48,12 +49,16 @@ def read_sheet(path: Path, file: str, required: Sequence[str] = (), optional: Se
             problems.append(Problem(file, number, message + " The header must be the first line." * (not known)))
         elif "\0" in "".join(cells):
             problems.append(Problem(file, number, "this row holds a NUL character, which PostgreSQL cannot store."))
+        elif any(isinstance(cell, Rounded) for cell in cells):
+            problems.append(Problem(file, number, ROUNDED))
     if problems:
         raise Refused(problems)
-    return [
-        SheetRow(file, number, {name: cell.strip() for name, cell in zip_longest(names, cells, fillvalue="") if name})
-        for number, cells in rows
-    ]
+    return [SheetRow(file, number, _by_name(names, cells)) for number, cells in rows]
+
+
+def _by_name(names: list[str], cells: list[str]) -> dict[str, str]:
+    pairs = zip_longest(names, cells, fillvalue="")
+    return {name: cell if isinstance(cell, Stored) else cell.strip() for name, cell in pairs if name}
 
 
 def _header_faults(names: list[str], required: Sequence[str], optional: Sequence[str]) -> list[str]:

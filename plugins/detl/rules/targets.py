@@ -57,6 +57,8 @@ def target_column(target: Target, name: str, version: str) -> str | None:
         return None
     stem_names = {event.stem_name(name) for event in EVENTS} & set(table.columns)
     hint = f' Did you mean "{min(stem_names)}"?' if stem_names else suggestion(name, table.columns)
+    if not (stem_names or suggestion(name, table.columns, 0.85)):
+        hint += " For a table of another shape, such as OMOP 4's, name a target schema in the sheet or in ruleset.yaml."
     raise ExpressionError(f'{target.table} has no column "{name}".{hint}')
 
 
@@ -68,3 +70,7 @@ def missing_columns(target: Target, given: Collection[str], version: str) -> lis
     if target.table == "stem" and not {"start_date", "start_datetime"} & set(given):
         missing.append("start_date or start_datetime")
     return missing
+
+
+def requires(target: Target, missing: Collection[str]) -> str:
+    return f"{target} requires {', '.join(missing)}. Add a VALUE row for each."

@@ -12,7 +12,7 @@ from detl.sql import fingerprint
 from detl.tabular import Row, Unreadable, heading
 from detl.warehouse.intake import PartWriter
 from detl.warehouse.model import Feed, ForeignKey, StagedTable
-from detl.workbook import Rounded, Stored
+from detl.workbook import ROUNDED, Rounded, Stored
 
 _BATCH = 5000
 _TYPES = {"varchar": "text", "integer": "bigint", "decimal": "numeric"}
@@ -20,7 +20,6 @@ _STORED = (
     "the workbook holds numbers or dates in this text column, so leading and trailing zeros may be lost. "
     "Format the column as text before filling it, or set `validation.number_as_text: off`."
 )
-_ROUNDED = "the workbook keeps only 15 digits of this number. Format the column as text before filling it."
 
 
 def table_feed(table: LayoutTable, rule_set: RuleSet, partner: Partner) -> Feed:
@@ -85,7 +84,7 @@ class RecordReader:
                     self._report("number_as_text", writer, lines[stored[0]], name, _STORED)
                 level = "error" if self._level("type") == "error" else "set aside"
                 faults += [
-                    Fault(row, name, _ROUNDED, level, False) for row in stored if type(named[name][row]) is Rounded
+                    Fault(row, name, ROUNDED, level, False) for row in stored if type(named[name][row]) is Rounded
                 ]
             self._batch(lines, named, faults, writer)
 

@@ -17,6 +17,8 @@ _ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\n"})
 _INTEGER = re.compile(r"([+-]?[0-9]{1,18})(?:([.,])0*)?")
 _GROUPED = re.compile(r"[+-]?[0-9]{1,3}(?:[.,'\s][0-9]{3})+(?:[.,][0-9]*)?")
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]{1,300}(?:\.[0-9]{0,300})?|\.[0-9]{1,300})(?:[eE][+-]?[0-9]{1,3})?")
+_MINUS = "\u2212"  # the typographic one
+_IN_ACCOUNTS = re.compile(r"\([0-9.,]+\)|[0-9.,]+-")
 _EITHER_WAY = re.compile(r"[0-9]{1,2}[/-][0-9]{1,2}[/-][0-9]{2,4}\b.*|[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{2}\b.*")
 _TIME_FORMATS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S %p", "%I:%M %p")
 
@@ -58,13 +60,13 @@ def texts(cells: Sequence[str], length: int = 0) -> Converted:
 
 
 def integer(text: str, mark: str = ".") -> str:
-    if (match := _INTEGER.fullmatch(text)) and match[2] in (None, mark):
+    if (match := _INTEGER.fullmatch(text.replace(_MINUS, "-"))) and match[2] in (None, mark):
         return match[1]
     raise Unfit(f'not a whole number of up to 18 digits: it has the shape "{shape(text)}"{_number_hint(text, mark)}')
 
 
 def decimal(text: str, mark: str = ".") -> str:
-    number = text if mark == "." else text.replace(".", "?").replace(",", ".")
+    number = (text if mark == "." else text.replace(".", "?").replace(",", ".")).replace(_MINUS, "-")
     if not _DECIMAL.fullmatch(number):
         raise Unfit(f'not a number: it has the shape "{shape(text)}"{_number_hint(text, mark)}')
     return number
@@ -115,6 +117,8 @@ def instant(text: str) -> str:
 def _number_hint(text: str, mark: str) -> str:
     other = "," if mark == "." else "."
     hint = ". Thousands separators are not read" * bool(_GROUPED.fullmatch(text))
+    hint += ". A negative number needs its - in front" * bool(_IN_ACCOUNTS.fullmatch(text))
+    hint += ". Only the plain digits 0 to 9 are read" * any(each.isdigit() and not each.isascii() for each in text)
     if other in text and _DECIMAL.fullmatch(text.replace(other, ".")):
         hint += f'. If "{other}" is the decimal mark, set `source.decimal: "{other}"`'
     return hint

@@ -2,7 +2,11 @@
 
 from collections.abc import Sequence
 
+import psycopg
+
+from detl.errors import Refused
 from detl.sql import fingerprint, ident
+from detl.warehouse import failures
 from detl.warehouse.catalog import read_table
 from detl.warehouse.model import CompiledRule, pending, touched_table, work_table
 from detl.warehouse.picking import AT_HAND, picked
@@ -12,6 +16,17 @@ from detl.warehouse.work import NO_KEY
 
 
 def settle(run: Run, name: str, writers: Sequence[CompiledRule]) -> None:
+    try:
+        _settle(run, name, writers)
+    except (psycopg.DataError, psycopg.errors.CannotCoerce):
+        types = _types(run, writers)
+        clashes = (failures.clash(run, rule, column, types[column]) for rule in writers[1:] for column in rule.values)
+        if problems := list(filter(None, clashes)):
+            raise Refused(problems) from None
+        raise
+
+
+def _settle(run: Run, name: str, writers: Sequence[CompiledRule]) -> None:
     with run.db.transaction():
         run.db.lock(f"intermediate {run.own(name)}")
         state, works = staged_state(run, name), {rule.name: work_state(run, rule.name) for rule in writers}
@@ -23,7 +38,7 @@ def settle(run: Run, name: str, writers: Sequence[CompiledRule]) -> None:
             records = state.records + _apply_changes(run, name, writers)
         else:
             table = run.own(name)
-            run.db.run(f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} AS {_winners(run, writers, 'true')}")
+            run.db.run(f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} AS {winners(run, writers, 'true')}")
             records = run.db.value(f"SELECT count(DISTINCT _record) FROM {table} WHERE _record <> 0")
         record_change(run, name, made_by, replaced=not is_valid, records=records, inputs=versions(works))
 
@@ -36,7 +51,7 @@ def _apply_changes(run: Run, name: str, writers: Sequence[CompiledRule]) -> int:
         ensure_indexes(run, work_table(rule.name), ("_key",))
     touched = " UNION ALL ".join(f"TABLE {run.own(touched_table(rule.name))}" for rule in writers)
     db.temp("at_hand", f"SELECT DISTINCT _key FROM ({touched}) AS touched")
-    db.temp("winners", _winners(run, writers, AT_HAND))
+    db.temp("winners", winners(run, writers, AT_HAND))
     db.temp("records", f"SELECT _record FROM pg_temp.winners UNION SELECT _record FROM {table} WHERE {AT_HAND}")
     count = f"SELECT count(DISTINCT _record) FROM {table} WHERE _record <> 0 AND _record IN (TABLE pg_temp.records)"
     before = db.value(count)
@@ -45,15 +60,18 @@ def _apply_changes(run: Run, name: str, writers: Sequence[CompiledRule]) -> int:
     return int(db.value(count) - before)
 
 
-def _winners(run: Run, writers: Sequence[CompiledRule], among: str) -> str:
+def _types(run: Run, writers: Sequence[CompiledRule]) -> dict[str, str]:
     """A column has the type that the first rule gives it."""
     types: dict[str, str] = {}
     for rule in writers:
         work = read_table(run.db, run.schema, work_table(rule.name))
         assert work
         types = {name: work.columns[name].base_type for name in rule.values} | types
-    types = {name: "text" for rule in writers for name in rule.blanks} | types
-    selects = []
+    return {name: "text" for rule in writers for name in rule.blanks} | types
+
+
+def winners(run: Run, writers: Sequence[CompiledRule], among: str) -> str:
+    types, selects = _types(run, writers), []
     for index, rule in enumerate(writers):
         values = (f"{ident(c) if c in rule.values else 'NULL'}::{t} AS {ident(c)}" for c, t in sorted(types.items()))
         updated = "_updated" if "_updated" in rule.extras else "NULL::timestamptz AS _updated"

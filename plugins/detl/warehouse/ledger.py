@@ -8,8 +8,9 @@ from psycopg.types.json import Jsonb
 
 from detl.database import Db
 from detl.errors import Problem
+from detl.sql import template
 from detl.warehouse import left_out
-from detl.warehouse.model import CompiledRule
+from detl.warehouse.model import SET_ASIDE, CompiledRule
 from detl.warehouse.runs import Run, is_abandoned
 from detl.warehouse.versions import staged_state, work_state
 from detl.warehouse.windows import ledger_watermark
@@ -72,6 +73,9 @@ def record_publish(run: Run, rules: Sequence[CompiledRule], changes: Mapping[str
     scopes = run.db.column("SELECT set_aside FROM detl.scope WHERE partner = %s", [run.partner.name])
     for rule in rules:
         _record_outcomes(run, rule, [row[1:] for rows in scopes for row in rows if row[0] == rule.name])
+    run.db.run("DELETE FROM detl.run_rejection WHERE run = %s", [run.id])
+    if any(outcome == "rejected" for rows in scopes for _, outcome, *_ in rows):
+        run.db.run(template("publish/rejections", run=run.id, set_aside=run.own(SET_ASIDE)))
     for table, counts in changes.items():
         if counts.total():
             run.db.run(
@@ -117,12 +121,16 @@ def report(db: Db, run: int) -> dict[str, Any]:
         "SELECT severity, file, line, place, message FROM detl.run_problem WHERE run = %s ORDER BY id", [run]
     )
     inputs = db.all("SELECT * FROM detl.run_input WHERE run = %s ORDER BY input", [run])
+    rejections = db.all(
+        "SELECT rule, reason, file, line FROM detl.run_rejection WHERE run = %s ORDER BY 1, 2, 3, 4", [run]
+    )
     return {
         **_head(db, row),
         "inputs": {each.input: _in_order(each.counts) for each in inputs},
         "rules": {
             each.rule: {"target": each.target, **_in_order(each.counts), "reasons": each.reasons} for each in rules
         },
+        "rejections": [each._asdict() for each in rejections],
         "tables": {each.target: {change: getattr(each, change) for change in CHANGES} for each in tables},
         "problems": [each._asdict() for each in found],
     }

@@ -12,6 +12,7 @@ from detl.warehouse.runs import Run
 from detl.warehouse.versions import ensure_indexes, staged_state
 
 NO_PARTNER = "a JOIN finds no row"
+UNTOLD = "a JOIN or a WHERE row drops it"  # under the number -1
 
 
 def replace(run: Run, rule: CompiledRule, with_rows: int) -> Counter[str]:
@@ -34,31 +35,33 @@ def update(run: Run, rule: CompiledRule, among: str) -> Counter[str]:
     return change
 
 
+def reason(rule: CompiledRule, number: int) -> str:
+    return (NO_PARTNER, *rule.reasons, UNTOLD)[number]
+
+
 def reasons(rule: CompiledRule, counts: Mapping[str, int]) -> Counter[str]:
     found: Counter[str] = Counter()
     for number, count in counts.items():
-        found[(NO_PARTNER, *rule.reasons)[int(number)]] += count
+        found[reason(rule, int(number))] += count
     return found
 
 
 def _add(run: Run, rule: CompiledRule, among: str) -> Counter[str]:
     assert rule.primary
-    statement = template(
-        "left_out",
-        table=run.own(left_out_table(rule.name)),
-        primary=run.own(rule.primary),
-        work=run.own(work_table(rule.name)),
-        among=among,
-        failed=rule.failed_condition or "SELECT 0::bigint AS _record, 0 AS _condition WHERE false",
-    )
+    primary = run.own(rule.primary)
+    tables = {"table": run.own(left_out_table(rule.name)), "primary": primary, "work": run.own(work_table(rule.name))}
+
+    def added(failed: str) -> Counter[str]:
+        return _counted(run, template("left_out", **tables, among=among, failed=failed))
+
     try:
         with run.db.transaction():
-            return _counted(run, statement)
+            return added(rule.failed_condition or "SELECT 0::bigint AS _record, 0 AS _condition WHERE false")
     except psycopg.Error as error:
         if is_passing(error):
             raise
         # The rule ran, so a later condition or a join spared these rows the one that fails here.
-        return Counter()
+        return added(f"SELECT _record, -1 AS _condition FROM {primary}")
 
 
 def _counted(run: Run, change: str) -> Counter[str]:

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from detl.cdm.tables import SHARED
 from detl.errors import Problem
 from detl.sql import fingerprint
 
 MAPPINGS = "mappings$"
+SET_ASIDE = "set_aside$"
 
 
 def partner_schema(partner: str) -> str:
@@ -135,8 +136,27 @@ class CompiledRule:
         return self.target.scope(self.name)
 
     @property
+    def fills(self) -> str | None:
+        """The table in which other rules can read this one's rows."""
+        return None if self.target.in_cdm else str(self.target)
+
+    @property
     def columns(self) -> tuple[str, ...]:
         return (*self.values, *(reference.column for reference in self.references))
+
+    def problem(self, message: str, column: str = "") -> Problem:
+        """At the row that gives this column, else at the PRIMARY row."""
+        rows = [place.row for place in self.places if column and place.column == column]
+        first = next(place.row for place in self.places if self.select.startswith("\nFROM", place.offset))
+        return replace(rows[0] if rows else replace(first, where=f"rule {self.name}"), message=message)
+
+    def row_at(self, statement: str, position: int) -> Problem:
+        """The row behind a character, counted from 1, of a statement that holds `select`. 0 is none in particular."""
+        offset = position - 1 - statement.index(self.select)
+        if offset >= 0:
+            return [place.row for place in self.places if place.offset <= offset][-1]
+        cast = re.findall(r'r\."([^"]+)"', statement[: max(position - 1, 0)])
+        return self.problem("", "".join(cast[-1:]))
 
 
 def _short(kind: str, name: str) -> str:

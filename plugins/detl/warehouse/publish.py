@@ -9,11 +9,11 @@ from psycopg.types.json import Jsonb
 from detl.errors import DetlError, PassingError
 from detl.sql import fingerprint, template
 from detl.vocabulary import codes
-from detl.warehouse import derived, ledger, names, work
-from detl.warehouse.model import CompiledRule, names_table, pending, touched_table, work_table
+from detl.warehouse import derived, ledger, names, published, work
+from detl.warehouse.model import SET_ASIDE, CompiledRule, names_table, pending, touched_table, work_table
 from detl.warehouse.picking import AT_HAND
 from detl.warehouse.runs import Run
-from detl.warehouse.scope_change import SET_ASIDE, ScopeChange
+from detl.warehouse.scope_change import ScopeChange
 from detl.warehouse.scopes import Scope, in_order
 from detl.warehouse.targets import cdm_table
 from detl.warehouse.versions import can_follow, ensure_indexes, versions, work_state
@@ -34,6 +34,7 @@ def publish(run: Run, rules: Sequence[CompiledRule], vocabulary: str, gates: Seq
             for gate in gates:
                 gate(writer)
             _clear_changes(run, rules)
+            published.save(run, rules)
             ledger.record_publish(run, rules, writer.counts)
     except psycopg.errors.SequenceGeneratorLimitExceeded:
         raise DetlError(

@@ -16,7 +16,7 @@ from detl.errors import DetlError, PassingError
 from detl.project import Partner, Settings
 from detl.sql import ident
 from detl.warehouse.model import partner_schema
-from detl.warehouse.windows import Window
+from detl.warehouse.windows import Window, no_window
 
 # Ends the name of a partner's copy that is loaded beside the real one. No partner file can have it.
 SIDE = "$side"
@@ -108,6 +108,11 @@ def find(db: Db, settings: Settings, partner: Partner, name: str) -> Run:
     return Run(
         db, settings, partner, row.id, Window(row.mode, *span, tuple(row.types), row.source_time, row.read_until)
     )
+
+
+def onlooker(db: Db, settings: Settings, partner: Partner) -> Run:
+    """Stands for a run where a partner's tables are only looked at. It is in no ledger and holds no lease."""
+    return Run(db, settings, partner, 0, no_window("none"))
 
 
 def is_abandoned(db: Db, run: int) -> bool:

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 
+import psycopg
+
 from detl.cdm.tables import SHARED, Table
+from detl.database import kind_of
+from detl.errors import Refused
 from detl.sql import ident, literal, template
 from detl.warehouse import identity, names
 from detl.warehouse.catalog import read_table
+from detl.warehouse.model import SET_ASIDE
 from detl.warehouse.resolving import resolve
 from detl.warehouse.scopes import Scope
 from detl.warehouse.targets import destinations
 from detl.warehouse.writing import Writer
-
-SET_ASIDE = "set_aside$"
 
 _NO_ROWS = (
     "SELECT 0 AS _table, NULL::uuid AS _key, 0 AS _occurrence, 0 AS _n, 0::bigint AS _id, false AS _loads, "
@@ -99,10 +102,14 @@ class ScopeChange:
         ):
             destination = self.destinations[index]
             rows = f"(SELECT * FROM pg_temp.resolved WHERE _loads AND _table = {index} AND _exists = {exists})"
-            if exists:
-                self.writer.update(destination, rows, self.rule)
-            else:
-                self.writer.insert(destination, f"{rows} AS r", self.rule)
+            try:
+                if exists:
+                    self.writer.update(destination, rows, self.rule)
+                else:
+                    self.writer.insert(destination, f"{rows} AS r", self.rule)
+            except (psycopg.DataError, psycopg.IntegrityError) as error:  # as by a constraint that a site has added
+                message = f"{destination.table.name} refuses a row: {kind_of(error)}."
+                raise Refused([rule.problem(message) for rule in self.scope.rules]) from None
             self.used += [_place(destination.table)] * (_place(destination.table) not in self.used)
 
     def _set_aside(self, among: str) -> None:

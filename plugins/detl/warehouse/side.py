@@ -52,7 +52,7 @@ def copy_staging(run: Run, tables: list[str]) -> None:
     real = run.partner.name.removesuffix(SIDE)
     for state in run.db.all("SELECT * FROM detl.staged WHERE partner = %s AND name = ANY(%s)", [real, tables]):
         run.db.run(f"CREATE TABLE {run.own(state.name)} AS TABLE {ident(partner_schema(real), state.name)}")
-        record_change(run, state.name, state.fingerprint, replaced=True, records=state.records)
+        record_change(run, state.name, state.fingerprint, replaced=True, records=state.records, shadowed=state.shadowed)
 
 
 def differences(run: Run) -> dict[str, Difference]:
@@ -86,5 +86,5 @@ def _remove(db: Db, name: str) -> None:
         db.run("DELETE FROM detl.last_id WHERE starts_with(target, %s) OR starts_with(target, %s)", schemas)
         for table in ("touched_person", "replaced_row"):
             db.run(f"DELETE FROM detl.{table} WHERE run IN (SELECT id FROM detl.run WHERE partner = %s)", [name])
-        for table in ("run", "feed", "part", "staged", "work", "scope", "person"):
+        for table in ("run", "feed", "part", "staged", "work", "scope", "plan", "person"):
             db.run(f"DELETE FROM detl.{table} WHERE partner = %s", [name])

@@ -56,6 +56,12 @@ def prepare(run: Run, rule: CompiledRule) -> None:
                 _complete(run, rule, table)
 
 
+def refuse_unknown_columns(run: Run, rule: CompiledRule) -> None:
+    """For a table outside the CDM, which the compiler cannot know."""
+    if not rule.target.in_cdm and (table := _other_table(run, rule.target)):
+        _unknown_columns(run, rule, table)
+
+
 def destinations(run: Run, target: Target, given: Collection[str]) -> list[Destination]:
     if not target.in_cdm:
         table = _other_table(run, target)
@@ -117,13 +123,19 @@ def _other_table(run: Run, target: Target) -> Table | None:
     return None if run.is_side else read_table(run.db, target.schema or run.cdm_schema, target.table)
 
 
-def _complete(run: Run, rule: CompiledRule, table: Table) -> None:
+def _unknown_columns(run: Run, rule: CompiledRule, table: Table) -> list[str]:
+    """Refused unless detl made the table, and so may add them."""
     name = ident(table.schema or "", table.name)
     unknown = [column for column in (*rule.columns, *rule.blanks) if column not in table.columns]
     if unknown and run.db.value("SELECT obj_description(%s::regclass, 'pg_class')", [name]) != _OURS:
         rows = {place.column: place.row for place in rule.places}
         messages = {c: f'{rule.target} has no column "{c}".{suggestion(c, table.columns)}' for c in unknown}
         raise Refused([replace(rows[column], message=message) for column, message in messages.items()])
+    return unknown
+
+
+def _complete(run: Run, rule: CompiledRule, table: Table) -> None:
+    name, unknown = ident(table.schema or "", table.name), _unknown_columns(run, rule, table)
     work = read_table(run.db, run.schema, work_table(rule.name))
     assert work
     types = {name: work.columns[name].base_type for name in rule.values} | {

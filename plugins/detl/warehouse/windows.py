@@ -7,6 +7,8 @@ from zoneinfo import ZoneInfo
 from detl.database import Db
 from detl.errors import UsageError
 
+RERUN = "rerun"  # the mode of a run that starts from staging
+
 _EARLIEST = datetime(1000, 1, 1, tzinfo=UTC)  # leaves room for the overlap below a Variable set to year 1
 
 
@@ -30,6 +32,11 @@ class Window:
     types: tuple[str, ...]
     source_time: datetime
     read_until: datetime | None  # the next watermark; None if it must stay
+
+
+def no_window(mode: str) -> Window:
+    """Of a run that reads nothing, and so leaves the watermark."""
+    return Window(mode, None, None, False, (), datetime.now(UTC), None)
 
 
 def ledger_watermark(db: Db, partner: str) -> datetime | None:

@@ -1,18 +1,15 @@
 """The rule step: bringing a rule's work table up to date with the tables that it reads."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import psycopg
 from psycopg.types.json import Jsonb
 
-from detl.database import described, is_passing
-from detl.errors import Refused
+from detl.database import is_passing
 from detl.sql import fingerprint, ident, literal
-from detl.warehouse import left_out, targets
+from detl.warehouse import failures, left_out, targets
 from detl.warehouse.model import CompiledRule, ConstantTable, left_out_table, touched_table, work_table
 from detl.warehouse.runs import SIDE, Run
 from detl.warehouse.versions import can_follow, ensure_indexes, staged_state, versions, work_state
@@ -43,11 +40,38 @@ def drop(run: Run, rule: str) -> None:
     run.db.run("DELETE FROM detl.work WHERE partner = %s AND rule = %s", [run.partner.name, rule])
 
 
+def distrust(run: Run, rule: str) -> None:
+    """Have the rule computed whole, and all of its rows compared with the target."""
+    run.db.run("UPDATE detl.work SET fingerprint = '' WHERE partner = %s AND rule = %s", [run.partner.name, rule])
+
+
+def typed_select(run: Run, rule: CompiledRule) -> str:
+    """Casts neither cut nor overflow: publish rejects the rows that do not fit."""
+    columns = targets.work_columns(run, rule.target)
+    outputs = [
+        f"coalesce({_hash(run, 'row_key', '_key', rule.scope)}, {NO_KEY}) AS _key",
+        "coalesce(r._record, 0) AS _record, r._line, true AS _kept",
+        *(f"r.{ident(c)}{f'::{columns[c].base_type}' if c in columns else ''} AS {ident(c)}" for c in rule.values),
+        *(f"{_hash(run, 'row_key', each.column, each.scope)} AS {ident(each.column)}" for each in rule.references),
+        *(f"r._order{number}" for number in range(1, len(rule.order) + 1)),
+        *(f"r.{name}" for name in rule.extras if name != "_keys"),
+        *([f"{_hash(run, 'row_keys', '_keys', rule.scope)} AS _keys"] if "_keys" in rule.extras else ()),
+    ]
+    return "SELECT " + ",\n".join(outputs) + f"\nFROM (\n{rule.select}\n) AS r"
+
+
+def _hash(run: Run, function: str, column: str, scope: str) -> str:
+    """Keyed, since a key is often a record number. No two partners or scopes share a hash."""
+    within = literal(f"{run.partner.name.removesuffix(SIDE)} {scope}")
+    salt = f"(SELECT sha256(inner_key || convert_to({within}, 'UTF8')) FROM detl.secret)"
+    return f"detl.{function}(r.{ident(column)}::text{'[]' * (function == 'row_keys')}, {salt})"
+
+
 class _Work:
     def __init__(self, run: Run, rule: CompiledRule) -> None:
         self.run, self.db, self.rule = run, run.db, rule
         self.table, self.touched = run.own(work_table(rule.name)), run.own(touched_table(rule.name))
-        self.select = self._typed()
+        self.select = typed_select(run, rule)
         self.left_out: Counter[str] = Counter()
         self.differs = True  # from the rows that the table held before
 
@@ -82,37 +106,13 @@ class _Work:
             return self.db.has_rows(self.table) == bool(state.row_count)
         return bool(self.db.value(f"SELECT count(*) FROM {self.table}") == state.row_count)
 
-    def _typed(self) -> str:
-        """Casts neither cut nor overflow: publish rejects the rows that do not fit."""
-        rule, columns = self.rule, targets.work_columns(self.run, self.rule.target)
-        outputs = [
-            f"coalesce({self._hash('row_key', '_key', rule.scope)}, {NO_KEY}) AS _key",
-            "coalesce(r._record, 0) AS _record, r._line, true AS _kept",
-            *(f"r.{ident(c)}{f'::{columns[c].base_type}' if c in columns else ''} AS {ident(c)}" for c in rule.values),
-            *(f"{self._hash('row_key', each.column, each.scope)} AS {ident(each.column)}" for each in rule.references),
-            *(f"r._order{number}" for number in range(1, len(rule.order) + 1)),
-            *(f"r.{name}" for name in rule.extras if name != "_keys"),
-            *([f"{self._hash('row_keys', '_keys', rule.scope)} AS _keys"] if "_keys" in rule.extras else ()),
-        ]
-        return "SELECT " + ",\n".join(outputs) + f"\nFROM (\n{rule.select}\n) AS r"
-
-    def _hash(self, function: str, column: str, scope: str) -> str:
-        """Keyed, since a key is often a record number. No two partners or scopes share a hash."""
-        within = literal(f"{self.run.partner.name.removesuffix(SIDE)} {scope}")
-        salt = f"(SELECT sha256(inner_key || convert_to({within}, 'UTF8')) FROM detl.secret)"
-        return f"detl.{function}(r.{ident(column)}::text{'[]' * (function == 'row_keys')}, {salt})"
-
     def _whole(self) -> Counter[str]:
         self.db.run(f"DROP TABLE IF EXISTS {self.table}, {self.touched}; CREATE TABLE {self.touched} (_key uuid)")
-        statement = f"CREATE TABLE {self.table} AS {self.select}"
-        try:
-            self.db.run(statement)
-            self.db.run(f"ANALYZE {self.table}")
-            self._add_dropped_keys("true")
-        except psycopg.Error as error:
-            if is_passing(error):
-                raise
-            raise _refusal(self.rule, statement, error) from None
+        if error := self.db.objection(f"CREATE TABLE {self.table} AS {self.select}"):
+            raise failures.refusal(self.run, self.rule, self.select, error)
+        self.db.run(f"ANALYZE {self.table}")
+        if self.rule.all_keys and (error := self.db.objection(self._dropped_keys("true"))):
+            raise failures.refusal(self.run, self.rule, self.rule.all_keys, error)
         return self._census("true")
 
     def _try_changes(self, changed: list[str], state: Any) -> Counter[str] | None:
@@ -139,7 +139,8 @@ class _Work:
         digests = f"SELECT _key, sha256(convert_to((w.*)::text, 'UTF8')) AS digest FROM {self.table} AS w WHERE {among}"
         self.db.temp("digests", digests)
         self.db.run(f"DELETE FROM {self.table} WHERE {among}; INSERT INTO {self.table} {self.select} WHERE {own}")
-        self._add_dropped_keys(own)
+        if self.rule.all_keys:
+            self.db.run(self._dropped_keys(own))
         signed = f"SELECT *, 1 AS sign FROM ({digests}) AS new UNION ALL SELECT *, -1 FROM pg_temp.digests"
         differing = f"SELECT _key FROM ({signed}) AS both_versions GROUP BY _key, digest HAVING sum(sign) <> 0"
         self.differs = bool(self.db.run(f"INSERT INTO {self.touched} {differing}"))
@@ -148,15 +149,14 @@ class _Work:
         self.left_out.update(left_out.update(self.run, self.rule, among))
         return counts
 
-    def _add_dropped_keys(self, among: str) -> None:
-        if self.rule.all_keys:
-            key = self._hash("row_key", "_key", self.rule.scope)
-            self.db.run(
-                f"INSERT INTO {self.table} (_key, _record, _kept) SELECT DISTINCT _key, _record, false "
-                f"FROM (SELECT {key} AS _key, r._record FROM ({self.rule.all_keys}) AS r WHERE {among}) AS k "
-                f"WHERE _key IS NOT NULL AND _record IS NOT NULL "
-                f"AND NOT EXISTS (SELECT FROM {self.table} AS w WHERE w._record = k._record AND w._key = k._key)"
-            )
+    def _dropped_keys(self, among: str) -> str:
+        key = _hash(self.run, "row_key", "_key", self.rule.scope)
+        return (
+            f"INSERT INTO {self.table} (_key, _record, _kept) SELECT DISTINCT _key, _record, false "
+            f"FROM (SELECT {key} AS _key, r._record FROM ({self.rule.all_keys}) AS r WHERE {among}) AS k "
+            f"WHERE _key IS NOT NULL AND _record IS NOT NULL "
+            f"AND NOT EXISTS (SELECT FROM {self.table} AS w WHERE w._record = k._record AND w._key = k._key)"
+        )
 
     def _census(self, among: str) -> Counter[str]:
         row = self.db.one(
@@ -184,17 +184,6 @@ class _Work:
                 Jsonb(+self.left_out),
             ],
         )
-
-
-def _refusal(rule: CompiledRule, statement: str, error: psycopg.Error) -> Refused:
-    """Names the row of the rule that the database points at."""
-    row = replace(rule.places[0].row, line=min(p.row.line or 0 for p in rule.places), where=f"rule {rule.name}")
-    if position := int(error.diag.statement_position or 0):
-        offset = position - 1 - statement.index(rule.select)
-        cast = re.findall(r'r\."([^"]+)"', statement[: position - 1])[-1:] if offset < 0 else None
-        places = [p for p in rule.places if ([p.column] == cast if offset < 0 else p.offset <= offset)]
-        row = places[-1].row if places else row
-    return Refused([replace(row, message=f"{described(error).rstrip('.?')}.")])
 
 
 def _store_constant(run: Run, constant: ConstantTable) -> None:

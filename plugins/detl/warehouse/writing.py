@@ -88,7 +88,7 @@ class Writer:
         kept: int = self.db.value(
             f"WITH kept AS (INSERT INTO detl.replaced_row "
             f"SELECT {self.run.id}, {literal(self.label(table))}, {person}, "
-            f"jsonb_strip_nulls(to_jsonb(t)) FROM {rows} RETURNING person_id), "
+            f"jsonb_strip_nulls(to_jsonb(t.*)) FROM {rows} RETURNING person_id), "
             "touched AS (INSERT INTO pg_temp.persons SELECT DISTINCT person_id FROM kept WHERE person_id IS NOT NULL) "
             "SELECT count(*) FROM kept"
         )

@@ -1,0 +1,74 @@
+"""`detl run --rule`: some rules as their files now have them, and all others as they were last published."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from detl.database import Db
+from detl.errors import DetlError
+from detl.pipeline import Pipeline
+from detl.rules.circles import refuse_circles
+from detl.rules.constants import mappings_table
+from detl.rules.plan import Plan
+from detl.warehouse import published, runs, staging, work
+from detl.warehouse.model import MAPPINGS, CompiledRule
+from detl.warehouse.runs import Run
+from detl.warehouse.windows import RERUN, Request
+
+log = logging.getLogger("detl")
+
+
+def rerun(pipeline: Pipeline, db: Db, rules: Collection[str], *, allow_deletes: bool = False) -> Run:
+    """Computes these rules anew from staging, and publishes. The source is not read, and the watermark stays."""
+    plan, partner = pipeline.plan, pipeline.partner.name
+    chosen = [plan.compiled(name) for name in dict.fromkeys(map(plan.named, rules))]
+    if not published.rules(db, partner):
+        raise DetlError(f"{partner} has not been loaded yet, so no rule can be rerun. Start with `detl run {partner}`.")
+    with pipeline.leased(db, Request(RERUN)) as run:
+        with runs.step(run, "publish", alone=True):
+            mixed = _mixed(plan, published.rules(db, partner), chosen)
+            _refuse_unstaged(pipeline, run, mixed)
+            refuse_circles(mixed)
+            for rule in chosen:
+                work.distrust(run, rule.name)
+        replace(pipeline, fixed=mixed).publish(run, allow_deletes=allow_deletes)
+    if others := _differing(plan, mixed):
+        log.warning("These rules have changed too, and wait for the next run: %s.", ", ".join(others))
+    return run
+
+
+def _mixed(plan: Plan, before: Sequence[CompiledRule], chosen: Sequence[CompiledRule]) -> list[CompiledRule]:
+    """Lookups and mappings are shared, so all rules get the present ones."""
+    rule_set, order = plan.names.rule_set, list(plan.rules)
+    present = {**rule_set.lookups, MAPPINGS: mappings_table(rule_set.mappings)}
+    mixed = [
+        replace(rule, constants=tuple(present[each.name] for each in rule.constants if each.name in present))
+        for rule in before
+        if all(rule.name != each.name for each in chosen)
+    ]
+    for rule in chosen:
+        later = order[order.index(rule.name) :]
+        mixed.insert(next((index for index, other in enumerate(mixed) if other.name in later), len(mixed)), rule)
+    return mixed
+
+
+def _refuse_unstaged(pipeline: Pipeline, run: Run, rules: Sequence[CompiledRule]) -> None:
+    feeds = (feed for feed in pipeline.source.feeds.values() if staging.is_staged(run, feed))
+    available = {*(table.name for feed in feeds for table in feed.tables), *(rule.fills for rule in rules)}
+    for rule in rules:
+        for table in (table for table in rule.reads if table not in available):
+            if writers := pipeline.plan.writers(table):
+                raise DetlError(f"Rule {rule.name} reads {table}, which is not filled yet. Add --rule {writers[0]}.")
+            raise DetlError(
+                f"Rule {rule.name} reads {table}, which is not staged as the rule set now needs it. "
+                "Run without --rule, to read the source again."
+            )
+
+
+def _differing(plan: Plan, rules: Sequence[CompiledRule]) -> list[str]:
+    applied = {rule.name: (rule.target, rule.select) for rule in rules}
+    written = {
+        name: None if plan.faults(name) else (plan.compiled(name).target, plan.compiled(name).select)
+        for name in plan.rules
+    }
+    return [name for name in written | applied if written.get(name, ()) != applied.get(name, ())]

@@ -1,0 +1,26 @@
+"""`detl profile`: reading a partner's source, of whatever kind, without a warehouse."""
+
+from typing import Any
+
+from detl.drafting.profile_csv import profile_csv
+from detl.drafting.profile_fhir import profile_fhir
+from detl.pipeline import Pipeline
+from detl.rules.names import Names
+from detl.rules.ruleset import load_rule_set
+from detl.sources import open_source
+from detl.sources.csv_files import CsvFiles
+
+
+def profile_source(pipeline: Pipeline, limit: int | None = None) -> dict[str, Any]:
+    project, partner = pipeline.project, pipeline.partner
+    rule_set = load_rule_set(project.home, partner.rules, partner.options, needs_rules=False)
+    source = open_source(project.home, partner, rule_set, pipeline.connections)
+    names = Names(rule_set, partner, project.settings)
+    seen = profile_csv(source, names, limit) if isinstance(source, CsvFiles) else profile_fhir(source, names, limit)
+    return {
+        "partner": partner.name,
+        "small_cell_count": names.settings.small_cell_count,
+        "limit": limit,
+        "tables": seen.tables,
+        "problems": seen.problems,
+    }
