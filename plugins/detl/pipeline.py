@@ -136,8 +136,8 @@ class Pipeline:
             if not run.is_side:
                 upkeep.index_tables(run)
 
-    def refresh_achilles(self, run: Run) -> None:
-        achilles.refresh(run.db, self.project.settings, self.connections)
+    def refresh_achilles(self, run: Run) -> achilles.Refresh:
+        return achilles.refresh(run.db, self.project.settings, self.connections)
 
     def check_quality(self, run: Run) -> None:
         quality.record(self.project, run)

@@ -73,6 +73,7 @@ def test_a_failed_rule_is_mended_and_the_run_goes_on_from_it(running):
     assert [after[task] for task in earlier] == [("success", 1)] * len(earlier)
     assert after["rule.events"] == ("success", 2)
     assert site.column("SELECT condition_concept_id FROM condition_occurrence") == [201826]
+    assert "Achilles results were computed in full" in api.log(dag, run, "achilles")
     log = api.log(dag, run, "rule.events", 2)
     assert 'events.day AS "start_date"' in log
     assert "1 records, 1 rows" in log
@@ -143,11 +144,15 @@ def test_the_watermark_moves_with_what_is_published(running):
 
         back = {"key": "detl.south.watermark", "value": (start - timedelta(days=3)).isoformat()}
         api.patch("variables/detl.south.watermark", back)
-        faulty = site.write("include/quality.csv", "check,threshold\nfatal,lots")  # holds nothing back
+        # Reports that fail hold nothing back.
+        faulty = site.write("include/quality.csv", "check,threshold\nfatal,lots")
+        site.query("ALTER TABLE results.detl_achilles_state ADD CONSTRAINT never CHECK (false) NOT VALID")
         states = tries(api, dag, finished(api, dag)[0])
-        assert {task: each for task, each in states.items() if each[0] != "success"} == {"quality": ("failed", 1)}
+        failed = {task: each for task, each in states.items() if each[0] != "success"}
+        assert failed == {"achilles": ("failed", 1), "quality": ("failed", 1)}
         assert (variable(), persons()[-1]) == (server.now, "f")
         faulty.unlink()
+        site.query("ALTER TABLE results.detl_achilles_state DROP CONSTRAINT never")
 
         put("g")
         report = json.loads(site.cli("run", "south", "--json").stdout)

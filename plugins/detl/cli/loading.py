@@ -51,15 +51,16 @@ def run(
             else:
                 done = pipeline.run(db, request, allow_deletes=allow_deletes)
             report = ledger.report(db, done.id)
-        failures = []
+        failures, notes = [], []
         for step in () if skip_reports else (pipeline.refresh_achilles, pipeline.check_quality):
             try:
                 with opening.warehouse(project) as db:
-                    step(pipeline.resume(db, report["name"]))
+                    notes.append(step(pipeline.resume(db, report["name"])))
             except DetlError as error:
                 failures.append(f"The load is published, but a report failed. {error}")
     report["error"] = "\n".join(failures) or None
-    print(json.dumps(report, indent=2) if as_json else "\n".join(summary.whole({**report, "error": None})))
+    lines = [*summary.whole({**report, "error": None}), *(str(note) for note in notes if note)]
+    print(json.dumps(report, indent=2) if as_json else "\n".join(lines))
     if failures:
         raise DetlError(report["error"])
 

@@ -132,7 +132,7 @@ class SetWatermark(Step):
 
 class RefreshAchilles(Step):
     def step(self, pipeline: Pipeline, run: Run, context: Context) -> None:
-        pipeline.refresh_achilles(run)
+        self.log.info("%s", pipeline.refresh_achilles(run))
 
 
 class CheckQuality(Step):

@@ -10,6 +10,9 @@ from detl.warehouse.targets import Destination
 
 IDENTITY = "(t.detl_key, t.detl_occurrence, t.detl_n) = (r._key, r._occurrence, r._n)"
 
+# A setting that is on during a publish, which keeps the old rows. Any other write makes Achilles start afresh.
+RECORDED = "detl.recorded"
+
 
 class Writer:
     """A row that is the same is not written, so its version and `detl_run` stay."""
@@ -20,7 +23,7 @@ class Writer:
         self.counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.lost: Counter[str] = Counter()  # rows deleted without going to another table
         self.tables: dict[str, Table] = {}
-        self.db.run("CREATE TEMP TABLE persons (person_id bigint) ON COMMIT DROP")
+        self.db.run(f"CREATE TEMP TABLE persons (person_id bigint) ON COMMIT DROP; SET LOCAL {RECORDED} = on")
 
     def label(self, table: Table) -> str:
         name = table.name if table.schema in (self.run.cdm_schema, self.run.schema) else f"{table.schema}.{table.name}"

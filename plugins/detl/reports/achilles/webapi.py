@@ -1,0 +1,39 @@
+"""WebAPI keeps the reports that it has built in its own database, and shows them until they are deleted."""
+
+import psycopg
+
+from detl.connections import Connections
+from detl.database import Db, open_connection, translated
+from detl.errors import DetlError, PassingError, suggestion
+from detl.project import Settings
+from detl.sql import ident
+
+_CACHES = ("achilles_cache", "cdm_cache")
+
+
+def clear_cache(settings: Settings, connections: Connections) -> None:
+    if not settings.webapi_connection:
+        return
+    try:
+        with open_connection(connections(settings.webapi_connection).postgres_url(), "WebAPI's database") as connection:
+            _clear(Db(connection), settings)
+    except (DetlError, psycopg.Error) as error:
+        reason = translated(error) if isinstance(error, psycopg.Error) else error
+        kind = PassingError if isinstance(reason, PassingError) else DetlError
+        raise kind(f"The Achilles results are up to date, but WebAPI's cache was not cleared. {reason}") from None
+
+
+def _clear(db: Db, settings: Settings) -> None:
+    schema, key = settings.webapi_schema, settings.webapi_source
+    if not db.exists(ident(schema, "source")):
+        raise DetlError(f"Its database has no table {schema}.source. Check webapi_schema in detl.yaml.")
+    sources = dict(db.all(f"SELECT source_key, source_id FROM {ident(schema, 'source')} ORDER BY 1"))
+    if key not in sources:
+        raise DetlError(
+            f"Set webapi_source in detl.yaml to this CDM's source key.{suggestion(key or '', sources)} "
+            f"WebAPI has: {', '.join(sources) or 'none'}."
+        )
+    with db.transaction():
+        for table in (ident(schema, name) for name in _CACHES):
+            if db.exists(table):  # older releases have no such cache
+                db.run(f"DELETE FROM {table} WHERE source_id = %s", [sources[key]])
