@@ -99,6 +99,35 @@ def test_verify_finds_rows_that_differ_and_leaves_no_trace(site, delivery):
     assert site.cli("verify", "p").returncode == 0
 
 
+def test_loads_on_the_side_follow_references_into_a_table_outside_the_cdm(site):
+    rules = """
+        rule stays own.stay
+        PRIMARY visits | visits.id
+        name = visits.id
+        rule facts fact_relationship
+        PRIMARY visits | visits.id
+        domain_concept_id_1 = 0
+        fact_id_1 = event_ref('stays', visits.id)
+        domain_concept_id_2 = 56
+        fact_id_2 = event_ref('people', visits.person)
+        relationship_concept_id = 0
+    """
+    site.query("CREATE SCHEMA own; CREATE TABLE own.stay (id serial PRIMARY KEY, name text)")
+    site.query("INSERT INTO own.stay (name) VALUES ('theirs')")
+    set_up(site, PEOPLE + rules)
+    deliver(site, visits="w,b,2020-01-01")
+    assert json.loads(site.cli("preview", "p", "facts", "--json").stdout)["counts"]["loaded"] == 1
+    assert site.query("TABLE own.stay") == [(1, "theirs")]
+    site.run()
+    deliver(site, visits="v,a,2020-01-01 w,b,2020-01-01")
+    site.run()
+    before = site.query("TABLE own.stay"), site.query("SELECT last_value FROM own.stay_id_seq")
+    assert site.cli("verify", "p").returncode == 0
+    assert (site.query("TABLE own.stay"), site.query("SELECT last_value FROM own.stay_id_seq")) == before
+    site.query("UPDATE fact_relationship SET fact_id_1 = 1 WHERE fact_id_1 = 2")
+    assert json.loads(site.cli("verify", "p", "--json").stdout)["tables"]["fact_relationship"]["missing"] == 1
+
+
 def test_verify_reads_the_source_and_not_staging(site):
     set_up(site, PEOPLE)
     site.run()

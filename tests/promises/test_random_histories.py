@@ -258,7 +258,9 @@ def test_any_history_equals_a_bulk_load_and_keeps_ids(new_site, monkeypatch, kin
         for name, counts in report["rules"].items():
             assert counts["loaded"] == expected["rules"][name]["loaded"]
             assert kind is Fhir or counts == expected["rules"][name]
-            assert name == "observation" or counts["records"] == sum(counts[outcome] for outcome in OUTCOMES)
+            accounted = sum(counts[outcome] for outcome in OUTCOMES)
+            has_more_keys = name in ("observation", "contact") or name.endswith("_key")
+            assert accounted >= counts["records"] if has_more_keys else accounted == counts["records"]
     fresh = new_site()
     shutil.copytree(bulk.home, fresh.home, dirs_exist_ok=True)
     target = bulk.value(

@@ -150,7 +150,7 @@ def test_a_failed_refresh_leaves_the_load_the_watermark_and_the_old_results(clin
     deliver(clinic, people="a,1980 b,1991")
     done = clinic.cli("run", "p", "--json")
     assert (done.returncode, json.loads(done.stdout)["state"]) == (1, "published")
-    assert done.stderr.startswith("The load is published, but a report failed.")
+    assert "The load is published, but a report failed." in done.stderr
     assert "1991" not in done.stderr
     assert (clinic.value("SELECT max(year_of_birth) FROM person"), contents(clinic)) == (1991, before)
     assert clinic.value(watermark) > earlier

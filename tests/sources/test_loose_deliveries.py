@@ -96,7 +96,9 @@ def test_incremental_equals_bulk_with_bad_rows(site, delivery, key):
             assert outcomes(report)["records"] == len(rows) + 2
             assert outcomes(report).get("rejected", 0) == sum(not born.isdigit() for _, born in rows)
     bulk = site.run(mode="bulk")
-    assert (bulk["tables"], outcomes(bulk)) == ({}, outcomes(report))
+    assert (bulk["tables"], outcomes(bulk)["records"]) == ({}, len(rows) + 2)
+    assert outcomes(bulk)["loaded"] == outcomes(report)["loaded"]
+    assert delivery == "append" or outcomes(bulk) == outcomes(report)  # an inbox forgets the versions that lost
 
 
 def test_duplicate_keys_and_orphans_can_refuse_or_be_off(site):

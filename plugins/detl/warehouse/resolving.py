@@ -10,7 +10,7 @@ from detl.warehouse.model import CompiledRule, Reference, names_table
 from detl.warehouse.picking import picked, preference
 from detl.warehouse.runs import SIDE, Run
 from detl.warehouse.scopes import Scope
-from detl.warehouse.targets import Destination, work_columns
+from detl.warehouse.targets import Destination, real_table, work_columns
 from detl.warehouse.work import NO_KEY
 
 _BITS = {"smallint": 15, "integer": 31, "bigint": 63}
@@ -48,11 +48,19 @@ def _known_ids(run: Run, scope: Scope, destinations: Sequence[Destination]) -> s
         return f"SELECT key, occurrence, 1, 0, own_id FROM detl.person WHERE partner = {partner}"
     real = (
         f"SELECT detl_key, detl_occurrence, detl_n, {index}, {ident(each.table.key)} "
-        f"FROM {run.real(each.table.name)} WHERE detl_partner = {partner}"
+        f"FROM {original} WHERE detl_partner = {partner}"
         for index, each in enumerate(destinations)
-        if run.is_side and each.table.key and each.table.schema == run.cdm_schema
+        if run.is_side and each.table.key and (original := _original(run, scope, each))
     )
     return " UNION ALL ".join(real) or "SELECT NULL::uuid, 0, 0, 0, 0 WHERE false"
+
+
+def _original(run: Run, scope: Scope, copy: Destination) -> str | None:
+    assert scope.target
+    if scope.target.in_cdm:
+        return run.real(copy.table.name) if copy.table.schema == run.cdm_schema else None
+    table = real_table(run, scope.target)
+    return ident(table.schema or "", table.name) if table and "detl_key" in table.columns else None
 
 
 def own_references(scope: Scope) -> dict[str, Reference]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from detl.cdm.events import EVENTS, EventTable, cdm_target, main_concept
 from detl.cdm.tables import LINEAGE, Column, Table, cdm_tables
 from detl.errors import Refused, suggestion
-from detl.sql import ident
+from detl.sql import ident, literal
 from detl.warehouse.catalog import read_table
 from detl.warehouse.install import ensure_schema, table_ddl
 from detl.warehouse.model import CompiledRule, Target, work_table
@@ -45,7 +45,11 @@ def prepare(run: Run, rule: CompiledRule) -> None:
             if not run.db.exists(run.own(GIVEN_PERIODS)):
                 periods = cdm_tables(run.settings.cdm_version)[target.table]
                 run.db.run(table_ddl(run.schema, replace(periods, name=GIVEN_PERIODS)))
-        elif not (target.in_cdm or run.is_side):
+        elif not target.in_cdm and run.is_side:
+            _copy_for_ids(run, target)
+            if table := _other_table(run, target):
+                _complete(run, rule, table)
+        elif not target.in_cdm:
             run.db.lock(f"target {target.schema}")
             if target.schema and not _other_table(run, target):
                 ensure_schema(run.db, target.schema)
@@ -119,8 +123,27 @@ def _optional(table: Table) -> list[str]:
     return [column.name for column in table.columns.values() if not column.has_default and column.name not in own]
 
 
+def real_table(run: Run, target: Target) -> Table | None:
+    """A table outside the CDM, if it exists."""
+    return read_table(run.db, target.schema or run.settings.cdm_schema, target.table)
+
+
 def _other_table(run: Run, target: Target) -> Table | None:
-    return None if run.is_side else read_table(run.db, target.schema or run.cdm_schema, target.table)
+    return read_table(run.db, run.cdm_schema, _copy_name(target)) if run.is_side else real_table(run, target)
+
+
+def _copy_name(target: Target) -> str:
+    return str(target)[-63:]
+
+
+def _copy_for_ids(run: Run, target: Target) -> None:
+    """A load on the side leaves out tables outside the CDM, but for those with ids, which rules may refer to."""
+    table = real_table(run, target)
+    if table and table.key and not _other_table(run, target):
+        copy, real, key = run.cdm(_copy_name(target)), ident(table.schema or "", table.name), ident(table.key)
+        like = f"LIKE {real} INCLUDING DEFAULTS INCLUDING IDENTITY INCLUDING GENERATED"
+        run.db.run(f"CREATE TABLE {copy} ({like}, PRIMARY KEY ({key}))")
+        run.db.run(f"INSERT INTO detl.last_id SELECT {literal(copy)}, coalesce(max({key}), 0) FROM {real}")
 
 
 def _unknown_columns(run: Run, rule: CompiledRule, table: Table) -> list[str]:
