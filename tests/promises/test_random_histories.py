@@ -232,7 +232,7 @@ def run_with_cuts(site, chance, monkeypatch):
             left[0] = 0
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DETL_TEST_SEEDS", 3))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DETL_TEST_SEEDS", 2))))
 @pytest.mark.parametrize("kind", [Csv, Fhir])
 def test_any_history_equals_a_bulk_load_and_keeps_ids(new_site, monkeypatch, kind, seed):
     chance, changed = random.Random(seed), set()

@@ -29,6 +29,7 @@ DEFAULT_PORT = 8080
 
 # -P keeps the working folder off the import path.
 _AIRFLOW = (sys.executable, "-P", "-m", "airflow")
+_PRELOADED = (sys.executable, "-P", "-m", "detl.orchestration.preloaded")
 _API_SERVER = "api-server"
 # Not `airflow standalone`, and no log server: both listen on every interface.
 _COMPONENTS = {_API_SERVER: [], "scheduler": ["--skip-serve-logs"], "dag-processor": []}
@@ -164,7 +165,7 @@ class LocalAirflow:
         _end({name: record.daemons.pop(name) for name in missing if name in record.daemons})  # their orphans
         try:
             for name in missing:
-                command = [*_AIRFLOW, name, *_COMPONENTS[name]]
+                command = [*(_AIRFLOW if name == _API_SERVER else _PRELOADED), name, *_COMPONENTS[name]]
                 record.daemons[name] = Daemon.start(command, environment, self.home, self.log_file(name))
                 write_private(self._record_file, json.dumps(asdict(record)))
             self._await_health(record)

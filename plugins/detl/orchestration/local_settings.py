@@ -30,7 +30,7 @@ dagbag_import_timeout = 120
 parsing_processes = 1
 refresh_interval = 5
 # A partner file or a rule can change while the DAG file does not.
-min_file_process_interval = 10
+min_file_process_interval = 20
 dag_file_processor_timeout = 180
 
 [scheduler]

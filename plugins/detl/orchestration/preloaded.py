@@ -1,0 +1,22 @@
+"""Airflow's command line with detl imported beforehand.
+
+The scheduler forks a process for each task, and the DAG processor one for each reading of a file. Each would import
+the same modules anew, which takes longer than most rules do.
+"""
+
+import gc
+import importlib
+
+from airflow.__main__ import main
+
+from detl.cdm.tables import cdm_tables
+from detl.project import Settings
+
+_MODULES = ("detl.orchestration.dags", "detl.sources.csv_files", "detl.sources.fhir_files", "sqlglot.dialects.postgres")
+
+if __name__ == "__main__":
+    for name in _MODULES:
+        importlib.import_module(name)
+    cdm_tables(Settings().cdm_version)
+    gc.freeze()  # else each fork's first collection copies all of their memory
+    main()
