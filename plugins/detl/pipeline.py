@@ -112,12 +112,15 @@ class Pipeline:
             with run.db.transaction():
                 self._stage(run, feeds, delivery)
 
-    def rule(self, run: Run, name: str) -> Mapping[str, int]:
-        """Returns the records that the rule reads, those left out, and the rows that it yields."""
+    def rule(self, run: Run, name: str, done: set[str] | None = None) -> Mapping[str, int]:
+        """Returns the records that the rule reads, those left out, and the rows that it yields.
+
+        Steps in one process share `done`, so that what several rules read is looked at once.
+        """
         with runs.step(run, f"rule.{name}"):
             rule = self.plan.compiled(name)
             ledger.record_rule(run, rule)
-            self._compute(run, rule, self._vocabulary(run), set())
+            self._compute(run, rule, self._vocabulary(run), set() if done is None else done)
             return ledger.rule_input(run, rule)
 
     def publish(self, run: Run, *, allow_deletes: bool = False) -> None:
@@ -170,8 +173,9 @@ class Pipeline:
         for feed in self._feeds(run):
             self.extract(run, feed)
         self.validate(run, allow_deletes=allow_deletes)
+        done: set[str] = set()
         for name in self.plan.run_order():
-            self.rule(run, name)
+            self.rule(run, name, done)
         self.publish(run, allow_deletes=allow_deletes)
 
     def _feeds(self, run: Run) -> list[str]:
@@ -217,9 +221,9 @@ class Pipeline:
         ledger.record_inputs(run, inputs)
 
     def _compute(self, run: Run, rule: CompiledRule, vocabulary: str, done: set[str]) -> None:
-        if rule.name in done:
+        if f"rule {rule.name}" in done:
             return
-        done.add(rule.name)
+        done.add(f"rule {rule.name}")
         for feed in self.source.feeds.values():
             if any(table.name in rule.reads for table in feed.tables) and not staging.is_staged(run, feed):
                 raise DetlError(
@@ -231,6 +235,9 @@ class Pipeline:
         work.compute(run, rule, vocabulary)
 
     def _settle(self, run: Run, table: str, vocabulary: str, done: set[str]) -> None:
+        if f"table {table}" in done:
+            return
+        done.add(f"table {table}")
         rules = self.fixed or map(self.plan.compiled, self.plan.writers(table))
         if writers := [rule for rule in rules if rule.fills == table]:
             for writer in writers:
