@@ -11,7 +11,7 @@ from functools import cached_property
 
 from detl.connections import Connections
 from detl.database import Db
-from detl.errors import DetlError, PassingError, Problem, UsageError, suggestion
+from detl.errors import DetlError, PassingError, UsageError, suggestion
 from detl.project import Partner, Project
 from detl.reports import achilles, quality
 from detl.rules.names import Names
@@ -214,10 +214,8 @@ class Pipeline:
             inputs["(unreadable)"] = {"set_aside": delivery.problems["set aside"]}
         if others := self.source.other_files():
             inputs[OTHER_FILES] = {"files": len(others)}
-            unread = (
-                Problem(name, None, "no table of the layout matches this file, so it is not read.") for name in others
-            )
-            ledger.add_problems(run, "note", unread if delivery.parts else ())
+            message = "no table of the layout matches this file, so it is not read."
+            ledger.note_files(run, others, message, again=bool(delivery.parts))
         ledger.record_inputs(run, inputs)
 
     def _compute(self, run: Run, rule: CompiledRule, vocabulary: str, done: set[str]) -> None:

@@ -32,7 +32,10 @@ _NOT_SETTINGS = "expected lines of the form `setting: value`"
 _REMOTE = ("overlap_minutes", "reconcile_days")
 # By type: the settings of which one says where the data is, and the others that apply.
 _SOURCE_SETTINGS = {
-    "csv": (("path", "connection"), ("queries", "delivery", "encoding", "date_format", "decimal", "missing")),
+    "csv": (
+        ("path", "connection"),
+        ("queries", "delivery", "encoding", "date_format", "latest_year", "decimal", "missing"),
+    ),
     "fhir-files": (("path",), ("delivery",)),
     "fhir-server": (("connection", "url"), (*_REMOTE, "page_size", "timeout")),
     "fhir-export": (("connection", "url"), (*_REMOTE, "page_size", "timeout", "group")),
@@ -87,6 +90,7 @@ class Source(_Model):
     delivery: Literal["snapshot", "append"] = "snapshot"
     encoding: str = "utf-8-sig"
     date_format: str | None = None
+    latest_year: int | None = Field(default=None, ge=2000, le=2099)
     decimal: Literal[".", ","] = "."
     missing: Texts = ()
     overlap_minutes: float = Field(default=15, ge=0, le=10**6)
@@ -106,6 +110,10 @@ class Source(_Model):
             raise ValueError(f"`{stray[0]}` does not apply to {self.type}. These do: {', '.join([*places, *others])}")
         if self.type == "csv" and bool(self.connection) != bool(self.queries):
             raise ValueError("`connection` and `queries` go together")
+        if "%y" in (self.date_format or "") and not self.latest_year:
+            raise ValueError(
+                "a year of two digits can be in either century. Set `latest_year`: with 2030, 30 is 2030 and 31 is 1931"
+            )
         return self
 
     @field_validator("date_format")
@@ -140,6 +148,7 @@ class Validation(_Model):
     range: RowLevel | None = None
     extra_cells: RowLevel | None = None
     missing_cells: RowLevel = "warning"
+    stray_quote: Level = "error"
     unknown_column: Level = "warning"
     missing_column: Level = "warning"
     number_as_text: Level = "warning"

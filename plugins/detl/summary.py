@@ -35,7 +35,8 @@ def rules(report: Report) -> Iterator[str]:
 
 
 def tables(report: Report) -> Iterator[str]:
-    return _aligned({name: counts(numbers) for name, numbers in report["tables"].items()} or {"": "no row changed"})
+    lines = {name.replace("$given", ", before merging"): counts(each) for name, each in report["tables"].items()}
+    return _aligned(lines or {"": "no row changed"})
 
 
 def problems(report: Report) -> Iterator[str]:

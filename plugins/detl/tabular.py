@@ -43,11 +43,13 @@ def read_rows(
     encoding: str = "utf-8-sig",
     decimal_mark: str = ".",
     warn: Callable[[str], None] = lambda _: None,
+    swallowed: Callable[[int, int], None] = lambda *_: None,
 ) -> Iterator[Row]:
     """The header, then every row that is not blank, each with the line it starts on.
 
     The header is the line near the top that holds the most `known` headings; if none are known, the first.
     A workbook's numbers are written with `decimal_mark`, and `warn` hears of its sheets that are not read.
+    `swallowed` hears the first and last line of a row whose quoted cell seems to hold further rows.
     """
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
@@ -55,7 +57,7 @@ def read_rows(
             yield from _sheet_rows(_chosen(visible_sheets(path), known, warn), known, decimal_mark)
         else:
             with opener(path, "rt", encoding=encoding, newline="") as lines:
-                yield from _rows(iter(lines), known)
+                yield from _rows(iter(lines), known, swallowed)
     except BadWorkbook as error:
         raise Unreadable(str(error), error.line) from None
     except UnicodeError:
@@ -70,7 +72,7 @@ def read_rows(
         raise Unreadable(f"the file cannot be read: {error.strerror}.") from None
 
 
-def _rows(lines: Iterator[str], known: Collection[str] | None) -> Iterator[Row]:
+def _rows(lines: Iterator[str], known: Collection[str] | None, swallowed: Callable[[int, int], None]) -> Iterator[Row]:
     csv.field_size_limit(LONGEST_CELL)
     top = list(itertools.islice(lines, HEADER_WITHIN))
     if not any(line.strip() for line in top):
@@ -83,14 +85,25 @@ def _rows(lines: Iterator[str], known: Collection[str] | None) -> Iterator[Row]:
     line, header = skipped + 1, None
     try:
         for cells in reader:
+            last = skipped + reader.line_num
+            if last > line and header and _holds_rows(cells, separator, len(header)):
+                swallowed(line, last)
             if any(map(str.strip, cells)) and not (header and _repeats(header, cells)):
                 header = header or cells
                 yield line, cells
-            line = skipped + reader.line_num + 1
+            line = last + 1
     except csv.Error as error:
         if "field limit" in str(error):
             raise Unreadable(f"a cell is longer than {LONGEST_CELL:,} characters, or a quote is open.", line) from None
         raise Unreadable('a quoted cell does not end properly. A " inside a cell is written "".', line) from None
+
+
+def _holds_rows(cells: list[str], separator: str, width: int) -> bool:
+    """Whether each of the row's lines would be a row without the quotes. Prose has a space after its commas."""
+    lines = [line for line in re.split("[\r\n]", separator.join(cells)) if line.strip()]
+    inside = "".join(cell for cell in cells if "\n" in cell or "\r" in cell)
+    has_cells = re.search(f"{re.escape(separator)}(?! )", inside)
+    return bool(has_cells) and len(lines) > 1 and all(line.count(separator) == width - 1 for line in lines)
 
 
 def _repeats(header: list[str], cells: list[str]) -> bool:
@@ -146,7 +159,8 @@ def _chosen(sheets: list[Sheet], known: Collection[str] | None, warn: Callable[[
     best = sheets[scores.index(max(scores))]
     for sheet in sheets:
         if sheet is not best:
-            warn(f"sheet {sheet.number} lacks the expected columns, so it is not read.")
+            advice = "Save it as a file of its own, or hide it."
+            warn(f"sheet {sheet.number} lacks the expected columns, so it is not read. {advice}")
     return best
 
 

@@ -146,3 +146,13 @@ def test_a_run_that_was_not_published_claims_nothing_of_its_rules(site):
     assert site.cli("run", "p").returncode == 1
     shown = site.cli("status", "p").stdout
     assert ("failed" in shown, "Without records" in shown) == (True, False)
+
+
+@pytest.mark.parametrize("command", [("report",), ("problems", "p")])
+def test_an_output_replaces_an_earlier_one_and_no_other_file(site, command):
+    set_up(site, PEOPLE)
+    site.run()
+    data, output = site.home / "data/p/people.csv", site.home / "output"
+    before = data.read_bytes()
+    assert [site.cli(*command, "--output", path).returncode for path in (output, output, data)] == [0, 0, 2]
+    assert data.read_bytes() == before

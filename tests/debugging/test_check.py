@@ -233,3 +233,29 @@ def test_a_faulty_view_is_named_with_its_line_and_its_readers_wait(author):
     assert_problems(found, [(4, 'Did you mean "birthDate"?'), (5, "expected an element"), (7, 'column "other"')])
     assert {(each.file, each.where) for each in found.problems} == {("own/views/people.json", "view people")}
     assert found.incomplete == ["people"]
+
+
+def test_what_would_run_and_load_nothing_is_a_problem(author):
+    author.partner(quality_gate=["plausibleAfterBrith"])
+    rules = (
+        PEOPLE + "WHERE people.born <> NULL" + VISITS.replace("ref(visits.person)", "ref(visits.person, visits.day)")
+    )
+    assert_problems(checked(author, rules), [(None, "plausibleAfterBirth"), (LINE, "IS NOT NULL"), (10, "has 2 parts")])
+
+
+def test_names_and_ids_that_the_vocabulary_lacks_are_warnings(site):
+    people = PEOPLE.replace("gender_concept_id = 0", "gender_concept_id = concept('sex', people.id)")
+    events = EVENTS.replace("coalesce(events.vocabulary, 'SNOMED')", "'Snomed'").replace("32817", "3281700")
+    set_up(site, people + events)
+    mappings = "source_vocabulary_id,source_code,target_concept_id\nsex,F,8532\nsex,F,8507\nsex,M,85070"
+    site.write("include/rules/own/mappings.csv", mappings)
+    done = site.cli("check", "p", "--json")
+    found = [(each["line"], each["message"]) for each in json.loads(done.stdout)["warnings"]]
+    expected = [(3, "several targets"), (4, "85070"), (12, 'Did you mean "SNOMED"'), (14, "3281700")]
+    assert (done.returncode, [line for line, _ in found]) == (0, [line for line, _ in expected])
+    assert all(words in message for (_, message), (_, words) in zip(found, expected, strict=True))
+
+
+def test_two_savings_of_one_sheet_are_refused(author):
+    author.write("include/rules/own/layout.tsv", (author.home / "include/rules/own/layout.csv").read_text())
+    assert_problems(checked(author, PEOPLE), [(None, "Keep one of the two")])

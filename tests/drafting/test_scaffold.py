@@ -1,6 +1,7 @@
 import csv
 import gzip
 
+import openpyxl
 import pytest
 
 from detl.drafting.scaffold import scaffold
@@ -238,3 +239,33 @@ def test_a_column_that_nearly_has_a_type_gets_a_note(project, name, cells, note)
     report = draft(project, {"patients.csv": PATIENTS, "things.csv": f"patient_id,{name}\n{rows}"}).report
     lines = [line for line in report.splitlines() if f"things.{name}" in line]
     assert [note in line for line in lines] == [True] * bool(note)
+
+
+def test_a_first_line_with_an_id_like_those_below_is_no_header(project):
+    contacts = "".join(f"P{number},Secret,Mary\n" for number in range(5))
+    with pytest.raises(Refused, match="looks like data"):
+        draft(project, {"patients.csv": PATIENTS, "contacts.csv": contacts})
+
+
+def test_what_a_draft_could_get_wrong_is_noted(project):
+    files = {
+        "patients.csv": "patient_id,birth_date\n1,20000\n2,20001\n3,20002\n",
+        "family_history.csv": "patient_id,date,snomed\n1,3/28/2020,44054006\n",
+        "problems.csv": "patient_id,date,stop_date,snomed,status\n1,28/03/2020,,44054006,entered-in-error\n",
+    }
+    report = draft(project, files).report
+    for words in ("of relatives", "problems.status may mark", "problems.stop_date have no", "not all in one form"):
+        assert words in report
+    plan = project.pipeline().plan
+    assert [name for name in plan.rules if "family" in name] == []
+    assert "year_of_birth" in plan.compiled("person").blanks
+
+
+def test_a_workbooks_other_sheets_are_noted(project):
+    book = openpyxl.Workbook()
+    for line in PATIENTS.split():
+        book.active.append(line.split(","))
+    book.create_sheet("Diagnoses").append(["who", "what"])
+    (project.home / "data/p").mkdir(parents=True)
+    book.save(project.home / "data/p/patients.xlsx")
+    assert "patients.xlsx: sheet 2" in draft(project).report

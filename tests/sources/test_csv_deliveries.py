@@ -9,6 +9,7 @@ import pytest
 from detl.errors import DetlError, Refused
 from detl.warehouse import validation
 from detl.warehouse.model import partner_schema
+from small_clinic import PEOPLE, set_up
 
 LAYOUT = """
     table,column,type,length,required,key,references,identifier,delete_flag,file_pattern
@@ -147,3 +148,11 @@ def test_an_identifier_is_staged_only_if_a_rule_uses_it(site):
     stored = str([site.column(f'SELECT t::text FROM "{schema}"."{table}" t') for table in tables])
     assert "North" in stored
     assert "555-0100" not in stored
+
+
+def test_a_file_that_is_not_read_is_named_when_it_comes(site):
+    set_up(site, PEOPLE)
+    site.run()
+    site.write("data/p/people_2025.xls", "")
+    assert [each["file"] for each in site.run()["problems"]] == ["people_2025.xls"]
+    assert site.run()["problems"] == []

@@ -195,3 +195,22 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
     tracemalloc.stop()
     assert count == 10_001
     assert peak < path.stat().st_size / 10
+
+
+def test_stray_quotes_that_swallow_rows_are_refused(read):
+    text = 'id,day,cost,name\n1,,,a\n2,,,"b\n3,,,c\n4,,,d"\n5,,,e\n'
+    found = read(text, validation={"preset": "loose", "length": "off"})
+    assert found.places == [("error", 3, "")]
+    assert "line 5" in found.problems[0][3]
+    assert len(read(text, validation={"stray_quote": "off", "length": "off"}).rows) == 3
+    assert read('id,day,cost,name\n1,,,"a\nb, c, d, e"\n').problems == []
+
+
+def test_a_two_digit_year_needs_its_century(read):
+    text = "id,name,day,cost\n1,,3/1/45,\n2,,2/29/00,\n3,,3/1/30,\n4,,3/1/31,\n"
+    assert '"%m/%d/%y"' in read(text).problems[0][3]
+    assert "is %y" in read(text, date_format="%m/%d/%Y").problems[0][3]
+    with pytest.raises(ValueError, match="latest_year"):
+        read(text, date_format="%m/%d/%y")
+    days = [row[2] for row in read(text, date_format="%m/%d/%y", latest_year=2030).rows]
+    assert days == ["1945-03-01", "2000-02-29", "2030-03-01", "1931-03-01"]

@@ -21,6 +21,11 @@ _DOMAIN_COLUMNS = {
     "fact_id_1": "domain_concept_id_1",
     "fact_id_2": "domain_concept_id_2",
 }
+_FORMS = {
+    "date": " Write it as 2020-02-03.",
+    "timestamp": " Write it as 2020-02-03 13:05:00.",
+    "numeric": " Write it with a decimal point.",
+}
 
 Row = tuple[Any, ...]
 
@@ -90,7 +95,8 @@ def _typed(run: Run, expected: Expected, values: Sequence[_Value]) -> dict[int, 
             try:
                 row.append(cell and run.db.value(f"SELECT %s::text::{value.type}", [cell]))
             except psycopg.DataError:
-                raise Refused([Problem(expected.file, line, f"expected the type {value.type}.", name)]) from None
+                form = _FORMS.get(value.type, "")
+                raise Refused([Problem(expected.file, line, f"expected the type {value.type}.{form}", name)]) from None
         rows[line] = tuple(row)
     return rows
 

@@ -22,7 +22,7 @@ from detl.warehouse.windows import Request
 
 # No partner file can have this name.
 _PARTNER = "$test"
-_READING = {"encoding", "date_format", "decimal", "missing"}
+_READING = {"encoding", "date_format", "latest_year", "decimal", "missing"}
 
 
 @dataclass(frozen=True)

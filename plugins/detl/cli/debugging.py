@@ -26,8 +26,9 @@ def check(partner: PartnerName, as_json: AsJson = False) -> None:
         with opening.warehouse(project) as db:
             found = checking.check(pipeline, db)
     if as_json:
-        state, problems = "failed" if found.problems else "passed", list(map(problem_as_json, found.problems))
-        print(json.dumps({"partner": partner, "state": state, **vars(found), "problems": problems}, indent=2))
+        lists = {name: list(map(problem_as_json, getattr(found, name))) for name in ("problems", "warnings")}
+        state = "failed" if found.problems else "passed"
+        print(json.dumps({"partner": partner, "state": state, **vars(found), **lists}, indent=2))
     else:
         print("\n".join(wording.checked(found)))
     raise typer.Exit(bool(found.problems))

@@ -9,7 +9,6 @@ import typer
 from detl.cli import opening
 from detl.cli.loading import failure_as_json
 from detl.cli.opening import AsJson, PartnerName
-from detl.errors import UsageError
 from detl.project import Project
 
 
@@ -48,12 +47,7 @@ def docs(
     from detl.drafting.specification import MARK, specification
 
     pipeline, path = opening.pipeline(Project.open(), partner), output or Path(f"{partner}-etl.html")
-    if path.is_dir() or not path.parent.is_dir():
-        raise UsageError("--output must name a file, in a folder that exists.")
-    if path.is_file() and path.stat().st_size:
-        with path.open("rb") as file:
-            if MARK.encode() not in file.read(500):
-                raise UsageError(f"{path} exists, and is no earlier specification. Name another file with --output.")
+    opening.check_output(path, MARK, "specification")
     path.write_text(specification(pipeline.plan), encoding="utf-8")
     print(f"Wrote {path}.")
 

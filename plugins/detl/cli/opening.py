@@ -1,10 +1,12 @@
 """What commands open. Imports wait until they are needed, so that `detl --help` is quick."""
 
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from detl.errors import UsageError
 from detl.project import Project
 
 if TYPE_CHECKING:
@@ -33,3 +35,13 @@ def pipeline(project: Project, partner: str) -> "Pipeline":
     from detl.pipeline import Pipeline
 
     return Pipeline(project, project.partner(partner), for_command_line(project))
+
+
+def check_output(path: Path, mark: str, kind: str) -> None:
+    """Only an earlier file of the same kind, which has the `mark` near its start, may be replaced."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise UsageError(f"--output: {path} is not a file in a folder that exists.")
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file:
+            if mark.encode() not in file.read(500):
+                raise UsageError(f"{path} exists, and is no earlier {kind}. Name another file with --output.")

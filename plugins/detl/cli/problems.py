@@ -14,6 +14,7 @@ from detl.cli.opening import PartnerName
 from detl.errors import UsageError
 from detl.project import Project
 
+_HEADER = ("file", "line", "column", "severity", "problem")
 # Where the list separator is a semicolon, a spreadsheet starts a new cell after each.
 _FORMULA = re.compile(r'(?:^|(?<=;))(?=[\s"]*[=+@-])')
 
@@ -28,6 +29,8 @@ def problems(
 
     project = Project.open()
     found = project.partner(partner)
+    if output:
+        opening.check_output(output, ",".join(_HEADER), "validation report")
     with opening.warehouse(project) as db:
         chosen = validation.reported_run(db, found.name, run)
         if not chosen:
@@ -47,7 +50,7 @@ def problems(
 
 def _write(rows: Iterable[Sequence[object]], file: TextIO) -> None:
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(("file", "line", "column", "severity", "problem"))
+    writer.writerow(_HEADER)
     writer.writerows([_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
 
 

@@ -55,8 +55,7 @@ def report(
     from detl.reports.quality.choosing import project_checks
 
     project = Project.open()
-    if output.is_dir() or not output.parent.is_dir():
-        raise UsageError(f"--output: {output} is not a file in a folder that exists.")
+    opening.check_output(output, '<meta name="generator" content="detl report">', "report")
     checks = project_checks(project)
     with connect(opening.url_of(project)) as db:
         html = page.render(db, project.settings, checks)

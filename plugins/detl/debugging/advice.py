@@ -17,6 +17,7 @@ _NAME = r'(?:[^\W\d][\w$]*|"[^"]+")'
 _NAMED = re.compile(rf"(?:({_NAME})\s*\.\s*)?({_NAME})(\s*\()?")
 _TABLE = re.compile(rf'"([^"]+)"\."([^"]+)"\s+(?:AS\s+)?({_NAME})', re.IGNORECASE)
 _OWN_FUNCTIONS = ("concept", "source_concept", "pseudonym", "zip3", "ref", "event_ref", "event_domain", "occurrence")
+_DATE_PARTS = ("year", "yy", "yyyy", "month", "mm", "week", "day", "dd", "hour", "minute", "second")
 _TEXT = "Text goes in 'single quotes', and a spreadsheet swallows the first one unless you type two."
 _ADVICE: Mapping[type[psycopg.Error], str] = {
     errors.SyntaxError: f"Look for a missing operator, comma or END. {_TEXT}",
@@ -48,6 +49,8 @@ def advice(run: Run, names: Names, rule: CompiledRule, statement: str, error: ps
 
 def _no_column(table: str, name: str, columns: Mapping[str, Collection[str]]) -> str:
     every = [column for each in columns.values() for column in each]
+    if not table and name in _DATE_PARTS:
+        return f'no table of the rule has a column "{name}". If this is another database\'s SQL, set `dialect`.'
     if not table:
         return f'no table of the rule has a column "{name}".{suggestion(name, every)} {_TEXT}'
     if table not in columns:

@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 import psycopg
 
 from detl.database import Db, is_passing
+from detl.debugging.doubts import Doubts
 from detl.debugging.rule_check import Verdict, check_rule
 from detl.debugging.view_check import check_views
 from detl.errors import Problem, Refused
 from detl.pipeline import Pipeline
+from detl.reports import quality
 from detl.rules.circles import circle_problems, circles, reading_circle
 from detl.rules.constants import mappings_table
 from detl.rules.plan import Plan
@@ -31,6 +33,7 @@ class Checked:
     rules: int = 0
     views: int = 0
     incomplete: Sequence[str] = ()  # rules with rows that can be judged only once a problem is mended
+    warnings: Sequence[Problem] = ()
 
 
 def check(pipeline: Pipeline, db: Db) -> Checked:
@@ -46,9 +49,16 @@ def check(pipeline: Pipeline, db: Db) -> Checked:
     with _empty_staging(onlooker(db, pipeline.project.settings, scratch.partner), plan, tables) as run:
         rules = _Rules(run, plan, plan.names.staged - {table.name for table in tables})
         problems += rules.problems()
+        doubts, faulty = Doubts(plan.names), {(each.file, each.line) for each in problems}
+        problems += [each for each in doubts.problems() if (each.file, each.line) not in faulty]
+        warnings = doubts.warnings(run)
+    try:
+        quality.gates(pipeline.project, pipeline.partner)
+    except Refused as error:
+        problems += error.problems
     problems.sort(key=lambda problem: (problem.file, problem.line or 0))
     incomplete = [name for name in plan.rules if not rules.verdicts[name].is_complete]
-    return Checked(list(dict.fromkeys(problems)), len(plan.rules), views, incomplete)
+    return Checked(list(dict.fromkeys(problems)), len(plan.rules), views, incomplete, warnings)
 
 
 def _layout_tables(pipeline: Pipeline) -> list[StagedTable]:

@@ -14,6 +14,7 @@ _LONGEST_VALUE = 100
 
 
 def checked(found: Checked) -> Iterator[str]:
+    yield from (f"warning: {each}" for each in found.warnings)
     yield from map(str, found.problems)
     if not found.rules:
         yield f"{_counted(len(found.problems), 'problem')}. The rules are checked once these files can be read."

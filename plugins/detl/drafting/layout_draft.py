@@ -95,8 +95,9 @@ def _read(table: Table, tables: list[Table], encoding: str, store: KeyStore, not
     keys, names = candidates(table, tables), {heading(each.heading): each.name for each in table.columns.values()}
     for number, file in enumerate(table.files):
         width, too_wide = len(file.header), None
+        unread: list[str] = []
         try:
-            for batch in batches(file.rows(encoding)):
+            for batch in batches(file.rows(encoding, unread.append)):
                 wide = {line for line, cells in batch if len(cells) > width and "".join(cells[width:]).strip()}
                 too_wide = too_wide or min(wide, default=None)
                 rows = [cells for line, cells in batch if line not in wide]
@@ -109,6 +110,7 @@ def _read(table: Table, tables: list[Table], encoding: str, store: KeyStore, not
                     store.add((table.name, key), number, columns)
         except Unreadable as error:
             raise Refused([problem(file.name, error)], "Nothing was drafted.") from None
+        notes += (f"{file.name}: {text}" for text in unread)
         if too_wide:
             notes.append(f"{file.name} has more cells than its header, first on line {too_wide}. Mend the file.")
     for column in table.columns.values():
@@ -126,6 +128,9 @@ def _settle_types(survey: Survey) -> None:
     _settle_dates(survey, {name: each for name, each in typed.items() if each.type in ("date", "timestamp")})
     texts = {name: each for name, each in columns.items() if each.type in ("varchar", "text")}
     survey.notes += _near_misses(texts, typed)
+    filled = (table for table in survey.tables if table.rows)
+    if empty := [f"{t.name}.{each.name}" for t in filled for each in t.columns.values() if not each.tally.has_values]:
+        survey.notes.append(f"{listed(empty)} have no value so far, so they are text and no rule reads them.")
     missing = {marker for name in columns.keys() - texts for marker in columns[name].tally.markers}
     missing |= {marker for each in texts.values() for marker in each.tally.markers & {"NULL", "\\N"}}
     if missing:
@@ -190,6 +195,11 @@ def _settle_dates(survey: Survey, dates: dict[str, Column]) -> None:
     formats = [each for each in DATE_FORMATS if all(each in readings for readings in unclear.values())]
     if unclear and len(formats) == 1:
         survey.settings["date_format"] = formats[0]
+    elif not formats and unclear and all(set(DATE_FORMATS) & set(each) for each in unclear.values()):
+        survey.notes.append(
+            f"The dates in {listed(list(unclear))} are not all in one form, and a partner has one "
+            "`source.date_format`. Set it, give the other columns the type varchar, and read those with to_date()."
+        )
     elif unclear:
         choice = " or ".join(f'"{each}"' for each in formats)
         survey.notes.append(

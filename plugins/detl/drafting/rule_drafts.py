@@ -18,6 +18,7 @@ HEADER = (
     *("map_type", "source_table", "source_value"),
 )
 _EHR, _CLAIM = "32817", "32810"
+_NUMBER = "^[+-]?([0-9]{1,20}[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]{1,2})?$"
 # The words that PostgreSQL or sqlglot does not take for a table without quotes, and that a file may be named.
 _RESERVED = re.compile(r"all|case|check|column|end|group|order|table|user|values|select|from|to|in|on|set|left|limit")
 
@@ -70,13 +71,19 @@ class Drafter:
         self._visits = visits
         for table in visits:
             self._visit(table)
-        for table in clinical:
+        relatives = [each.name for each in clinical if says(each.name, wording.RELATIVES)]
+        if relatives:
+            self.notes.append(f"No rule reads {listed(relatives)}, whose codes may be those of relatives.")
+        for table in (each for each in clinical if each.name not in relatives):
             for codes in matching.codes(table, is_visits=table in visits):
                 self._event(table, codes)
         for domain, names in self._domains.items():
             if len(set(names)) > 1 and any(says(name, "claim|bill|charge") for name in names):
                 self.notes.append(f"{listed(sorted(set(names)))} each give {domain} events. Some may be the same.")
-        if unread := [table.name for table in tables if all(rule.table is not table for rule in self.rules)]:
+        read = dict.fromkeys(rule.table for rule in self.rules)
+        if void := [f"{table.name}.{each.name}" for table in read for each in _statuses(table)]:
+            self.notes.append(f"{listed(void)} may mark records as void. They load unless you add a WHERE row.")
+        if unread := [table.name for table in tables if table not in read and table.name not in relatives]:
             self.notes.append(f"No rule reads {listed(unread)}: no patient, date and code were found there.")
 
     def _add(self, rule: Draft) -> None:
@@ -93,6 +100,7 @@ class Drafter:
 
     def _person(self, table: Table, key: Column) -> None:
         born, year = find(table, wording.BIRTH, DATES), find(table, wording.BIRTH, ("integer",), "month|day|mon")
+        year = year if year and year.tally.longest == 4 else None  # else perhaps a spreadsheet's day numbers
         values: dict[str, str | None] = {"year_of_birth": _of(table, year) if year else "NULL"}
         for part in ("year", "month", "day") if born else ():
             values[f"{part}_of_birth"] = f"extract({part} FROM {_of(table, born)})"
@@ -241,6 +249,13 @@ class Drafter:
         return found
 
 
+def _statuses(table: Table) -> Iterator[Column]:
+    for column in table.columns.values():
+        has_void = says(column.name, "status|state") and any(says(each, wording.VOID) for each in column.tally.values)
+        if has_void or (says(column.name, wording.VOID) and column.tally.has_values):
+            yield column
+
+
 def _details(table: Table, domain: str) -> dict[str, str | None]:
     """A result's text is left out, since it can hold anything."""
     if domain in ("Drug", "Device"):
@@ -252,7 +267,7 @@ def _details(table: Table, domain: str) -> dict[str, str | None]:
     value = find(table, pattern, NUMBERS, unless) or find(table, pattern, ("varchar", "text"), unless)
     number: str = _of(table, value)
     if value and value.type not in NUMBERS:
-        number = f"CASE WHEN {number} ~ '^-?[0-9]{{1,20}}([.][0-9]+)?$' THEN {number}::numeric END"
+        number = f"CASE WHEN {number} ~ '{_NUMBER}' THEN {number}::numeric END"
     unit = find(table, r"\b(units?|uom|einheit)\b", ("varchar",))
     return {
         "value_as_number": number,

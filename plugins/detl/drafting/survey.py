@@ -6,7 +6,7 @@ import gzip
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -43,8 +43,8 @@ class File:
     def headings(self) -> set[str]:
         return set(map(heading, self.header)) - {""}
 
-    def rows(self, encoding: str) -> Iterator[Row]:
-        return islice(read_rows(self.path, self.headings, encoding), 1, None)
+    def rows(self, encoding: str, warn: Callable[[str], None]) -> Iterator[Row]:
+        return islice(read_rows(self.path, self.headings, encoding, warn=warn), 1, None)
 
 
 @dataclass(eq=False)
@@ -110,13 +110,24 @@ def _header(path: Path, encoding: str, *, is_sure: bool) -> list[str]:
     first = next((cells for cells, count in zip(rows, filled, strict=True) if count >= least), [])
     line, header = next(read_rows(path, set(map(heading, first)) - {""}, encoding))
     names = Counter(filter(None, map(heading, header)))
-    if not names or any(map(is_data, header)):
+    if not names or any(map(is_data, header)) or _is_like_the_rest(header, rows):
         raise Unreadable("this line looks like data. The file needs a header with the columns' names.", line)
     if len(names) > MOST_COLUMNS:
         raise Unreadable(f"a table can have at most {MOST_COLUMNS:,} columns.", line)
     if twice := [str(index) for index, cell in enumerate(header, 1) if names[heading(cell)] > 1]:
         raise Unreadable(f"columns {', '.join(twice)} repeat a name.", line)
     return header
+
+
+def _is_like_the_rest(header: list[str], rows: list[list[str]]) -> bool:
+    """As P001 is above P002 and P003."""
+    below = [cells for cells in rows if len(cells) == len(header) and cells != header]
+    for index, cell in enumerate(header):
+        form = re.sub(r"\d+", "0", cell.strip())
+        alike = sum(re.sub(r"\d+", "0", cells[index].strip()) == form for cells in below)
+        if "0" in form and form != "0" and 2 * alike > len(below):
+            return True
+    return False
 
 
 def _top(path: Path, encoding: str, separator: str) -> list[list[str]]:

@@ -20,6 +20,8 @@ BIRTH = r"birth(?! ?(place|weight|sex|order|country))|\b(dob|yob|born)\b|geburts
 DEATH = r"death|\b(dod|died|deceased)\b|sterbe|todes"
 END = r"\b(end|stop|thru|through|to|until|left|ende|bis)(ped|ed| ?date| ?time)?\b|disch|dschrg|resolv|abate|entlass"
 FREE_TEXT = r"(?<!foot)note|comment|remark|narrative|\btext\b|memo|bemerkung|^(result|value|answer|wert)|\bvalue$"
+RELATIVES = r"\bfam(ily|ilien?)? ?(hist|hx|anamnese)|\b(fhx|relatives?)\b"
+VOID = r"error|cancel|void|delet|refut|ruled? ?out|not[ _-]?done|storn"
 
 PEOPLE = r"patient|person|people|member|beneficiar|demograph|client|subject|participant|\bpats?\b"
 VISITS = r"\b(visit|encounter|stay|admission|appointment|episode|case|claim)s?$|^f(ae|ä|a)lle?$|aufenthalt"

@@ -19,4 +19,4 @@ if __name__ == "__main__":
         importlib.import_module(name)
     cdm_tables(Settings().cdm_version)
     gc.freeze()  # else each fork's first collection copies all of their memory
-    main()
+    main()  # type: ignore[no-untyped-call]

@@ -93,8 +93,11 @@ def _load(home: Path, name: str, extending: tuple[Path, ...]) -> RuleSet:
     problems: list[Problem] = []
 
     def read_each(paths: Iterable[Path], read: Callable[[Path, str], T]) -> list[T]:
-        results = []
+        results, first = [], dict[Path, Path]()
         for path in paths:
+            if (other := first.setdefault(path.with_suffix(""), path)) != path:
+                problems.append(Problem(_label(folder, path), None, f"{other.name} is there too. Keep one of the two."))
+                continue
             try:
                 results.append(read(path, _label(folder, path)))
             except Refused as error:

@@ -140,11 +140,12 @@ def _converter(column: LayoutColumn, partner: Partner) -> Callable[[Sequence[str
         return values.texts
     zone, source = ZoneInfo(partner.timezone), partner.source
     between = " " if partner.staging == "text" else "T"
+    moment = partial(values.moment, date_format=source.date_format, latest_year=source.latest_year)
     by_type: dict[str, Callable[[str], str]] = {
         "integer": lambda text: values.integer(text, source.decimal),
         "decimal": lambda text: values.decimal(text, source.decimal),
-        "date": lambda text: values.local(values.moment(text, source.date_format), zone)[:10],
-        "timestamp": lambda text: values.local(values.moment(text, source.date_format), zone).replace("T", between),
+        "date": lambda text: values.local(moment(text), zone)[:10],
+        "timestamp": lambda text: values.local(moment(text), zone).replace("T", between),
         "boolean": _boolean,
     }
     return partial(values.each, convert=partial(_with_hint, by_type[column.type]))

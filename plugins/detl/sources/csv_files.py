@@ -46,7 +46,9 @@ class CsvFiles(Source):
     def _read(self, reader: RecordReader, path: Path, writer: PartWriter) -> None:
         source, warn = self.partner.source, partial(writer.problem, "warning", None, "")
         try:
-            rows = read_rows(path, reader.headings, source.encoding, source.decimal, warn)
+            rows = read_rows(
+                path, reader.headings, source.encoding, source.decimal, warn, partial(reader.swallowed, writer)
+            )
             reader.read(rows, writer, is_workbook=is_workbook(path))
         except Unreadable as error:
             writer.problem("error", error.line, "", str(error))

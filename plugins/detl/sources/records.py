@@ -37,7 +37,8 @@ def table_feed(table: LayoutTable, rule_set: RuleSet, partner: Partner) -> Feed:
     key = tuple(column.name for column in table.columns if column.key)
     foreign_keys = tuple(ForeignKey(column.name, *column.references) for column in table.columns if column.references)
     source = partner.source
-    reading = (source.delivery, source.encoding, source.date_format, source.decimal, source.missing, partner.timezone)
+    dates = (source.date_format, source.latest_year, partner.timezone)
+    reading = (source.delivery, source.encoding, dates, source.decimal, source.missing)
     staged = StagedTable(table.name, columns, key, foreign_keys=foreign_keys)
     meaning = [(column.name, column.type, column.delete_flag, column.headings) for column in table.columns]
     return Feed(table.name, (staged,), fingerprint(staged, meaning, reading, partner.staging))
@@ -87,6 +88,14 @@ class RecordReader:
                     Fault(row, name, ROUNDED, level, False) for row in stored if type(named[name][row]) is Rounded
                 ]
             self._batch(lines, named, faults, writer)
+
+    def swallowed(self, writer: PartWriter, first: int, last: int) -> None:
+        message = (
+            f"a quote here and one on line {last} make one cell of what looks like several rows. "
+            'Put a cell that holds a " in quotes, and write the " twice. If it is one cell, set '
+            "`validation.stray_quote: off`."
+        )
+        self._report("stray_quote", writer, first, "", message)
 
     def _report(self, check: str, writer: PartWriter, line: int, place: str, message: str) -> None:
         if (level := self._level(check)) != "off":

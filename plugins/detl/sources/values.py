@@ -20,6 +20,7 @@ _DECIMAL = re.compile(r"[+-]?(?:[0-9]{1,300}(?:\.[0-9]{0,300})?|\.[0-9]{1,300})(
 _MINUS = "\u2212"  # the typographic one
 _IN_ACCOUNTS = re.compile(r"\([0-9.,]+\)|[0-9.,]+-")
 _EITHER_WAY = re.compile(r"[0-9]{1,2}[/-][0-9]{1,2}[/-][0-9]{2,4}\b.*|[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{2}\b.*")
+_SHORT_YEAR = re.compile(r"[0-9]{1,2}([/.-])[0-9]{1,2}\1[0-9]{2}\b.*")
 _TIME_FORMATS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S %p", "%I:%M %p")
 
 
@@ -72,20 +73,25 @@ def decimal(text: str, mark: str = ".") -> str:
     return number
 
 
-def moment(text: str, date_format: str | None = None) -> datetime:
+def moment(text: str, date_format: str | None = None, latest_year: int | None = None) -> datetime:
     for pattern in _patterns(date_format) if date_format else ():
         with suppress(ValueError):
-            return datetime.strptime(text, pattern)
+            when = datetime.strptime(text, pattern)
+            if latest_year and "%y" in pattern:
+                return when.replace(year=latest_year - (latest_year - when.year) % 100)
+            return when
     with suppress(ValueError):
         return dates.numeric(text)
+    year = "%y" if _SHORT_YEAR.fullmatch(text) else "%Y"
     if date_format:
-        raise Unfit(f'not a date in ISO form or as "{date_format}": it has the shape "{shape(text)}"')
+        hint = ". A year of two digits is %y" * (year not in date_format and year == "%y")
+        raise Unfit(f'not a date in ISO form or as "{date_format}": it has the shape "{shape(text)}"{hint}')
     with suppress(ValueError):
         return dates.spelled(text)
     if _EITHER_WAY.fullmatch(text):
         raise Unfit(
             f'a date of the shape "{shape(text)}" can be read in more than one way. '
-            'Set `source.date_format`, such as "%m/%d/%Y" or "%d/%m/%Y"'
+            f'Set `source.date_format`, such as "%m/%d/{year}" or "%d/%m/{year}"'
         )
     hint = ". If it is a spreadsheet's day number, format the column as dates" * (len(text) == 5 and text.isdigit())
     raise Unfit(f'not a date: it has the shape "{shape(text)}"{hint}')

@@ -27,6 +27,14 @@ def add_problems(run: Run, severity: str, problems: Iterable[Problem]) -> None:
                 copy.write_row(row)
 
 
+def note_files(run: Run, names: Sequence[str], message: str, *, again: bool) -> None:
+    """Unless `again`, only if the last run that noted any such files noted others."""
+    noted = "FROM detl.run_problem JOIN detl.run AS r ON r.id = run WHERE partner = %s AND message = %s"
+    last = f"SELECT file {noted} AND run = (SELECT max(run) {noted})"
+    if names and (again or set(names) != set(run.db.column(last, [run.partner.name, message] * 2))):
+        add_problems(run, "note", (Problem(name, None, message) for name in names))
+
+
 def problems(db: Db, run: int, *severities: str) -> list[Problem]:
     rows = db.all(
         "SELECT file, line, message, place FROM detl.run_problem WHERE run = %s AND severity = ANY(%s) ORDER BY id",
@@ -93,7 +101,7 @@ def record_publish(run: Run, rules: Sequence[CompiledRule], changes: Mapping[str
 
 def _record_outcomes(run: Run, rule: CompiledRule, set_aside: list[list[Any]]) -> None:
     counts = rule_input(run, rule)
-    reasons = +Counter({"the resource cannot be read": counts["rejected"]})
+    reasons = +Counter({"set aside when it was read": counts["rejected"]})
     reasons += left_out.reasons(rule, work_state(run, rule.name).left_out)
     counts["loaded"] = counts["rows"]
     for outcome, reason, count in set_aside:
