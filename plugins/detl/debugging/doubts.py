@@ -102,9 +102,13 @@ class Doubts:
         rule_set = self.names.rule_set
         known = {vocabulary for vocabulary, _ in rule_set.mappings}
         known.update(run.db.column(f"SELECT vocabulary_id FROM {run.real('vocabulary')}"))
-        if systems := rule_set.lookups.get(CODE_SYSTEMS):
-            known.update(str(row[list(systems.columns).index("system")]) for row in systems.rows)
         spellings = {name.lower(): name for name in known}
+        if systems := rule_set.lookups.get(CODE_SYSTEMS):
+            rows = [dict(zip(systems.columns, map(str, row), strict=True)) for row in systems.rows]
+            for name in sorted({row["vocabulary"] for row in rows} - known):
+                if same := spellings.get(name.lower()):  # most sites lack some of the listed vocabularies
+                    yield Problem(f"lookups/{CODE_SYSTEMS}", None, f'no vocabulary is "{name}". Did you mean "{same}"?')
+            known.update(row["system"] for row in rows)
         for _, row, _, name in self._vocabularies():
             if name not in known:
                 known.add(name)

@@ -1,12 +1,14 @@
 """The FHIRPath functions that only need the values of their focus and arguments."""
 
+import calendar
 import re
 from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple
 
 from detl.fhir import attachments
-from detl.fhir.operators import NUMBERS, decimal, union
+from detl.fhir.operators import NUMBERS, TESTS, decimal, union
 from detl.fhir.values import Unfit, child, items, kind, single
 
 
@@ -74,6 +76,23 @@ def _to_decimal(value: Any) -> Decimal | None:
     return decimal(item) if is_number else None
 
 
+def _extreme(beats: Callable[[Any, Any], bool | None], value: Any) -> Any:
+    best = None
+    for item in items(value):
+        best = item if best is None or beats(item, best) else best
+    return best
+
+
+def _last_day(value: Any) -> list[Any]:
+    def completed(item: Any) -> Any:
+        if not (type(item) is str and re.fullmatch(r"[0-9]{4}(-0[1-9]|-1[0-2])?", item)):
+            return item
+        year, month = int(item[:4]), int(item[5:] or 12)
+        return f"{item[:4]}-{month:02}-{calendar.monthrange(year, month)[1]}"
+
+    return list(map(completed, items(value)))
+
+
 FUNCTIONS = {
     "[]": Function(_at, 1, 1),
     "combine": Function(lambda value, other: [value, other], 1, 1),
@@ -86,9 +105,12 @@ FUNCTIONS = {
     "indexOf": _on_text(str.find, 1),
     "join": Function(_join, 0, 1),
     "last": Function(lambda value: items(value)[-1:]),
+    "lastDay": Function(_last_day),
     "length": _on_text(len),
     "lower": _on_text(str.lower),
     "matches": Function(_matches, 1, 1),
+    "max": Function(partial(_extreme, TESTS[">"])),
+    "min": Function(partial(_extreme, TESTS["<"])),
     "replace": _on_text(str.replace, 2),
     "split": _on_text(lambda text, separator: text.split(separator) if separator else list(text), 1),
     "startsWith": _on_text(str.startswith, 1),

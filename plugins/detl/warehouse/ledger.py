@@ -103,6 +103,7 @@ def _record_outcomes(run: Run, rule: CompiledRule, set_aside: list[list[Any]]) -
     counts = rule_input(run, rule)
     reasons = +Counter({"set aside when it was read": counts["rejected"]})
     reasons += left_out.reasons(rule, work_state(run, rule.name).left_out)
+    reasons += Counter({"the view gives no row": counts["filtered"] - reasons.total() + counts["rejected"]})
     counts["loaded"] = counts["rows"]
     for outcome, reason, count in set_aside:
         counts.update({outcome: count, "loaded": -count})
