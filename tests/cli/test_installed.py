@@ -31,7 +31,7 @@ def test_the_demo_runs_when_installed_from_git_and_a_wheel_has_the_same_files(tm
     for arguments in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "All"]):
         call(*git, *arguments)
     call(*uv, "venv", "--python", sys.executable, environment)
-    pinned = ("--constraints", ROOT / "requirements.txt", "--compile-bytecode")
+    pinned = ("--constraints", ROOT / "requirements.txt")
     call(*uv, "pip", "install", "--python", environment, *pinned, f"git+{repository.as_uri()}")
     call(*uv, "build", "--wheel", "--out-dir", tmp_path, repository)
     shutil.rmtree(repository)
@@ -43,7 +43,7 @@ def test_the_demo_runs_when_installed_from_git_and_a_wheel_has_the_same_files(tm
     assert packed == {path.relative_to(installed).as_posix(): path.read_bytes() for path in files}
 
     before = site.tables(), site.count("concept")
-    real = {**os.environ, "DETL_DATABASE_URL": site.url}
+    real = {**os.environ, "DETL_DATABASE_URL": site.url, "PYTHONDONTWRITEBYTECODE": ""}
     printed = call(environment / "bin" / "detl", "demo", "--patients", "10", cwd=tmp_path, env=real)
     records = sum(Hospital(10, seed=2).write_fhir(tmp_path / "expected").values())
     assert f"detl_hospital (bulk) read {records:,} records" in printed

@@ -63,8 +63,11 @@ def check_ledger(report, entries):
 
 def without_beaten_versions(report):
     """Under `append`, only the run that reads them counts them."""
-    kept = ("loaded", "conflict", "waiting", "rejected", "reasons")
-    return {(rule, name): counts[name] for rule, counts in report["rules"].items() for name in kept}
+    kept = ("loaded", "conflict", "waiting", "rejected")
+    return {
+        rule: ([counts[name] for name in kept], counts["reasons"] | {"the view gives no row": None})
+        for rule, counts in report["rules"].items()
+    }
 
 
 def check_heidelberg(site, entries):

@@ -47,8 +47,13 @@ def _build(home: str | Path | None) -> tuple[dict[str, DAG], list[str]]:
 
 def _dag(pipeline: Pipeline) -> DAG:
     partner, plan = pipeline.partner, pipeline.plan
-    feeds, order = list(pipeline.source.feeds), plan.run_order()
     common = {"home": str(pipeline.project.home), "partner": partner.name}
+    group, _, running = (get_parsing_context().task_id or "").partition(".")
+    if group == "rule" and running in plan.rules:  # finding the edges would take longer than most rules do
+        with _empty_dag(pipeline) as dag, TaskGroup("rule"):
+            tasks.RunRule(task_id=running, rule=running, **common)
+        return dag
+    feeds, order = list(pipeline.source.feeds), plan.run_order()
     with _empty_dag(pipeline) as dag:
         begin = tasks.Begin(task_id="begin", **common)
         with TaskGroup("extract"):
