@@ -119,7 +119,8 @@ def test_a_taken_port_is_refused(airflow):
 
 def test_a_failed_start_names_the_log_and_leaves_nothing(airflow, monkeypatch):
     stand_in = "import sys, time; sys.argv[1] == 'db' or sys.argv[1] == 'scheduler' or time.sleep(120)"
-    monkeypatch.setattr(local, "_AIRFLOW", (sys.executable, "-c", stand_in))
+    for launcher in ("_AIRFLOW", "_PRELOADED"):
+        monkeypatch.setattr(local, launcher, (sys.executable, "-c", stand_in))
     with pytest.raises(DetlError, match=r"scheduler\.log"):
         airflow.up(free_port())
     assert not working_in(airflow.home)
