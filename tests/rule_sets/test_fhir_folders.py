@@ -9,17 +9,9 @@ import msgspec
 import pytest
 
 from detl.warehouse.ledger import OUTCOMES
+from public_folders import FHIR_FOLDERS
 from site_under_test import assert_same_content
 
-FOLDERS = {
-    "synthea-ndjson": "fhir-r4",
-    "smart-bulk-export": "fhir-r4",
-    "synthea-bundles": "fhir-r4",
-    "hl7-examples": "fhir-r4",
-    "mii-heidelberg": "fhir-mii",
-    "mii-wuerzburg": "fhir-mii",
-    "mii-testdata": "fhir-mii",
-}
 # Decimals keep their digits on the way into the pieces.
 decode = msgspec.json.Decoder(float_hook=Decimal).decode
 encode = msgspec.json.Encoder(decimal_format="number").encode
@@ -96,7 +88,7 @@ CHECKS = {
 }
 
 
-@pytest.mark.parametrize(("folder", "rules"), FOLDERS.items())
+@pytest.mark.parametrize(("folder", "rules"), FHIR_FOLDERS.items())
 def test_a_folder_is_accounted_for_and_equals_its_load_in_pieces(new_site, shared_data, folder, rules):
     whole, pieces = (new_site(shared_data / "vocabulary") for _ in range(2))
     settings = {"options": ["notes"], "lineage": "clear", "timezone": "Europe/Berlin", "max_deletes": 1}

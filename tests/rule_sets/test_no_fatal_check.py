@@ -7,18 +7,8 @@ from detl.reports.quality import inspect
 from detl.reports.quality.choosing import choose, project_checks
 from detl.reports.quality.results import failures
 from detl.reports.reading import snapshot
+from public_folders import FOLDERS
 
-FOLDERS = {
-    "synthea-csv": "synthea-csv",
-    "synpuf": "synpuf",
-    "synthea-ndjson": "fhir-r4",
-    "smart-bulk-export": "fhir-r4",
-    "synthea-bundles": "fhir-r4",
-    "hl7-examples": "fhir-r4",
-    "mii-heidelberg": "fhir-mii",
-    "mii-wuerzburg": "fhir-mii",
-    "mii-testdata": "fhir-mii",
-}
 # Concepts that rules write as constants and that the small vocabulary lacks.
 STAND_INS = [
     4188539,  # yes

@@ -69,8 +69,7 @@ class Tally:
         self.filled = self.longest = self.scale = 0
         self.has_times = self.has_values = False
         self.markers: set[str] = set()
-        self.values: Counter[str] = Counter()
-        self.is_exact = True  # else `values` holds the frequent ones, and its counts may be too low
+        self.values: Counter[str] = Counter()  # beyond KEPT_VALUES the frequent ones, whose counts may be too low
         self.readings = dict(_READINGS)
         self.readings |= {each: partial(_is_date, each) for each in date_formats}
         self.has_identifiers = False
@@ -117,7 +116,7 @@ class Tally:
     def _keep(self, counts: Counter[str], owners: Iterable[tuple[str, str]]) -> None:
         self.values.update({text: count for text, count in counts.items() if len(text) <= LONGEST_VALUE})
         if len(self.values) > KEPT_VALUES:
-            self.values, self.is_exact = Counter(dict(self.values.most_common(KEPT_VALUES // 2))), False
+            self.values = Counter(dict(self.values.most_common(KEPT_VALUES // 2)))
             self._patients = {text: found for text, found in self._patients.items() if text in self.values}
         for text, patient in set(owners):
             if patient and text in self.values and len(found := self._patients.setdefault(text, set())) < self._enough:

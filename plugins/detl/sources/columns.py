@@ -148,14 +148,18 @@ def _converter(column: LayoutColumn, partner: Partner) -> Callable[[Sequence[str
         "timestamp": lambda text: values.local(moment(text), zone).replace("T", between),
         "boolean": _boolean,
     }
-    return partial(values.each, convert=partial(_with_hint, by_type[column.type]))
+    other_mark = ("," if source.decimal == "." else ".") if column.type in NUMBERS else None
+    return partial(values.each, convert=partial(_with_hint, by_type[column.type], other_mark))
 
 
-def _with_hint(convert: Callable[[str], str], text: str) -> str:
+def _with_hint(convert: Callable[[str], str], other_mark: str | None, text: str) -> str:
+    """Names the setting that may settle a fault."""
     try:
         return convert(text)
     except values.Unfit as error:
         hint = ". If it stands for no value, list it in `source.missing`" * (not any(map(str.isdigit, text)))
+        if other_mark and values.is_number_with(text, other_mark):
+            hint += f'. If "{other_mark}" is the decimal mark, set `source.decimal: "{other_mark}"`'
         raise values.Unfit(f"{error}{hint}") from None
 
 

@@ -163,8 +163,8 @@ class Flattener:
             odd = {row: _NOT_PRIMITIVE for row, cell in enumerate(cells) if type(cell) is dict}
             texts = [_text(cell) for cell in cells]
         convert: Mapping[str, Callable[[str], str]] = {
-            "bigint": partial(_number, values.integer),
-            "numeric": partial(_number, values.decimal),
+            "bigint": values.integer,
+            "numeric": values.decimal,
             "boolean": _boolean,
             "date": partial(_local, self._zone, 10),
             "timestamp": partial(_local, self._zone, None),
@@ -203,14 +203,6 @@ def _text(cell: Any) -> str:
 
 def _array(items: list[Any]) -> str:
     return "{" + ",".join('"' + _text(item).replace("\\", "\\\\").replace('"', '\\"') + '"' for item in items) + "}"
-
-
-def _number(convert: Callable[[str], str], text: str) -> str:
-    """Without the advice on settings, which are for CSV."""
-    try:
-        return convert(text)
-    except values.Unfit as error:
-        raise values.Unfit(str(error).partition('. If "')[0]) from None
 
 
 def _boolean(text: str) -> str:

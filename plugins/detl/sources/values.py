@@ -63,13 +63,13 @@ def texts(cells: Sequence[str], length: int = 0) -> Converted:
 def integer(text: str, mark: str = ".") -> str:
     if (match := _INTEGER.fullmatch(text.replace(_MINUS, "-"))) and match[2] in (None, mark):
         return match[1]
-    raise Unfit(f'not a whole number of up to 18 digits: it has the shape "{shape(text)}"{_number_hint(text, mark)}')
+    raise Unfit(f'not a whole number of up to 18 digits: it has the shape "{shape(text)}"{_number_hint(text)}')
 
 
 def decimal(text: str, mark: str = ".") -> str:
     number = (text if mark == "." else text.replace(".", "?").replace(",", ".")).replace(_MINUS, "-")
     if not _DECIMAL.fullmatch(number):
-        raise Unfit(f'not a number: it has the shape "{shape(text)}"{_number_hint(text, mark)}')
+        raise Unfit(f'not a number: it has the shape "{shape(text)}"{_number_hint(text)}')
     return number
 
 
@@ -120,13 +120,15 @@ def instant(text: str) -> str:
     return local(when, UTC) + "Z"
 
 
-def _number_hint(text: str, mark: str) -> str:
-    other = "," if mark == "." else "."
+def is_number_with(text: str, mark: str) -> bool:
+    """Whether it has this decimal mark, and would be a number if that were the one in use."""
+    return mark in text and bool(_DECIMAL.fullmatch(text.replace(mark, ".")))
+
+
+def _number_hint(text: str) -> str:
     hint = ". Thousands separators are not read" * bool(_GROUPED.fullmatch(text))
     hint += ". A negative number needs its - in front" * bool(_IN_ACCOUNTS.fullmatch(text))
     hint += ". Only the plain digits 0 to 9 are read" * any(each.isdigit() and not each.isascii() for each in text)
-    if other in text and _DECIMAL.fullmatch(text.replace(other, ".")):
-        hint += f'. If "{other}" is the decimal mark, set `source.decimal: "{other}"`'
     return hint
 
 

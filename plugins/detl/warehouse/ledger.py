@@ -31,7 +31,7 @@ def note_files(run: Run, names: Sequence[str], message: str, *, again: bool) -> 
     """Unless `again`, only if the last run that noted any such files noted others."""
     noted = "FROM detl.run_problem JOIN detl.run AS r ON r.id = run WHERE partner = %s AND message = %s"
     last = f"SELECT file {noted} AND run = (SELECT max(run) {noted})"
-    if names and (again or set(names) != set(run.db.column(last, [run.partner.name, message] * 2))):
+    if again or set(names) != set(run.db.column(last, [run.partner.name, message] * 2)):
         add_problems(run, "note", (Problem(name, None, message) for name in names))
 
 
@@ -102,8 +102,8 @@ def record_publish(run: Run, rules: Sequence[CompiledRule], changes: Mapping[str
 def _record_outcomes(run: Run, rule: CompiledRule, set_aside: list[list[Any]]) -> None:
     counts = rule_input(run, rule)
     reasons = +Counter({"set aside when it was read": counts["rejected"]})
-    reasons += left_out.reasons(rule, work_state(run, rule.name).left_out)
-    reasons += Counter({"the view gives no row": counts["filtered"] - reasons.total() + counts["rejected"]})
+    by_rule = left_out.reasons(rule, work_state(run, rule.name).left_out)
+    reasons += by_rule + Counter({"the view gives no row": counts["filtered"] - by_rule.total()})
     counts["loaded"] = counts["rows"]
     for outcome, reason, count in set_aside:
         counts.update({outcome: count, "loaded": -count})
