@@ -10,12 +10,15 @@ from detl.cli import (
     debugging,
     demo,
     drafting,
+    export,
     inspection,
     loading,
+    network,
     problems,
     project,
     quality,
     servers,
+    terminology,
     testing,
 )
 from detl.errors import DetlError, UsageError
@@ -43,6 +46,9 @@ for command in (
     *drafting.COMMANDS,
     *achilles.COMMANDS,
     *quality.COMMANDS,
+    *terminology.COMMANDS,
+    *network.COMMANDS,
+    *export.COMMANDS,
     testing.test,
 ):
     app.command()(command)

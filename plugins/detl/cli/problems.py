@@ -1,7 +1,6 @@
 """The command `problems`."""
 
 import csv
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,10 +12,9 @@ from detl.cli import opening
 from detl.cli.opening import PartnerName
 from detl.errors import UsageError
 from detl.project import Project
+from detl.spreadsheet_text import inert
 
 _HEADER = ("file", "line", "column", "severity", "problem")
-# Where the list separator is a semicolon, a spreadsheet starts a new cell after each.
-_FORMULA = re.compile(r'(?:^|(?<=;))(?=[\s"]*[=+@-])')
 
 
 def problems(
@@ -51,12 +49,7 @@ def problems(
 def _write(rows: Iterable[Sequence[object]], file: TextIO) -> None:
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(_HEADER)
-    writer.writerows([_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-
-
-def _inert(text: str) -> str:
-    """File names and headings come from the partner, and must not run as formulas."""
-    return _FORMULA.sub("'", re.sub(r"[\x00-\x1f]", " ", text))
+    writer.writerows([inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
 
 
 COMMANDS = (problems,)

@@ -6,7 +6,7 @@ from detl.database import Db
 from detl.errors import DetlError
 
 # Known without importing Alembic, which takes longer than a run without changes.
-HEAD = "0002"
+HEAD = "0004"
 
 
 def is_current(db: Db) -> bool:

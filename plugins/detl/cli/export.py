@@ -1,0 +1,5 @@
+"""The command `export`."""
+
+from collections.abc import Callable
+
+COMMANDS: tuple[Callable[..., None], ...] = ()

@@ -1,0 +1,5 @@
+"""The command `unmapped`."""
+
+from collections.abc import Callable
+
+COMMANDS: tuple[Callable[..., None], ...] = ()
