@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from detl.cdm.tables import cdm_tables
+from detl.cdm.events import target_names
 from detl.resources import INCLUDE
 from detl.rules.rule import Rule
 from detl.rules.ruleset import RuleSet, load_rule_set
@@ -35,7 +35,7 @@ def row(rule: Rule, rule_set: RuleSet) -> list[str]:
 def sections(name: str, base: RuleSet) -> Iterator[str]:
     rule_set = load_rule_set(INCLUDE.parent, name)
     rules = [rule_set.rules[each] for each in rule_set.own]
-    loading = [rule for rule in rules if rule.target_table in ("stem", *cdm_tables("5.4"))]
+    loading = [rule for rule in rules if rule.target_table in target_names("5.4")]
     yield f"## {name}"
     if base.name:
         yield f"All of `{base.name}`, with these rules added or changed."

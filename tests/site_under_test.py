@@ -84,11 +84,12 @@ class Site:
         self.write(f"include/rules/{name}/rules.csv", sheet.getvalue())
 
     def layout(self, name="own", **tables):
-        """Each table as `column:type ...`, where a * marks the key and the type defaults to text."""
-        lines = ["table,column,type,key"]
+        """Each table as `column:type ...`, where * marks the key, ! an identifier, and the type defaults to text."""
+        lines = ["table,column,type,key,identifier"]
         for table, columns in tables.items():
             for column, _, type_ in (each.partition(":") for each in columns.split()):
-                lines.append(f"{table},{column.strip('*')},{type_ or 'text'},{'yes' * ('*' in column)}")
+                marks = f"{'yes' * ('*' in column)},{'yes' if '!' in column else 'no'}"
+                lines.append(f"{table},{column.strip('*!')},{type_ or 'text'},{marks}")
         self.write(f"include/rules/{name}/layout.csv", "\n".join(lines))
 
     def pipeline(self, name="p"):
@@ -153,7 +154,7 @@ class Site:
                 target = next((table for table in REFERRED if column.endswith(f"{table}_id")), None)
                 target = COST_TABLES[row["cost_domain_id"]] if column == "cost_event_id" else target
                 target = FACT_TABLES[row[f"domain_concept_id_{column[-1]}"]] if column[:-1] == "fact_id_" else target
-                if value is not None and column not in (f"{name}_id", "detl_run", "xmin"):
+                if value is not None and column not in (f"{name}_id", "detl_run", "detl_person", "xmin"):
                     yield column, named[target, value] if target else value
 
         return Counter((name, *portable(name, row)) for name, rows in tables.items() for row in rows)

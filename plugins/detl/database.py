@@ -1,7 +1,7 @@
 """A session with the warehouse, and its errors in words that hold no patient's data."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -47,6 +47,16 @@ class Db:
     def value(self, statement: str, params: Params = None) -> Any:
         row = self.one(statement, params)
         return None if row is None else row[0]
+
+    def copy(self, table: str, rows: Iterable[Sequence[object]]) -> None:
+        with self.connection.cursor() as cursor, cursor.copy(f"COPY {table} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+
+    def change_setting(self, name: str, value: str) -> bool:
+        """Whether detl.setting had another value, or none."""
+        upsert = "ON CONFLICT (name) DO UPDATE SET value = excluded.value WHERE setting.value <> excluded.value"
+        return bool(self.run(f"INSERT INTO detl.setting VALUES (%s, %s) {upsert}", [name, value]))
 
     def transaction(self) -> AbstractContextManager[object]:
         return self.connection.transaction()

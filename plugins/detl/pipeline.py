@@ -14,13 +14,30 @@ from detl.database import Db
 from detl.errors import DetlError, PassingError, UsageError, suggestion
 from detl.project import Partner, Project
 from detl.reports import achilles, quality
+from detl.rules.marks import unmarked_lookalikes
 from detl.rules.names import Names
+from detl.rules.ownership import ownership
+from detl.rules.patient_lists import read_decisions, read_opt_outs, unknown_partners
 from detl.rules.plan import Plan
 from detl.rules.ruleset import load_rule_set
+from detl.rules.usage import with_match_fields
 from detl.sources import open_source
 from detl.sources.base import Source
 from detl.vocabulary import codes
-from detl.warehouse import gates, intermediates, ledger, runs, staging, staging_checks, upkeep, validation, work
+from detl.warehouse import (
+    erasure,
+    gates,
+    intermediates,
+    ledger,
+    opt_out,
+    runs,
+    secret,
+    staging,
+    staging_checks,
+    upkeep,
+    validation,
+    work,
+)
 from detl.warehouse.install import ensure_schema
 from detl.warehouse.intake import OTHER_FILES, Intake, is_finished
 from detl.warehouse.model import CompiledRule, StagedTable, partner_schema
@@ -43,7 +60,7 @@ class Pipeline:
     @cached_property
     def plan(self) -> Plan:
         rule_set = load_rule_set(self.project.home, self.partner.rules, self.partner.options)
-        return Plan(Names(rule_set, self.partner, self.project.settings))
+        return Plan(Names(with_match_fields(rule_set, self.partner.match), self.partner, self.project.settings))
 
     @cached_property
     def source(self) -> Source:
@@ -79,11 +96,19 @@ class Pipeline:
         codes.require(db, self.project.settings.cdm_schema)
         self._check(request)
         quality.gates(self.project, self.partner)  # refuse a faulty gate before the work, not after it
+        decisions, opt_outs = read_decisions(self.project), read_opt_outs(self.project, self.partner)
+        onlooker = runs.onlooker(db, self.project.settings, self.partner)
+        secret.settle(db, secret.supplied(self.project, self.connections), binds=not onlooker.is_side)
         with db.transaction():
+            is_free = request.mode == "auto" and not (request.begin or request.end or request.types)
+            if is_free and opt_out.awaits_reload(onlooker, opt_outs):
+                request = replace(request, mode="bulk")
             if not runs.begin(db, self.partner.name, name, lambda: self._window(db, request), lease):
                 return None
             ensure_schema(db, partner_schema(self.partner.name))
-        return self.resume(db, name)
+            run = self.resume(db, name)
+            ledger.add_problems(run, "warning", unknown_partners(self.project, decisions))
+        return run
 
     def resume(self, db: Db, name: str) -> Run:
         return runs.find(db, self.project.settings, self.partner, name)
@@ -129,13 +154,16 @@ class Pipeline:
             return
         with runs.step(run, "publish", alone=True):
             rules, vocabulary = self.fixed or self.plan.all(), self._vocabulary(run)
-            done: set[str] = set()
-            for rule in rules:
-                self._compute(run, rule, vocabulary, done)
-            for table in dict.fromkeys(rule.fills for rule in rules if rule.fills):
-                self._settle(run, table, vocabulary, done)
+            self._compute_all(run, rules, vocabulary)
             checks = [] if run.is_side else quality.gates(self.project, self.partner)
-            publish(run, rules, vocabulary, checks if allow_deletes else [gates.limit_deletes, *checks])
+            checks = checks if allow_deletes else [gates.limit_deletes, *checks]
+            with run.db.transaction():  # a publish that is refused erases nothing
+                erased = erasure.apply(run, rules, read_opt_outs(self.project, self.partner), self._ownership)
+                if erased.changed_staging:
+                    self._compute_all(run, rules, vocabulary)
+                publish(run, rules, vocabulary, checks, read_decisions(self.project))
+                if erased.has_newcomers:
+                    opt_out.purge(run)
             if not run.is_side:
                 upkeep.index_tables(run)
 
@@ -198,6 +226,7 @@ class Pipeline:
         if delivery.parts:
             layout = self.plan.names.rule_set.layout.values()
             ledger.add_problems(run, "warning", (problem for table in layout for problem in table.warnings))
+            ledger.add_problems(run, "warning", unmarked_lookalikes(self.plan.names.rule_set))
         self._record_inputs(run, delivery)
 
     def _feed_tables(self, name: str) -> Sequence[StagedTable]:
@@ -217,6 +246,16 @@ class Pipeline:
             message = "no table of the layout matches this file, so it is not read."
             ledger.note_files(run, others, message, again=bool(delivery.parts))
         ledger.record_inputs(run, inputs)
+
+    def _ownership(self) -> list[erasure.Ownership]:
+        return ownership(self.plan, [table for feed in self.source.feeds.values() for table in feed.tables])
+
+    def _compute_all(self, run: Run, rules: Sequence[CompiledRule], vocabulary: str) -> None:
+        done: set[str] = set()
+        for rule in rules:
+            self._compute(run, rule, vocabulary, done)
+        for table in dict.fromkeys(rule.fills for rule in rules if rule.fills):
+            self._settle(run, table, vocabulary, done)
 
     def _compute(self, run: Run, rule: CompiledRule, vocabulary: str, done: set[str]) -> None:
         if f"rule {rule.name}" in done:

@@ -22,6 +22,7 @@ from pydantic import (
     model_validator,
 )
 
+from detl.cdm.events import MATCH_FIELDS, PASSES
 from detl.errors import DetlError, Problem, Refused, UsageError, suggestion
 
 # The name becomes part of a DAG id, a Variable's key and a schema's name.
@@ -65,6 +66,12 @@ class _Model(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
+class Linkage(_Model):
+    precedence: Texts = ()
+    decisions: str | None = Field(default=None, min_length=1)
+    same_given_name: bool = False
+
+
 class Settings(_Model):
     """detl.yaml."""
 
@@ -78,6 +85,8 @@ class Settings(_Model):
     webapi_source: str | None = None
     source_name: str = Field(default="OMOP CDM loaded by detl", min_length=1, max_length=255)
     source_abbreviation: str = Field(default="detl", min_length=1, max_length=25)
+    pseudonym_connection: str | None = None
+    linkage: Linkage = Linkage()
     holder: str = Field(default="Not stated", min_length=1, max_length=255)
 
 
@@ -175,10 +184,24 @@ class PartnerFile(_Model):
         Validation, BeforeValidator(lambda given: {"preset": given} if isinstance(given, str) else given)
     ] = Validation()
     dialect: Literal["postgres", "tsql", "oracle", "mysql"] = "postgres"
+    allow_identifiers: Texts = ()
+    skip_scan: Texts = ()
+    match: Texts = ()
+    opt_out: str | None = Field(default=None, min_length=1)
     quality_gate: Texts = ()
     max_deletes: float = Field(default=0.2, ge=0, le=1)
     max_unreadable: float = Field(default=0.01, ge=0, le=1)
     retries: int = Field(default=3, ge=0)
+
+    @field_validator("match")
+    @classmethod
+    def _allows_a_pass(cls, fields: tuple[str, ...]) -> tuple[str, ...]:
+        if unknown := [name for name in fields if name not in MATCH_FIELDS]:
+            hint = suggestion(unknown[0], MATCH_FIELDS)
+            raise ValueError(f'unknown field "{unknown[0]}".{hint} The fields are: {", ".join(MATCH_FIELDS)}')
+        if fields and not any(set(needed) <= set(fields) for needed in PASSES.values()):
+            raise ValueError(f"no pass can match by these. They need: {'; '.join(map(', '.join, PASSES.values()))}")
+        return fields
 
     @model_validator(mode="after")
     def _fits_its_source(self) -> "PartnerFile":
@@ -293,7 +316,7 @@ def _problem(file: str, model: type[BaseModel], fault: Any) -> Problem:
     place = [str(part) for part in fault["loc"]]
     message = fault["msg"].removeprefix("Value error, ")
     if fault["type"] == "extra_forbidden":
-        sections: dict[str, type[BaseModel]] = {"source": Source, "validation": Validation}
+        sections: dict[str, type[BaseModel]] = {"source": Source, "validation": Validation, "linkage": Linkage}
         known = sections.get(".".join(place[:-1]), model).model_fields
         message = f"unknown setting.{suggestion(place[-1], known)} The settings here are: {', '.join(known)}."
     elif fault["type"] == "missing":

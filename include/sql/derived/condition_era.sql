@@ -3,7 +3,7 @@ WITH spans AS (
     SELECT person_id, condition_concept_id, condition_start_date AS first,
            greatest(condition_start_date, coalesce(condition_end_date, condition_start_date + 1)) AS last
     FROM {cdm}.condition_occurrence
-    WHERE condition_concept_id <> 0 AND person_id IN (SELECT person_id FROM pg_temp.living)
+    WHERE condition_concept_id <> 0 AND person_id IN ({persons})
 ), marked AS (
     SELECT *, first > max(last) OVER earlier + 30 AS starts_anew
     FROM spans

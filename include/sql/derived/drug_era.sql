@@ -3,7 +3,7 @@ WITH exposures AS MATERIALIZED (
     SELECT person_id, drug_concept_id AS drug, drug_exposure_start_date AS first,
            greatest(drug_exposure_start_date, drug_exposure_end_date) AS last
     FROM {cdm}.drug_exposure
-    WHERE drug_concept_id <> 0 AND person_id IN (SELECT person_id FROM pg_temp.living)
+    WHERE drug_concept_id <> 0 AND person_id IN ({persons})
 ), ingredients AS MATERIALIZED (
     SELECT DISTINCT descendant_concept_id AS drug, concept_id AS ingredient
     FROM {vocabulary}.concept_ancestor

@@ -1,6 +1,6 @@
 -- The rows that differ. A person's outdated and new ones are paired off; what is left over is deleted or created.
 WITH fresh AS (
-    {fresh}
+    SELECT fresh.*, living.detl_partner FROM ({fresh}) AS fresh JOIN pg_temp.living USING (person_id)
 ), old AS (
     SELECT {id} AS _id, {columns} FROM {table} WHERE detl_rule = {rule} AND person_id IN (TABLE pg_temp.touched)
 ), outdated AS (

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -12,7 +12,7 @@ from detl.cases.reading import Case, StandIn
 from detl.database import Db
 from detl.errors import DetlError, Problem
 from detl.pipeline import Pipeline
-from detl.project import Partner, PartnerFile, Project, Settings, validated
+from detl.project import Linkage, Partner, PartnerFile, Project, Settings, validated
 from detl.rules.ruleset import load_rule_set
 from detl.sql import ident
 from detl.warehouse import ledger, side
@@ -22,6 +22,8 @@ from detl.warehouse.windows import Request
 
 # No partner file can have this name.
 _PARTNER = "$test"
+_ALONE = {"pseudonym_connection": None, "linkage": Linkage()}
+_OWN = {"name", "source", "opt_out"}
 _READING = {"encoding", "date_format", "latest_year", "decimal", "missing"}
 
 
@@ -33,6 +35,7 @@ class Result:
 
 def run_case(db: Db, project: Project, rules: str, case: Case, like: Partner | None = None) -> Result:
     """`like`: a partner whose settings apply where the case has none."""
+    project = replace(project, settings=project.settings.model_copy(update=_ALONE))
     with side.side_partner(db, project.settings, _partner(project, rules, case, like)) as partner:
         pipeline = Pipeline(project, partner, _no_connection)
         run = pipeline.run(db, Request("bulk"), allow_deletes=True)
@@ -78,7 +81,7 @@ def _no_connection(name: str) -> NoReturn:
 
 
 def _partner(project: Project, rules: str, case: Case, like: Partner | None) -> Partner:
-    settings: dict[str, Any] = like.model_dump(exclude_unset=True, exclude={"name", "source"}) if like else {}
+    settings: dict[str, Any] = like.model_dump(exclude_unset=True, exclude=_OWN) if like else {}
     source = like.source.model_dump(exclude_unset=True, include=_READING) if like else {}
     settings["lineage"] = "clear"
     for given in case.settings:

@@ -40,6 +40,15 @@ EVENTS = (
 # Where an event goes whose domain has no table of its own.
 OTHER_EVENTS = "observation"
 
+# The target that takes what patients are matched by. It is no table of the CDM.
+LINKAGE = "linkage"
+MATCH_FIELDS = ("member_id", "ssn", "given_name", "family_name", "birth_date", "sex")
+PASSES = {
+    "member id": ("member_id",),
+    "SSN": ("ssn", "birth_date"),
+    "name": ("given_name", "family_name", "birth_date", "sex"),
+}
+
 # The domain_id and domain concept by which cost and fact_relationship name a table.
 DOMAINS = {
     "person": ("Person", 56),
@@ -77,8 +86,14 @@ def stem_table(version: str) -> Table:
     return table_of("stem", *columns.values())
 
 
+def target_names(version: str) -> tuple[str, ...]:
+    return ("stem", LINKAGE, *cdm_tables(version))
+
+
 @cache
 def cdm_target(table: str, version: str) -> Table:
     """The columns that a rule can give."""
+    if table == LINKAGE:
+        return table_of(table, Column("person_id", "bigint", True), *(Column(name, "text") for name in MATCH_FIELDS))
     found = stem_table(version) if table == "stem" else cdm_tables(version)[table]
     return table_of(table, *found.columns.values(), *FHIR_LINEAGE, key=found.key)

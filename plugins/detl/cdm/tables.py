@@ -84,6 +84,14 @@ LINEAGE = (
 )
 
 
+# The own id of a row's patient, where linkage has given them another person_id.
+OWN_PERSON = Column("detl_person", "bigint")
+
+
+def has_own_person(table: Table) -> bool:
+    return "person_id" in table.columns and table.name not in ("person", "death")
+
+
 def referred_table(column: str) -> str | None:
     """The table that a foreign-key column points to, going by the CDM's naming."""
     if column == "visit_detail_parent_id":

@@ -30,6 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 database = typer.Typer(help="The warehouse.", no_args_is_help=True)
+partners = typer.Typer(help="A partner's place in the warehouse.", no_args_is_help=True)
 vocabulary = typer.Typer(help="The OMOP vocabulary.", no_args_is_help=True)
 
 for command in (
@@ -47,13 +48,15 @@ for command in (
     *achilles.COMMANDS,
     *quality.COMMANDS,
     *terminology.COMMANDS,
-    *network.COMMANDS,
+    network.links,
     *export.COMMANDS,
     testing.test,
 ):
     app.command()(command)
 database.command("url")(servers.url)
 vocabulary.command("load")(loading.load_vocabulary)
+partners.command("remove")(network.remove)
+app.add_typer(partners, name="partner")
 app.add_typer(database, name="db")
 app.add_typer(vocabulary, name="vocab")
 

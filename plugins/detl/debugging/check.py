@@ -16,6 +16,8 @@ from detl.pipeline import Pipeline
 from detl.reports import quality
 from detl.rules.circles import circle_problems, circles, reading_circle
 from detl.rules.constants import mappings_table
+from detl.rules.marks import unmarked_lookalikes
+from detl.rules.patient_lists import read_decisions, read_opt_outs
 from detl.rules.plan import Plan
 from detl.sql import ident
 from detl.warehouse import intermediates, targets
@@ -24,7 +26,7 @@ from detl.warehouse.model import CompiledRule, StagedTable, work_table
 from detl.warehouse.runs import Run, onlooker
 from detl.warehouse.work import typed_select
 
-_WITH_IDS = ("stem", "observation_period")  # their rows go to tables of other names
+_WITH_IDS = ("stem", "observation_period", "person")  # their rows go to tables of other names
 
 
 @dataclass(frozen=True)
@@ -49,16 +51,21 @@ def check(pipeline: Pipeline, db: Db) -> Checked:
     with _empty_staging(onlooker(db, pipeline.project.settings, scratch.partner), plan, tables) as run:
         rules = _Rules(run, plan, plan.names.staged - {table.name for table in tables})
         problems += rules.problems()
+        problems += [problem for rule in plan.rules.values() for problem in plan.identifiers.problems(rule)]
+        problems += plan.identifiers.setting_problems()
         doubts, faulty = Doubts(plan.names), {(each.file, each.line) for each in problems}
         problems += [each for each in doubts.problems() if (each.file, each.line) not in faulty]
         warnings = doubts.warnings(run)
-    try:
-        quality.gates(pipeline.project, pipeline.partner)
-    except Refused as error:
-        problems += error.problems
+    for read in (quality.gates, read_opt_outs, lambda project, _: read_decisions(project)):
+        try:
+            read(pipeline.project, pipeline.partner)
+        except Refused as error:
+            problems += error.problems
     problems.sort(key=lambda problem: (problem.file, problem.line or 0))
     incomplete = [name for name in plan.rules if not rules.verdicts[name].is_complete]
-    return Checked(list(dict.fromkeys(problems)), len(plan.rules), views, incomplete, warnings)
+    return Checked(
+        list(dict.fromkeys(problems)), len(plan.rules), views, incomplete, [*warnings, *unmarked_lookalikes(rule_set)]
+    )
 
 
 def _layout_tables(pipeline: Pipeline) -> list[StagedTable]:

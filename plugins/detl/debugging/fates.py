@@ -8,12 +8,14 @@ from uuid import UUID
 from detl.cdm.tables import Table, cdm_tables
 from detl.project import Settings
 from detl.sql import ident, literal, template
-from detl.warehouse import left_out
+from detl.warehouse import given, left_out
 from detl.warehouse.catalog import read_table
 from detl.warehouse.model import SET_ASIDE, CompiledRule, left_out_table, names_table, work_table
 from detl.warehouse.picking import picked
 from detl.warehouse.runs import Run
 from detl.warehouse.work import NO_KEY
+
+_PERSON = "coalesce((SELECT person_id FROM detl.link WHERE own_id = t.person_id), t.person_id)"
 
 
 @dataclass(frozen=True)
@@ -112,8 +114,11 @@ def _value(run: Run, rule: CompiledRule, column: str) -> str:
     """A reference as the row that it leads to."""
     for each in rule.references:
         if each.column == column:
+            shown = "n.target" if each.domain else "n.id"
+            if each.scope == "person" and not each.domain:
+                shown = _PERSON.replace("t.person_id", "n.id")
             return (
-                f"(SELECT n.{'target' if each.domain else 'id'}::text FROM {run.own(names_table(each.scope))} AS n "
+                f"(SELECT {shown}::text FROM {run.own(names_table(each.scope))} AS n "
                 f"WHERE n.wins AND n.name = w.{ident(column)} "
                 f"AND n.occurrence = {'w._occurrence' if each.numbered else 1})"
             )
@@ -125,11 +130,12 @@ def _stored(run: Run, rule: CompiledRule) -> dict[tuple[Any, int], list[Stored]]
     found: dict[tuple[Any, int], list[Stored]] = {}
     for table in target_tables(run, rule):
         in_cdm = table.schema == run.cdm_schema
-        label = table.name if in_cdm else str(rule.target)
-        # A given period is merged with others before it reaches the CDM, so its id leads nowhere.
-        column = "NULL" if table.schema == run.schema else ident(id_column(run.settings, table, in_cdm))
+        label = table.name if in_cdm and not given.is_given(table) else str(rule.target)
+        column = ident(id_column(run.settings, table, in_cdm))
+        if given.is_given(table):  # a period is merged with others before it reaches the CDM, so its id leads nowhere
+            column = _PERSON if label in given.ELECTED else "NULL"
         for key, occurrence, id_ in run.db.all(
-            f"SELECT detl_key, detl_occurrence, {column} AS id FROM {ident(table.schema or '', table.name)} "
+            f"SELECT detl_key, detl_occurrence, {column} AS id FROM {ident(table.schema or '', table.name)} AS t "
             f"WHERE detl_partner = {literal(run.partner.name)} AND detl_rule = {literal(rule.name)} "
             "AND detl_key IN (TABLE pg_temp.keys) ORDER BY detl_n"
         ):

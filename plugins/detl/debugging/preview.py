@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
+from detl.cdm.events import LINKAGE
 from detl.database import Db
 from detl.debugging.fates import Fate, filtered_fates, origin, row_fates, target_tables
 from detl.pipeline import Pipeline
 from detl.rules.circles import refuse_circles
 from detl.rules.plan import Plan
 from detl.sql import literal, template
-from detl.warehouse import ledger, side, staging
+from detl.warehouse import given, ledger, side, staging
 from detl.warehouse.model import SET_ASIDE, CompiledRule
 from detl.warehouse.runs import Run, onlooker
 from detl.warehouse.windows import RERUN, Request
@@ -78,9 +79,9 @@ def _not_loaded(run: Run, rule: CompiledRule) -> list[Fate]:
 
 
 def _tables(run: Run, rule: CompiledRule) -> dict[str, int]:
-    counts = {
-        table.name: run.db.value(f"SELECT count(*) FROM {run.cdm(table.name)} WHERE detl_rule = %s", [rule.name])
-        for table in target_tables(run, rule)
-        if table.schema == run.cdm_schema
-    }
+    names = (
+        table.name.removesuffix(given.SUFFIX) for table in target_tables(run, rule) if table.schema == run.cdm_schema
+    )
+    query = "SELECT count(*) FROM {} WHERE detl_rule = %s"
+    counts = {name: run.db.value(query.format(run.cdm(name)), [rule.name]) for name in names if name != LINKAGE}
     return {table: count for table, count in counts.items() if count}

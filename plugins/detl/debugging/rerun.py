@@ -29,6 +29,7 @@ def rerun(pipeline: Pipeline, db: Db, rules: Collection[str], *, allow_deletes: 
             mixed = _mixed(plan, published.rules(db, partner), chosen)
             _refuse_unstaged(pipeline, run, mixed)
             refuse_circles(mixed)
+            _refuse_new_identifiers(published.rules(db, partner), chosen, mixed)
             for rule in chosen:
                 work.distrust(run, rule.name)
         replace(pipeline, fixed=mixed).publish(run, allow_deletes=allow_deletes)
@@ -62,6 +63,20 @@ def _refuse_unstaged(pipeline: Pipeline, run: Run, rules: Sequence[CompiledRule]
             raise DetlError(
                 f"Rule {rule.name} reads {table}, which is not staged as the rule set now needs it. "
                 "Run without --rule, to read the source again."
+            )
+
+
+def _refuse_new_identifiers(
+    before: Sequence[CompiledRule], chosen: Sequence[CompiledRule], mixed: Sequence[CompiledRule]
+) -> None:
+    """The rules that stay as they were published were judged by the identifiers that their tables then held."""
+    held = {(rule.fills, column) for rule in before for column, _ in rule.private}
+    read = {table for rule in mixed if rule not in chosen for table in rule.reads}
+    for rule in (rule for rule in chosen if rule.fills in read):
+        for column in (column for column, _ in rule.private if (rule.fills, column) not in held):
+            raise DetlError(
+                f"Rule {rule.name} now puts an identifier into {rule.fills}.{column}, and other rules read that table. "
+                "Run without --rule, so that they are checked too."
             )
 
 

@@ -3,10 +3,10 @@
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 
-from detl.drafting import wording
 from detl.drafting.survey import Table
 from detl.drafting.tally import MARKERS, hashed
-from detl.drafting.wording import is_named_for, says
+from detl.rules import wording
+from detl.rules.wording import is_named_for, says
 
 Candidate = tuple[str, tuple[str, ...]]  # a table and columns
 

@@ -7,14 +7,14 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from detl.drafting import wording
-from detl.drafting.identifiers import is_identifying
 from detl.drafting.keys import KeyStore, candidates, settle_keys
 from detl.drafting.survey import Column, Table, find_tables, problem, short_name
 from detl.drafting.tally import DATE_FORMATS, Tally, batches, columns_of
-from detl.drafting.wording import says, words
 from detl.errors import Refused
+from detl.rules import wording
+from detl.rules.lookalikes import is_identifying
 from detl.rules.sheet import sql_name
+from detl.rules.wording import says, words
 from detl.tabular import Unreadable, heading
 
 HEADER = (

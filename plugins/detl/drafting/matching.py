@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from detl.drafting import wording
 from detl.drafting.layout_draft import is_identifier
 from detl.drafting.survey import Column, Table
-from detl.drafting.wording import says, words
+from detl.rules import wording
+from detl.rules.wording import says, words
 
 DATES = ("date", "timestamp")
 NUMBERS = ("integer", "decimal")

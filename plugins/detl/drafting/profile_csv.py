@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from detl.drafting import wording
-from detl.drafting.identifiers import is_identifying
 from detl.drafting.lineage import Origin, lineages
 from detl.drafting.profile import ColumnSeen, Seen, TableSeen, described
 from detl.drafting.survey import is_data
 from detl.drafting.tally import Tally, batches, columns_of
 from detl.errors import Problem
+from detl.rules import wording
 from detl.rules.layout import LayoutColumn, LayoutTable
+from detl.rules.lookalikes import is_identifying
 from detl.rules.names import Names
 from detl.rules.sheet import sql_name
 from detl.sources.csv_files import CsvFiles

@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from detl.drafting import matching, wording
+from detl.drafting import matching
 from detl.drafting.keys import holds_what_it_names
 from detl.drafting.layout_draft import Survey, is_identifier, listed
 from detl.drafting.matching import DATES, NUMBERS, Codes, find
 from detl.drafting.survey import Column, Table
-from detl.drafting.wording import says
+from detl.rules import wording
+from detl.rules.wording import says
 from detl.sql import ident
 
 HEADER = (

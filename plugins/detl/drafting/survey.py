@@ -14,10 +14,10 @@ from itertools import islice, takewhile
 from pathlib import Path, PurePosixPath
 
 from detl.drafting.tally import Tally
-from detl.drafting.wording import words
 from detl.errors import DetlError, Problem, Refused
 from detl.rules.layout import LONGEST_NAME
 from detl.rules.sheet import sql_name
+from detl.rules.wording import words
 from detl.sources.csv_files import _SUFFIX as _TABLE
 from detl.sources.folder import list_files
 from detl.tabular import HEADER_WITHIN, SEPARATORS, Row, Unreadable, heading, read_rows

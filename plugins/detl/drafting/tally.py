@@ -9,7 +9,7 @@ from functools import partial
 from itertools import islice
 from typing import TypeVar
 
-from detl.drafting.identifiers import VALUE_PATTERN
+from detl.rules.lookalikes import VALUE_PATTERN
 from detl.sources import values
 
 T = TypeVar("T")

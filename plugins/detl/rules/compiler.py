@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from detl.cdm.events import cdm_target, main_concept
+from detl.cdm.events import LINKAGE, MATCH_FIELDS, cdm_target, main_concept
 from detl.cdm.tables import referred_table
 from detl.errors import Problem, Refused, suggestion
 from detl.rules import joins
@@ -15,9 +15,9 @@ from detl.rules.expression import Call, ExpressionError, ordering, split, trimme
 from detl.rules.names import Names
 from detl.rules.rule import JOINS, Rule, RuleRow, shape_faults
 from detl.rules.targets import LINEAGE_COLUMNS, OTHER_KEYS, check_target, missing_columns, requires, target_column
-from detl.rules.translation import Lookup, Translator, key_text
+from detl.rules.translation import Lookup, Translator, key_text, match_hash
 from detl.sql import ident
-from detl.warehouse.model import CompiledRule, Place, Reference
+from detl.warehouse.model import OPT_OUT, CompiledRule, Place, Reference, Target
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,8 @@ class _Compiler:
                     step(row)
         if is_whole and (missing := missing_columns(self.target, self.given, self.version)):
             self.problems.append(self.rule.problem(requires(self.target, missing)))
+        if is_whole and self.target == Target(OPT_OUT, in_cdm=False) and "patient" not in self.given:
+            self.problems.append(self.rule.problem(requires(self.target, ["patient"])))
         self._stop_at_problems()
         self._main_concept()
         self._place()
@@ -142,6 +144,8 @@ class _Compiler:
         sql = self.translator.expression(text, clear=clear)
         if self.target.in_cdm and column == main_concept(self.target.table):
             self.main_lookups = self.translator.used[before:]
+        if self.target == Target(LINKAGE) and column in MATCH_FIELDS:
+            sql = match_hash(column, sql)
         if len(self.translator.used) > before and self._is_required(column):
             sql = f"coalesce({sql}, 0)"
         self.outputs[column] = _Piece(sql, row, column)
@@ -162,7 +166,7 @@ class _Compiler:
                 "For another rule's row, write event_ref('rule', key)."
             )
         is_domain = call.name == "event_domain"
-        if (self.target.in_cdm and referred_table(column) not in (None, scope)) or column == OTHER_KEYS:
+        if (self.target.in_cdm and referred_table(column) not in (None, scope)) or column in self._never_references():
             raise ExpressionError(f"{column} cannot point to that rule's rows.")
         if is_domain and "domain" not in column:
             raise ExpressionError("event_domain() is for cost_domain_id, domain_concept_id_1 and domain_concept_id_2.")
@@ -171,6 +175,9 @@ class _Compiler:
             raise ExpressionError("occurrence() here needs occurrence() in this rule's PRIMARY key too.")
         self.references.append(Reference(column, scope, numbered, is_domain))
         return key
+
+    def _never_references(self) -> tuple[str, ...]:
+        return (OTHER_KEYS, *MATCH_FIELDS * (self.target == Target(LINKAGE)))
 
     def _event_scope(self, name: str) -> str:
         rules = self.names.rule_set.rules

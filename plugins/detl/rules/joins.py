@@ -14,6 +14,8 @@ from detl.rules.translation import Translator
 from detl.sql import ident
 from detl.warehouse.model import pending
 
+FROM = "SELECT 1 FROM (SELECT) AS _one, "  # makes a statement of a query, VALUES or a function in a table's place
+
 _NAME = r'(?:[^\W\d][\w$]*|"[^"]+")'
 _TABLE = re.compile(rf"(?:({_NAME})\.)?({_NAME})(?:\s+(?:as\s+)?({_NAME}))?", re.IGNORECASE)
 
@@ -39,18 +41,22 @@ class Relation:
 def relation(row: RuleRow, translator: Translator) -> Relation:
     if not row.table:
         raise ExpressionError("the source table is empty.")
-    named = _named(row, translator.names)
-    if named:
-        translator.found.append(named[0])
-    found, alias = named or (None, "")
+    table = named(row, translator.names)
+    if table:
+        translator.found.append(table[0])
+    found, alias = table or (None, "")
     if row.type == "PRIMARY":
         translator.primary = ident(alias) if alias else ""
-    sql = f"{found.sql} AS {ident(alias)}" if found else _derived(row, translator)
+    sql = (
+        f"{found.sql} AS {ident(alias)}"
+        if found
+        else translator.expression(derived_text(row), joins=False, prefix=FROM)
+    )
     condition = translator.expression(row.value or "true", joins=False) if row.type != "PRIMARY" else ""
     return Relation(row, sql, alias, found, condition)
 
 
-def _named(row: RuleRow, names: Names) -> tuple[Found, str] | None:
+def named(row: RuleRow, names: Names) -> tuple[Found, str] | None:
     name = sql_name(row.table)
     if name in names.staged and not re.search(r"[(.]", row.table):  # as the layout spells it, with spaces
         return names.find(row.schema, name), name
@@ -60,9 +66,8 @@ def _named(row: RuleRow, names: Names) -> tuple[Found, str] | None:
     return None
 
 
-def _derived(row: RuleRow, translator: Translator) -> str:
-    text = row.table if row.type == "PRIMARY" or re.match(r"lateral\b", row.table, re.I) else f"LATERAL {row.table}"
-    return translator.expression(text, joins=False, prefix="SELECT 1 FROM (SELECT) AS _one, ")
+def derived_text(row: RuleRow) -> str:
+    return row.table if row.type == "PRIMARY" or re.match(r"lateral\b", row.table, re.I) else f"LATERAL {row.table}"
 
 
 def affected(relations: list[Relation], schema: str) -> Iterator[tuple[str, str]]:

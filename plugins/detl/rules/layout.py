@@ -56,6 +56,7 @@ class LayoutColumn:
     pattern: str = ""
     minimum: str = ""  # a number, or a day in ISO form
     maximum: str = ""
+    unstated: Problem | None = field(default=None, repr=False)  # its row, if that leaves `identifier` empty
 
 
 @dataclass(frozen=True)
@@ -136,6 +137,7 @@ def _column(row: SheetRow) -> LayoutColumn:
         pattern=_pattern(row["pattern"]),
         minimum=minimum,
         maximum=maximum,
+        unstated=None if row["identifier"] else row.problem(""),
     )
 
 

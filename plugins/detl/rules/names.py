@@ -1,11 +1,11 @@
 """What the table names in a rule stand for."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from detl.cdm.events import target_names
 from detl.cdm.tables import VOCABULARY, cdm_tables
 from detl.errors import suggestion
 from detl.project import Partner, Settings
@@ -66,7 +66,7 @@ class Names:
 
     def target(self, rule: Rule) -> Target:
         schema = "" if rule.target_schema in (*_CDM_SCHEMAS, self.settings.cdm_schema) else rule.target_schema
-        is_standard = rule.target_table == "stem" or rule.target_table in cdm_tables(self.settings.cdm_version)
+        is_standard = rule.target_table in target_names(self.settings.cdm_version)
         return Target(rule.target_table, schema or None, in_cdm=is_standard and not schema)
 
     def find(self, schema: str, table: str) -> Found:
@@ -95,14 +95,3 @@ class Names:
         if schema == "detl" or schema.startswith("detl_"):
             raise ExpressionError("a rule cannot read detl's own tables, nor another partner's.")
         return Found("outside", table, ident(schema, table))
-
-
-def uses_column(rule_set: RuleSet, table: str, column: str) -> bool:
-    return any(
-        mentions(rule, table) and (mentions(rule, column) or _selects_all(rule)) for rule in rule_set.rules.values()
-    )
-
-
-def _selects_all(rule: Rule) -> bool:
-    texts = (text for row in rule.rows for text in (row.table, row.value))
-    return any(re.search(r"(\.|select\s|distinct\s|,)\s*\*", text, re.IGNORECASE) for text in texts)

@@ -8,6 +8,7 @@ from graphlib import TopologicalSorter
 from detl.errors import Problem, Refused, UsageError, suggestion
 from detl.rules.circles import circles, reading_circle, refuse_circles
 from detl.rules.compiler import compile_rule
+from detl.rules.identifiers import Identifiers
 from detl.rules.names import Names
 from detl.rules.rule import Rule, mentions
 from detl.warehouse.model import CompiledRule
@@ -23,6 +24,10 @@ class Plan:
     def rules(self) -> Mapping[str, Rule]:
         return self.names.rule_set.rules
 
+    @cached_property
+    def identifiers(self) -> Identifiers:
+        return Identifiers(self.names)
+
     def named(self, text: str) -> str:
         """The name of the rule with this name or rule order."""
         numbered = [rule.name for rule in self.rules.values() if str(rule.order).removesuffix(".0") == text]
@@ -33,13 +38,17 @@ class Plan:
 
     def compiled(self, name: str) -> CompiledRule:
         if name not in self._results:
-            self._results[name] = compile_rule(self.rules[name], self.names)
+            rule = self.rules[name]
+            compiled = compile_rule(rule, self.names)
+            if problems := list(self.identifiers.problems(rule)):
+                raise Refused(problems)
+            self._results[name] = self.identifiers.noted(compiled)
         return self._results[name]
 
     def all(self) -> list[CompiledRule]:
         """In rule order. Raises Refused with the faults of all rules."""
         problems = [problem for name in self.rules for problem in self.faults(name)]
-        if problems:
+        if problems := [*problems, *self.identifiers.setting_problems()]:
             raise Refused(problems, "The rules were refused.")
         rules = [self.compiled(name) for name in self.rules]
         refuse_circles(rules)

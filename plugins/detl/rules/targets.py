@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from detl.cdm.events import EVENTS, cdm_target
-from detl.cdm.tables import FHIR_LINEAGE, NOT_LOADED, RENAMED, cdm_tables
+from detl.cdm.events import EVENTS, cdm_target, target_names
+from detl.cdm.tables import FHIR_LINEAGE, NOT_LOADED, RENAMED
 from detl.errors import suggestion
 from detl.rules.expression import ExpressionError
 from detl.rules.layout import LONGEST_NAME
@@ -31,7 +31,7 @@ def check_target(target: Target, names: Names) -> None:
     if str(target) in (*names.staged, *names.rule_set.lookups):
         raise ExpressionError(f'"{target}" is a source table. Give the target another name.')
     is_read = any(mentions(rule, target.table) for rule in names.rule_set.rules.values())
-    hint = suggestion(target.table, ("stem", *cdm_tables(names.settings.cdm_version)), 0.85)
+    hint = suggestion(target.table, target_names(names.settings.cdm_version), 0.85)
     if hint and not target.schema and not is_read:
         raise ExpressionError(
             f'the CDM has no table "{target.table}".{hint} For a table of your own, name a target schema.'
@@ -53,7 +53,7 @@ def target_column(target: Target, name: str, version: str) -> str | None:
         if spelling in table.columns:
             return spelling
     other = _OTHER_VERSION[version]
-    if target.table in ("stem", *cdm_tables(other)) and name in cdm_target(target.table, other).columns:
+    if target.table in target_names(other) and name in cdm_target(target.table, other).columns:
         return None
     stem_names = {event.stem_name(name) for event in EVENTS} & set(table.columns)
     hint = f' Did you mean "{min(stem_names)}"?' if stem_names else suggestion(name, table.columns)

@@ -164,6 +164,11 @@ def as_text(expression: str) -> str:
     return f"{expression}::text" if re.fullmatch(r"[\w.]+|'[^']*'", expression) else f"({expression})::text"
 
 
+def match_hash(field: str, expression: str) -> str:
+    """Normalised and keyed, so that neither a work table nor a preview holds the value."""
+    return f"detl.pseudonym('{field} ' || detl.plain_{field}({as_text(expression)}), {_KEY})"
+
+
 def key_text(parts: list[str]) -> str:
     """One text for a key of any number of parts; NULL if they all are."""
     if len(parts) < 2:

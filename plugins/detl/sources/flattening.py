@@ -15,8 +15,9 @@ from detl.fhir.references import Digest, other_keys
 from detl.fhir.views import RowError, View, ViewColumn, ViewError, compile_view
 from detl.project import Partner
 from detl.rules.layout import LONGEST_NAME
-from detl.rules.names import uses_column
+from detl.rules.marks import tagged, without_columns
 from detl.rules.ruleset import RuleSet
+from detl.rules.usage import uses_column
 from detl.sources import conformance, values
 from detl.sql import fingerprint
 from detl.warehouse.intake import PartWriter
@@ -43,14 +44,16 @@ class FlatView:
 
 
 def flat_views(rule_set: RuleSet, digest: Digest = str) -> dict[str, list[FlatView]]:
-    """By resource type."""
+    """By resource type. An identifier is flattened only if a rule needs it."""
     if not rule_set.views:
         raise DetlError(f'The rule set "{rule_set.name}" has no views/*.json, which a FHIR source needs.')
     views, problems = defaultdict(list), []
     for name, file in rule_set.views.items():
         try:
-            view = compile_view(file.definition, digest=digest)
-            views[view.resource].append(FlatView(view, _table(name, view, rule_set), file.definition))
+            definition, view = file.definition, compile_view(file.definition, digest=digest)
+            if unused := [column for column in tagged(file) if not uses_column(rule_set, name, column)]:
+                view = compile_view(definition := without_columns(definition, unused), digest=digest)
+            views[view.resource].append(FlatView(view, _table(name, view, rule_set), definition))
         except ViewError as error:
             problems.append(Problem(file.file, None, str(error) + "." * (not str(error).endswith("?"))))
     if problems:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from detl.errors import suggestion
 from detl.project import Partner
 from detl.rules.layout import TEXTS, LayoutTable
-from detl.rules.names import uses_column
 from detl.rules.ruleset import RuleSet
+from detl.rules.usage import uses_column
 from detl.sources.columns import ColumnReader, Fault
 from detl.sql import fingerprint
 from detl.tabular import Row, Unreadable, heading

@@ -1,5 +1,6 @@
 """Observation periods, eras and cdm_source, for the persons that a publish touched."""
 
+import json
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
@@ -7,15 +8,15 @@ from detl.cdm.events import EVENTS
 from detl.cdm.tables import cdm_tables
 from detl.sql import fingerprint, ident, idents, literal, template
 from detl.vocabulary import codes
-from detl.warehouse.model import CompiledRule
+from detl.warehouse import given
+from detl.warehouse.model import CompiledRule, Target
 from detl.warehouse.runs import Run
-from detl.warehouse.targets import GIVEN_PERIODS, Destination, cdm_table
+from detl.warehouse.targets import Destination, cdm_table
 from detl.warehouse.writing import Writer
 
 # In detl_rule. No rule can have this name.
 RULE = "(derived)"
 
-_NO_IDENTITY = "NULL, NULL, NULL"
 _VERSION_CONCEPTS = {"5.4": 756265, "5.3": 902376}
 _DATED = (
     *((event.name, event.start, event.end) for event in EVENTS),
@@ -29,12 +30,11 @@ _DATED = (
 def update(writer: Writer, rules: Sequence[CompiledRule], vocabulary: str, last_made_by: str | None) -> str:
     """Returns a fingerprint of how the rows were derived. When that changes, all are derived again."""
     run = writer.run
-    queries = _queries(run, {rule.target.table for rule in rules if rule.target.in_cdm})
+    queries = _queries(run, rules)
     made_by = fingerprint(queries, vocabulary)
     if made_by != last_made_by or run.window.mode == "bulk":
         writer.touch_all()
-    leaving = "SELECT _id FROM pg_temp.doomed WHERE target = 'person'"
-    if run.db.temp("touched", f"SELECT person_id FROM pg_temp.persons UNION {leaving}"):
+    if run.db.temp("touched", f"TABLE pg_temp.persons UNION {template('linkage/electing')}"):
         run.db.temp("living", template("derived/living", person=run.cdm("person")))
         for table, query in queries.items():
             _reconcile(writer, table, query)
@@ -62,26 +62,31 @@ def update_source(writer: Writer) -> None:
         "vocabulary_version": literal(codes.release(run.db, settings.cdm_schema) or "unknown"),
     }
     destination = Destination(table, {name: value for name, value in values.items() if name in table.columns})
+    destination = destination.with_lineage(detl_rule=literal(RULE))
     row = f"(SELECT {latest} AS latest)"
     if run.db.has_rows(destination.sql):
-        writer.update(destination, row, literal(RULE), ours)
+        writer.update(destination, row, ours)
     else:
-        writer.insert(destination, f"{row} AS r", literal(RULE), _NO_IDENTITY)
+        writer.insert(destination, f"{row} AS r")
 
 
-def _queries(run: Run, supplied: set[str]) -> dict[str, str]:
-    given = run.own(GIVEN_PERIODS) if "observation_period" in supplied else None
-    periods = template(
-        "derived/observation_period",
-        dates=" UNION ALL ".join(_dates(run)),
-        given=given or f"(SELECT * FROM {run.cdm('observation_period')} LIMIT 0)",
-    )
+def _queries(run: Run, rules: Sequence[CompiledRule]) -> dict[str, str]:
+    given_periods, dates = given.table(run, "observation_period"), " UNION ALL ".join(_dates(run))
+    schemas = {"cdm": ident(run.cdm_schema), "vocabulary": ident(run.settings.cdm_schema)}
     eras = {
-        table: template(f"derived/{table}", cdm=ident(run.cdm_schema), vocabulary=ident(run.settings.cdm_schema))
-        + " LIMIT 0" * (table in supplied)
+        table: template(f"derived/{table}", **schemas, persons=_unsupplied(run, table, rules))
         for table in ("condition_era", "drug_era")
     }
-    return {"observation_period": periods, **eras}
+    return {"observation_period": template("derived/observation_period", dates=dates, given=given_periods), **eras}
+
+
+def _unsupplied(run: Run, table: str, rules: Sequence[CompiledRule]) -> str:
+    """The persons who have no partner whose own rules fill the table."""
+    if any(rule.target == Target(table) for rule in rules):
+        return "SELECT NULL::bigint"
+    fills, partner = literal(json.dumps([[run.settings.cdm_schema, table]])), literal(run.partner.name)
+    others = f"ARRAY(SELECT partner FROM detl.scope WHERE tables @> {fills} AND partner <> {partner})"
+    return f"SELECT person_id FROM pg_temp.living WHERE NOT partners && {others}"
 
 
 def _dates(run: Run) -> Iterator[str]:
@@ -89,8 +94,8 @@ def _dates(run: Run) -> Iterator[str]:
         has_end = f"{end}_date" in cdm_tables(run.settings.cdm_version)[table].columns
         last = f"greatest({start}_date, {end}_date)" if has_end else f"{start}_date"
         yield (
-            f"SELECT person_id, min({start}_date), max({last}) FROM {run.cdm(table)} "
-            "WHERE person_id IN (SELECT person_id FROM pg_temp.living) GROUP BY person_id"
+            f"SELECT person_id, detl_partner, min({start}_date), max({last}) FROM {run.cdm(table)} "
+            "WHERE person_id IN (SELECT person_id FROM pg_temp.living) GROUP BY 1, 2"
         )
 
 
@@ -101,6 +106,8 @@ def _reconcile(writer: Writer, name: str, query: str) -> None:
     standard = cdm_tables(writer.run.settings.cdm_version)[name]
     columns = [column for column in standard.columns if column != table.key]
     destination = Destination(table, {column: f"r.{column}" for column in columns})
+    destination = destination.with_lineage(detl_rule=literal(RULE), detl_partner="r.detl_partner")
+    columns.append("detl_partner")
     pairs = template(
         "derived/pairs",
         fresh=query,
@@ -116,7 +123,5 @@ def _reconcile(writer: Writer, name: str, query: str) -> None:
         return
     match = f"t.{table.key} = r._id"
     writer.delete(table, "(SELECT * FROM pg_temp.pairs WHERE person_id IS NULL)", match)
-    writer.update(
-        destination, "(SELECT * FROM pg_temp.pairs WHERE _exists AND person_id IS NOT NULL)", literal(RULE), match
-    )
-    writer.insert(destination, "pg_temp.pairs AS r WHERE NOT _exists", literal(RULE), _NO_IDENTITY)
+    writer.update(destination, "(SELECT * FROM pg_temp.pairs WHERE _exists AND person_id IS NOT NULL)", match)
+    writer.insert(destination, "pg_temp.pairs AS r WHERE NOT _exists")

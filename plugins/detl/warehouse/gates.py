@@ -1,7 +1,9 @@
 """Checks that can keep a publish from committing."""
 
+from collections import Counter
+
 from detl.errors import DetlError
-from detl.warehouse import ledger
+from detl.warehouse import given, ledger
 from detl.warehouse.writing import Writer
 
 SMALL_TABLE = 100  # rows of the partner
@@ -9,9 +11,9 @@ SMALL_TABLE = 100  # rows of the partner
 
 def limit_deletes(writer: Writer) -> None:
     """A cut-off export or an emptied server looks just like mass deletion."""
-    held, limit = ledger.held_rows(writer.db, writer.run.partner.name), writer.run.partner.max_deletes
+    held, limit = _held_before(writer), writer.run.partner.max_deletes
     over = [
-        f"{lost:,} of {held[table]:,} in {table}"
+        f"{lost:,} of {held[table]:,} in {table.removesuffix(given.SUFFIX)}"
         for table, lost in sorted(writer.lost.items())
         if held[table] >= SMALL_TABLE and lost > limit * held[table]
     ]
@@ -20,3 +22,13 @@ def limit_deletes(writer: Writer) -> None:
             f"This run would delete more than {limit:.0%} of the partner's rows: {', '.join(over)}. The CDM is "
             'unchanged. If that is right, run again with --allow-deletes, or with "Allow deletes" on the trigger form.'
         )
+
+
+def _held_before(writer: Writer) -> Counter[str]:
+    held = ledger.held_rows(writer.db, writer.run.partner.name)
+    for name in given.ELECTED:
+        if writer.lost[label := name + given.SUFFIX]:
+            query = f"SELECT count(*) FROM {given.table(writer.run, name)} WHERE detl_partner = %s"
+            change = writer.unlisted[label]
+            held[label] = writer.db.value(query, [writer.run.partner.name]) + change["deleted"] - change["created"]
+    return held

@@ -3,14 +3,26 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from detl.cdm.tables import DERIVED, FHIR_LINEAGE, LINEAGE, NOT_LOADED, VOCABULARY, Column, Table, cdm_tables
+from detl.cdm.tables import (
+    DERIVED,
+    FHIR_LINEAGE,
+    LINEAGE,
+    NOT_LOADED,
+    OWN_PERSON,
+    VOCABULARY,
+    Column,
+    Table,
+    cdm_tables,
+    has_own_person,
+)
 from detl.database import Db, connect
 from detl.errors import DetlError
 from detl.project import Settings
 from detl.sql import ident
 from detl.vocabulary import codes
-from detl.warehouse import migrations
+from detl.warehouse import given, migrations
 from detl.warehouse.catalog import read_tables
+from detl.warehouse.model import partner_schema
 
 
 @contextmanager
@@ -27,7 +39,15 @@ def ensure_schema(db: Db, schema: str) -> None:
         db.run(f"CREATE SCHEMA {ident(schema)}")
 
 
-def table_ddl(schema: str, table: Table) -> str:
+def forget_state(db: Db, partner: str) -> None:
+    """Drop a partner's staging and work tables, and all that tells how far they are."""
+    db.run(f"DROP SCHEMA IF EXISTS {ident(partner_schema(partner))} CASCADE")
+    for table in ("feed", "part", "staged", "work", "scope", "plan"):
+        db.run(f"DELETE FROM detl.{table} WHERE partner = %s", [partner])
+    db.run("DELETE FROM detl.setting WHERE name = %s", [f"erased {partner}"])
+
+
+def _table_ddl(schema: str, table: Table) -> str:
     columns = [
         f"{ident(column.name)} {column.type}{' NOT NULL' * column.required}"
         + " PRIMARY KEY" * (column.name == table.key)
@@ -39,7 +59,8 @@ def table_ddl(schema: str, table: Table) -> str:
 def own_columns(table: Table) -> tuple[Column, ...]:
     if table.name in NOT_LOADED:
         return ()
-    return LINEAGE if table.name in DERIVED else (*FHIR_LINEAGE, *LINEAGE)
+    lineage = (*LINEAGE, OWN_PERSON) if has_own_person(table) else LINEAGE
+    return lineage if table.name in DERIVED else (*FHIR_LINEAGE, *lineage)
 
 
 def _install(db: Db, url: str, settings: Settings) -> None:
@@ -59,10 +80,12 @@ def _install(db: Db, url: str, settings: Settings) -> None:
 def _missing(db: Db, settings: Settings) -> list[str]:
     """The statements that would complete the CDM."""
     statements = _settle(db, "cdm_version", settings.cdm_version) + _settle(db, "cdm_schema", settings.cdm_schema)
+    if not db.exists(f"detl.person{given.SUFFIX}"):
+        statements += given.definitions(settings.cdm_version)
     existing = read_tables(db, settings.cdm_schema)
     for table in cdm_tables(settings.cdm_version).values():
         if table.name not in existing:
-            statements.append(table_ddl(settings.cdm_schema, table))
+            statements.append(_table_ddl(settings.cdm_schema, table))
             continue
         found = existing[table.name].columns
         if absent := [name for name in table.columns if name not in found and _is_used(table)]:

@@ -121,9 +121,7 @@ class Intake:
             counts = {"records": writer.counts, "problems": writer.severities, "keyless": writer.keyless}
             self._db.run("UPDATE detl.part SET counts = %s WHERE id = %s", [Jsonb(counts), id_])
             if writer.problems:
-                with self._db.connection.cursor() as cursor, cursor.copy("COPY detl.part_problem FROM STDIN") as copy:
-                    for problem in (*writer.problems, *writer.unlisted()):
-                        copy.write_row((id_, *problem))
+                self._db.copy("detl.part_problem", ((id_, *each) for each in (*writer.problems, *writer.unlisted())))
             if self.cursor:
                 self.save_cursor()
 

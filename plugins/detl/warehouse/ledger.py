@@ -6,11 +6,13 @@ from typing import Any
 
 from psycopg.types.json import Jsonb
 
+from detl.cdm.tables import DERIVED
 from detl.database import Db
 from detl.errors import Problem
-from detl.sql import template
+from detl.sql import ident, template
 from detl.warehouse import left_out
-from detl.warehouse.model import SET_ASIDE, CompiledRule
+from detl.warehouse.given import ELECTED, SUFFIX
+from detl.warehouse.model import ERASED, OPTED_OUT, SET_ASIDE, CompiledRule
 from detl.warehouse.runs import Run, is_abandoned
 from detl.warehouse.versions import staged_state, work_state
 from detl.warehouse.windows import ledger_watermark
@@ -21,10 +23,7 @@ CHANGES = ("created", "updated", "deleted")
 
 def add_problems(run: Run, severity: str, problems: Iterable[Problem]) -> None:
     if rows := [(run.id, severity, each.file, each.line, each.where, each.message) for each in problems]:
-        statement = "COPY detl.run_problem (run, severity, file, line, place, message) FROM STDIN"
-        with run.db.connection.cursor() as cursor, cursor.copy(statement) as copy:
-            for row in rows:
-                copy.write_row(row)
+        run.db.copy("detl.run_problem (run, severity, file, line, place, message)", rows)
 
 
 def note_files(run: Run, names: Sequence[str], message: str, *, again: bool) -> None:
@@ -72,9 +71,17 @@ def rule_input(run: Run, rule: CompiledRule) -> Counter[str]:
     beaten = Counter(staged.shadowed)
     query = "SELECT outcome, records FROM detl.run_dropped WHERE run = %s AND name = %s"
     beaten.update(dict(run.db.all(query, [run.id, rule.primary])))
+    beaten["filtered"] += _erased(run, rule)
     counts = Counter({outcome: beaten[outcome] for outcome in OUTCOMES if beaten[outcome]})
     counts.update(records=staged.records + counts.total(), filtered=staged.records - work.records, rows=work.kept)
     return counts
+
+
+def _erased(run: Run, rule: CompiledRule) -> int:
+    if not (rule.primary and run.db.exists(run.own(ERASED))):
+        return 0
+    query = f"SELECT count(*) FROM {run.own(ERASED)} JOIN detl.part ON part.id = _record >> 32 WHERE name = %s"
+    return int(run.db.value(query, [rule.primary]))
 
 
 def record_publish(run: Run, rules: Sequence[CompiledRule], changes: Mapping[str, Counter[str]]) -> None:
@@ -103,12 +110,18 @@ def _record_outcomes(run: Run, rule: CompiledRule, set_aside: list[list[Any]]) -
     counts = rule_input(run, rule)
     reasons = +Counter({"set aside when it was read": counts["rejected"]})
     by_rule = left_out.reasons(rule, work_state(run, rule.name).left_out)
+    by_rule += Counter({OPTED_OUT: _erased(run, rule)})
     reasons += by_rule + Counter({"the view gives no row": counts["filtered"] - by_rule.total()})
     counts["loaded"] = counts["rows"]
     for outcome, reason, count in set_aside:
-        counts.update({outcome: count, "loaded": -count})
+        counts.update({outcome: count, "loaded": -count * (outcome in OUTCOMES)})
         reasons.update({reason: count} if reason else {})
-    record_rule(run, rule, {name: counts[name] for name in ("records", *OUTCOMES)}, reasons)
+    record_rule(
+        run,
+        rule,
+        {name: counts[name] for name in ("records", *OUTCOMES, *["withheld"] * ("withheld" in counts))},
+        reasons,
+    )
 
 
 def held_rows(db: Db, partner: str) -> Counter[str]:
@@ -160,9 +173,19 @@ def status(db: Db, partner: str, runs: int) -> dict[str, Any]:
     )
     return {
         "watermark": watermark and watermark.isoformat(),
-        "rows": dict(sorted((+held_rows(db, partner)).items())),
+        "rows": dict(sorted((+Counter({**held_rows(db, partner), **_shared_rows(db, partner)})).items())),
         "runs": [{**_head(db, row), "changes": {change: getattr(row, change) for change in CHANGES}} for row in latest],
     }
+
+
+def _shared_rows(db: Db, partner: str) -> dict[str, int]:
+    """Linkage lets one partner's run change another's rows in these tables, so the runs' counts do not tell."""
+    if not db.value("SELECT 1 FROM detl.setting WHERE name = 'linkage'"):
+        return {}
+    cdm = db.value("SELECT value FROM detl.setting WHERE name = 'cdm_schema'")
+    tables = {name: ident(cdm, name) for name in DERIVED} | {name: f"detl.{name}{SUFFIX}" for name in ELECTED}
+    query = "SELECT count(*) FROM {} WHERE detl_partner = %s"
+    return {name: db.value(query.format(table), [partner]) for name, table in tables.items()}
 
 
 def _head(db: Db, row: Any) -> dict[str, Any]:

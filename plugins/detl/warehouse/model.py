@@ -10,6 +10,9 @@ from detl.sql import fingerprint
 
 MAPPINGS = "mappings$"
 SET_ASIDE = "set_aside$"
+ERASED = "erased$"  # the numbers of the records that were taken out of staging with their patient
+OPT_OUT = "opt_out"  # the table that rules fill with the patients to keep out
+OPTED_OUT = "the patient has opted out"
 
 
 def partner_schema(partner: str) -> str:
@@ -129,6 +132,8 @@ class CompiledRule:
     reasons: tuple[str, ...] = ()  # what each WHERE row leaves out
     failed_condition: str | None = None  # yields `_record`, and as `_condition` the first WHERE row that it fails
     join_columns: tuple[tuple[str, str], ...] = ()
+    private: tuple[tuple[str, str], ...] = ()  # columns that carry an identifier, each with why it cannot be published
+    unscanned: tuple[str, ...] = ()  # columns in which publish withholds nothing
     places: tuple[Place, ...] = field(default=(), repr=False)
 
     @property
@@ -157,6 +162,15 @@ class CompiledRule:
             return [place.row for place in self.places if place.offset <= offset][-1]
         cast = re.findall(r'r\."([^"]+)"', statement[: max(position - 1, 0)])
         return self.problem("", "".join(cast[-1:]))
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A manual link or split of two patients, each as a partner's name and a key."""
+
+    is_link: bool
+    patients: tuple[tuple[str, str], ...] = field(repr=False)
+    place: Problem
 
 
 def _short(kind: str, name: str) -> str:

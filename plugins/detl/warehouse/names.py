@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from detl.errors import DetlError
 from detl.sql import ident, literal, template
+from detl.warehouse import given
 from detl.warehouse.model import names_table, work_table
 from detl.warehouse.resolving import own_references
 from detl.warehouse.runs import Run
@@ -36,7 +37,9 @@ def update(run: Run, scope: Scope, destinations: Sequence[Destination], among: s
     if scope.rules and not (destinations and all(each.table.key for each in destinations)):
         raise DetlError(f"A rule refers to the rows of {scope.name}, but {scope.target} gives its rows no id.")
     key = destinations[0].values.get(destinations[0].table.key or "") if destinations else None
-    targets = f"ARRAY[{', '.join(literal(each.table.name) for each in destinations)}]::text[]"
+    targets = (
+        f"ARRAY[{', '.join(literal(each.table.name.removesuffix(given.SUFFIX)) for each in destinations)}]::text[]"
+    )
     claims = template("publish/claims", id=key or "r._id", targets=targets)
     moved = 0
     if is_new:

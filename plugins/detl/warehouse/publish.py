@@ -1,6 +1,7 @@
 """One transaction that takes the CDM from before a run to after it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import psycopg
@@ -9,28 +10,31 @@ from psycopg.types.json import Jsonb
 from detl.errors import DetlError, PassingError
 from detl.sql import fingerprint, template
 from detl.vocabulary import codes
-from detl.warehouse import derived, ledger, names, published, work
-from detl.warehouse.model import SET_ASIDE, CompiledRule, names_table, pending, touched_table, work_table
+from detl.warehouse import derived, election, ledger, linkage, names, opt_out, published, work
+from detl.warehouse.model import SET_ASIDE, CompiledRule, Decision, names_table, pending, touched_table, work_table
 from detl.warehouse.picking import AT_HAND
 from detl.warehouse.runs import Run
 from detl.warehouse.scope_change import ScopeChange
 from detl.warehouse.scopes import Scope, in_order
 from detl.warehouse.targets import cdm_table
 from detl.warehouse.versions import can_follow, ensure_indexes, versions, work_state
+from detl.warehouse.withholding import SHAPES
 from detl.warehouse.writing import Writer
 
 # Sees the CDM as it would be, and raises to keep it as it was.
 Gate = Callable[[Writer], None]
 
 
-def publish(run: Run, rules: Sequence[CompiledRule], vocabulary: str, gates: Sequence[Gate] = ()) -> None:
+def publish(
+    run: Run, rules: Sequence[CompiledRule], vocabulary: str, gates: Sequence[Gate], decisions: Sequence[Decision]
+) -> None:
     """The rules' work tables must be up to date, for this state of the vocabulary."""
     try:
         with run.db.transaction():
             run.db.lock(f"publish {run.schema}" if run.is_side else "publish")
             if codes.state(run.db, run.settings.cdm_schema) != vocabulary:
                 raise PassingError("The vocabulary changed during the run. Nothing is lost: try again.")
-            writer = _Publisher(run, rules, vocabulary).write()
+            writer = _Publisher(run, rules, vocabulary).write(decisions)
             for gate in gates:
                 gate(writer)
             _clear_changes(run, rules)
@@ -49,14 +53,19 @@ class _Publisher:
         self.new_names: set[str] = set()
         self.moved_names: set[str] = set()
 
-    def write(self) -> Writer:
+    def write(self, decisions: Sequence[Decision]) -> Writer:
         names.start(self.run)
         self.db.run(template("publish/start", set_aside=self.run.own(SET_ASIDE)))
-        rows = self.db.all("SELECT * FROM detl.scope WHERE partner = %s", [self.run.partner.name])
-        states = {row.name: row for row in rows}
+        states = self._states()
         periods = states.pop(derived.RULE, None)
-        for scope in in_order(self.rules, states):
+        early, late = in_order(self.rules, states)
+        for scope in early:
             self._scope(scope)
+        self._settle_persons(decisions)
+        states = self._states()  # moving rows to other persons may have outdated some
+        for scope in (replace(scope, state=states.get(scope.name)) for scope in late):
+            self._scope(scope)
+        election.elect(self.writer, "death", self.rules)
         self._delete_doomed(("visit_detail", "visit_occurrence"))
         made_by = derived.update(self.writer, self.rules, self.vocabulary, periods and periods.fingerprint)
         self._save(derived.RULE, made_by, {}, [], [])
@@ -65,6 +74,17 @@ class _Publisher:
         self._record_touched()
         self.writer.ids.save()
         return self.writer
+
+    def _states(self) -> dict[str, Any]:
+        rows = self.db.all("SELECT * FROM detl.scope WHERE partner = %s", [self.run.partner.name])
+        return {row.name: row for row in rows}
+
+    def _settle_persons(self, decisions: Sequence[Decision]) -> None:
+        if self.run.window.mode == "bulk":
+            self.writer.touch_all()
+        if not self.run.is_side:
+            linkage.update(self.writer, decisions)
+        election.elect(self.writer, "person", self.rules)
 
     def _scope(self, scope: Scope) -> None:
         if not scope.is_referred:
@@ -91,8 +111,9 @@ class _Publisher:
 
     def _fingerprint(self, scope: Scope) -> str:
         routing = self.vocabulary if scope.target and scope.target.table == "stem" else None
-        rules = [(rule.name, rule.target, rule.order, rule.numbered, rule.references) for rule in scope.rules]
-        return fingerprint(rules, routing, self.run.partner.identity)
+        rules = [(r.name, r.target, r.order, r.numbered, r.references, r.unscanned) for r in scope.rules]
+        kept_out = opt_out.state(self.run) if scope.name == "person" else None
+        return fingerprint(rules, routing, self.run.partner.identity, kept_out, SHAPES)
 
     def _apply_changes(self, change: ScopeChange) -> None:
         run, scope = self.run, change.scope
@@ -118,7 +139,8 @@ class _Publisher:
         self.db.run("ANALYZE pg_temp.doomed")
         doomed = self.db.column("SELECT DISTINCT target FROM pg_temp.doomed")
         for table in (name for name in tables if name in doomed):
-            self.writer.delete(cdm_table(self.run, table), f"(SELECT * FROM pg_temp.doomed WHERE target = '{table}')")
+            rows = f"(SELECT * FROM pg_temp.doomed WHERE target = '{table}')"
+            self.writer.delete(cdm_table(self.run, table), rows, f"t.{table}_id = r._id")
 
     def _record_touched(self) -> None:
         """No report needs more than the partner's latest change."""

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from detl.cdm.events import DOMAINS, EVENTS, OTHER_EVENTS, main_concept
-from detl.cdm.tables import Column
+from detl.cdm.tables import OWN_PERSON, Column
 from detl.sql import ident, literal, template
+from detl.warehouse import opt_out
 from detl.warehouse.model import CompiledRule, Reference, names_table
 from detl.warehouse.picking import picked, preference
 from detl.warehouse.runs import SIDE, Run
 from detl.warehouse.scopes import Scope
-from detl.warehouse.targets import Destination, real_table, work_columns
+from detl.warehouse.targets import Destination, points_to_own_id, real_table, work_columns
 from detl.warehouse.work import NO_KEY
 
 _BITS = {"smallint": 15, "integer": 31, "bigint": 63}
@@ -58,7 +59,7 @@ def _known_ids(run: Run, scope: Scope, destinations: Sequence[Destination]) -> s
 def _original(run: Run, scope: Scope, copy: Destination) -> str | None:
     assert scope.target
     if scope.target.in_cdm:
-        return run.real(copy.table.name) if copy.table.schema == run.cdm_schema else None
+        return None if points_to_own_id(scope.target) else run.real(copy.table.name)
     table = real_table(run, scope.target)
     return ident(table.schema or "", table.name) if table and "detl_key" in table.columns else None
 
@@ -71,7 +72,8 @@ def own_references(scope: Scope) -> dict[str, Reference]:
 def _rule_rows(run: Run, scope: Scope, index: int, given: Mapping[str, Column], among: str) -> str:
     rule, own = scope.rules[index], own_references(scope)
     values = {name: f"w.{ident(name)}" for name in rule.values}
-    joins, waiting = [], []
+    joins, waiting, own_person = [], [], "NULL::bigint"
+    partner = literal(run.partner.name.removesuffix(SIDE))
     for number, reference in enumerate(rule.references):
         if reference.column in given and reference.column not in own:
             alias, key = f"name{number}", f"w.{ident(reference.column)}"
@@ -81,11 +83,20 @@ def _rule_rows(run: Run, scope: Scope, index: int, given: Mapping[str, Column], 
                 f"AND {alias}.occurrence = {'w._occurrence' if reference.numbered else 1}"
             )
             values[reference.column] = _domain(alias, reference) if reference.domain else f"{alias}.id"
+            if reference.scope == "person" and not (reference.domain or points_to_own_id(rule.target)):
+                link = f"link{number}"
+                joins.append(
+                    f"LEFT JOIN detl.link AS {link} ON {link}.own_id = {alias}.id AND {link}.partner = {partner}"
+                )
+                values[reference.column] = f"coalesce({link}.person_id, {alias}.id)"
+                if reference.column == "person_id":
+                    own_person = f"nullif({link}.own_id, {link}.person_id)"
             if given[reference.column].required:
                 waiting.append((f"{key} IS NOT NULL AND {alias}.id IS NULL", f"{reference.column} names no loaded row"))
     keys = {each.column for each in rule.references}
     outputs = [
-        f"{index} AS _rule, w._key, w._occurrence, w._record, w._line, w._outcome AS _own_outcome",
+        f"{index} AS _rule, w._key, w._occurrence, w._record, w._line, {_own_outcome(run, scope)} AS _own_outcome",
+        f"{own_person} AS {OWN_PERSON.name}",
         f"{_first_true(waiting)} AS _waiting",
         f"{'w._keys' if '_keys' in rule.extras else 'NULL::uuid[]'} AS _keys",
         f"{'w._more_concepts' if '_more_concepts' in rule.extras else 'NULL'}::integer[] AS _more_concepts",
@@ -96,6 +107,12 @@ def _rule_rows(run: Run, scope: Scope, index: int, given: Mapping[str, Column], 
     if scope.name == "death":
         joins.append("LEFT JOIN detl.part ON part.id = w._record >> 32")
     return f"SELECT {', '.join(outputs)} FROM ({picked(run, rule, among, f'contested{index}')}) AS w {' '.join(joins)}"
+
+
+def _own_outcome(run: Run, scope: Scope) -> str:
+    if scope.name != "person":
+        return "w._outcome"
+    return f"CASE WHEN w._key IN ({opt_out.names(run)}) THEN 'filtered' ELSE w._outcome END"
 
 
 def _is_id(scope: Scope, column: str) -> bool:
@@ -147,7 +164,7 @@ def _fault(scope: Scope, destination: Destination) -> str:
 def _checks(scope: Scope, column: Column, value: str) -> Iterator[tuple[str, str]]:
     if column.required:
         yield f"{value} IS NULL", f"{column.name} is required"
-    if value == "NULL" or _is_id(scope, column.name):
+    if value == "NULL" or column == OWN_PERSON or _is_id(scope, column.name):
         return
     if column.length:
         yield f"length({value}) > {column.length}", f"{column.name} is longer than {column.length} characters"

@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator
 
-import psycopg
-
 from detl.cdm.tables import SHARED, Table
-from detl.database import kind_of
-from detl.errors import Refused
 from detl.sql import ident, literal, template
 from detl.warehouse import identity, names
 from detl.warehouse.catalog import read_table
-from detl.warehouse.model import SET_ASIDE
+from detl.warehouse.model import OPTED_OUT, SET_ASIDE
 from detl.warehouse.resolving import resolve
 from detl.warehouse.scopes import Scope
-from detl.warehouse.targets import destinations
-from detl.warehouse.writing import Writer
+from detl.warehouse.targets import Destination, cdm_table, destinations
+from detl.warehouse.withholding import withhold
+from detl.warehouse.writing import Writer, refusing
 
+_IDENTITY = {"detl_key": "r._key", "detl_occurrence": "r._occurrence", "detl_n": "r._n"}
 _NO_ROWS = (
     "SELECT 0 AS _table, NULL::uuid AS _key, 0 AS _occurrence, 0 AS _n, 0::bigint AS _id, false AS _loads, "
     "false AS _exists, NULL::uuid[] AS _keys WHERE false"
@@ -42,9 +40,10 @@ class ScopeChange:
             names.update(self.run, self.scope, self.destinations, among, names_are_new) if self.scope.is_referred else 0
         )
         names.resolve_own(self.run, self.scope)
+        has_withheld = bool(self.destinations) and withhold(self.run, self.scope, self.destinations)
         self._delete()
         self._write()
-        self._set_aside(among)
+        self._set_aside(among, has_withheld)
         return moved
 
     def _old_rows(self, among: str) -> Iterator[str]:
@@ -64,7 +63,10 @@ class ScopeChange:
         if not self.scope.rules:
             self.db.temp("resolved", _NO_ROWS)
             return
-        cases = " ".join(f"WHEN {i} THEN {self.writer.ids.next(each)}" for i, each in enumerate(self.destinations))
+        numbered = (
+            [Destination(cdm_table(self.run, "person"), {})] if self.scope.name == "person" else self.destinations
+        )
+        cases = " ".join(f"WHEN {index} THEN {self.writer.ids.next(each)}" for index, each in enumerate(numbered))
         new_id = f"CASE r._table {cases} END" if cases else "NULL::bigint"
         by_identifier = identity.applies(self.run, self.scope)
         resolve(self.run, self.scope, self.destinations, among, "NULL::bigint" if by_identifier else new_id)
@@ -73,7 +75,7 @@ class ScopeChange:
             self.db.run(f"UPDATE pg_temp.resolved AS r SET _id = {new_id} WHERE _loads AND _id IS NULL")
         if self.scope.name == "person":
             self.db.run(
-                "INSERT INTO detl.person SELECT _key, _occurrence, %s, _id, _id FROM pg_temp.resolved WHERE _loads "
+                "INSERT INTO detl.person SELECT _key, _occurrence, %s, _id FROM pg_temp.resolved WHERE _loads "
                 "ON CONFLICT DO NOTHING",
                 [self.run.partner.name],
             )
@@ -86,7 +88,7 @@ class ScopeChange:
         for index, lost in self.db.all(tally):
             self.writer.lost[self.writer.label(self.tables[index])] += lost
             rows = f"(SELECT * FROM pg_temp.unwanted WHERE _table = {index})"
-            if self.scope.name in SHARED:
+            if self.scope.name in SHARED and self.scope.name != "person":  # whose row is elected
                 self.db.run(
                     f"INSERT INTO pg_temp.doomed SELECT '{self.scope.name}', _key, _occurrence, _n, _id "
                     f"FROM {rows} AS r"
@@ -102,21 +104,21 @@ class ScopeChange:
         ):
             destination = self.destinations[index]
             rows = f"(SELECT * FROM pg_temp.resolved WHERE _loads AND _table = {index} AND _exists = {exists})"
-            try:
+            with refusing(destination, self.scope.rules):
                 if exists:
-                    self.writer.update(destination, rows, self.rule)
+                    self.writer.update(destination.with_lineage(detl_rule=self.rule), rows)
                 else:
-                    self.writer.insert(destination, f"{rows} AS r", self.rule)
-            except (psycopg.DataError, psycopg.IntegrityError) as error:  # as by a constraint that a site has added
-                message = f"{destination.table.name} refuses a row: {kind_of(error)}."
-                raise Refused([rule.problem(message) for rule in self.scope.rules]) from None
+                    self.writer.insert(destination.with_lineage(detl_rule=self.rule, **_IDENTITY), f"{rows} AS r")
             self.used += [_place(destination.table)] * (_place(destination.table) not in self.used)
 
-    def _set_aside(self, among: str) -> None:
+    def _set_aside(self, among: str, has_withheld: bool) -> None:
         table, scope = self.run.own(SET_ASIDE), literal(self.scope.name)
         self.db.run(f"DELETE FROM {table} WHERE scope = {scope} AND {among}")
         if self.scope.rules:
-            self.db.run(template("publish/set_aside", table=table, scope=scope, rule=self.rule))
+            parts = {"table": table, "scope": scope, "rule": self.rule, "opted_out": literal(OPTED_OUT)}
+            self.db.run(template("publish/set_aside", **parts))
+            if has_withheld:
+                self.db.run(template("publish/set_aside_withheld", **parts))
 
 
 def _place(table: Table) -> list[str]:

@@ -3,17 +3,15 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
-from detl.cdm.events import EVENTS, EventTable, cdm_target, main_concept
-from detl.cdm.tables import LINEAGE, Column, Table, cdm_tables
+from detl.cdm.events import EVENTS, LINKAGE, EventTable, cdm_target, main_concept
+from detl.cdm.tables import LINEAGE, OWN_PERSON, Column, Table, has_own_person
 from detl.errors import Refused, suggestion
 from detl.sql import ident, literal
+from detl.warehouse import given as given_tables
 from detl.warehouse.catalog import read_table
-from detl.warehouse.install import ensure_schema, table_ddl
+from detl.warehouse.install import ensure_schema
 from detl.warehouse.model import CompiledRule, Target, work_table
 from detl.warehouse.runs import Run
-
-# Periods from rules are kept apart, because the CDM's are merged from them.
-GIVEN_PERIODS = "observation_period$given"
 
 _OURS = "Created by detl for its rules"
 
@@ -26,6 +24,10 @@ class Destination:
     @property
     def sql(self) -> str:
         return ident(self.table.schema or "", self.table.name)
+
+    def with_lineage(self, **values: str) -> "Destination":
+        columns = {**self.table.columns, **{each.name: each for each in LINEAGE if each.name in values}}
+        return Destination(replace(self.table, columns=columns), {**self.values, **values})
 
 
 def work_columns(run: Run, target: Target) -> Mapping[str, Column]:
@@ -40,12 +42,7 @@ def prepare(run: Run, rule: CompiledRule) -> None:
     """Create or complete a table outside the CDM, since publish changes rows only."""
     target = rule.target
     with run.db.transaction():
-        if target == Target("observation_period"):
-            run.db.lock(f"target {run.own(GIVEN_PERIODS)}")
-            if not run.db.exists(run.own(GIVEN_PERIODS)):
-                periods = cdm_tables(run.settings.cdm_version)[target.table]
-                run.db.run(table_ddl(run.schema, replace(periods, name=GIVEN_PERIODS)))
-        elif not target.in_cdm and run.is_side:
+        if not target.in_cdm and run.is_side:
             _copy_for_ids(run, target)
             if table := _other_table(run, target):
                 _complete(run, rule, table)
@@ -72,20 +69,29 @@ def destinations(run: Run, target: Target, given: Collection[str]) -> list[Desti
         return [_destination(table, [*given, *_optional(table)], given)] if table else []
     if target.table == "stem":
         return [_event_destination(run, event, given) for event in EVENTS]
-    place = (run.schema, GIVEN_PERIODS) if target.table == "observation_period" else None
-    table = cdm_table(run, target.table, place)
+    is_linkage = target.table == LINKAGE
+    table = cdm_target(LINKAGE, run.settings.cdm_version) if is_linkage else cdm_table(run, target.table)
+    if points_to_own_id(target):
+        columns = {name: column for name, column in table.columns.items() if name != OWN_PERSON.name}
+        table = Table(table.name + given_tables.SUFFIX, columns, table.key, given_tables.schema(run))
     return [_destination(table, _data_columns(table), given, main_concept(target.table))]
 
 
-def cdm_table(run: Run, name: str, place: tuple[str, str] | None = None) -> Table:
+def points_to_own_id(target: Target) -> bool:
+    """Whether the target's rows name their patient, and not the person whom linkage makes of them."""
+    return target.in_cdm and target.table in given_tables.GIVEN
+
+
+def cdm_table(run: Run, name: str) -> Table:
     """Its standard columns, with the types that they have in this warehouse."""
-    table, standard = read_table(run.db, *(place or (run.cdm_schema, name))), cdm_target(name, run.settings.cdm_version)
+    table, standard = read_table(run.db, run.cdm_schema, name), cdm_target(name, run.settings.cdm_version)
     assert table
     columns = {
         column.name: replace(column, required=column.required or standard.columns[column.name].required)
         for column in table.columns.values()
         if column.name in standard.columns
     }
+    columns |= {OWN_PERSON.name: OWN_PERSON} if has_own_person(standard) else {}
     return replace(table, columns=columns, key=standard.key)
 
 
@@ -96,7 +102,7 @@ def _data_columns(table: Table) -> list[str]:
 def _destination(
     table: Table, columns: Collection[str], given: Collection[str], main: str | None = None
 ) -> Destination:
-    values = {name: f"r.{ident(name)}" if name in given else "NULL" for name in columns}
+    values = {name: f"r.{ident(name)}" if name in (*given, OWN_PERSON.name) else "NULL" for name in columns}
     return Destination(table, values | ({main: "r._concept"} if main else {}))
 
 
@@ -104,7 +110,7 @@ def _event_destination(run: Run, event: EventTable, given: Collection[str]) -> D
     table = cdm_table(run, event.name)
 
     def value(name: str) -> str:
-        return f"r.{ident(name)}" if name in given else "NULL"
+        return f"r.{ident(name)}" if name in (*given, OWN_PERSON.name) else "NULL"
 
     start = f"coalesce({value('start_date')}, {value('start_datetime')}::date)"
     end = f"coalesce({value('end_date')}, {value('end_datetime')}::date)"
@@ -147,7 +153,9 @@ def _copy_for_ids(run: Run, target: Target) -> None:
 
 
 def _unknown_columns(run: Run, rule: CompiledRule, table: Table) -> list[str]:
-    """Refused unless detl made the table, and so may add them."""
+    """Refused unless detl made the table, and so may add them. A rule that carries an identifier always is."""
+    if rule.private:
+        raise Refused([rule.problem(message, column) for column, message in rule.private])
     name = ident(table.schema or "", table.name)
     unknown = [column for column in (*rule.columns, *rule.blanks) if column not in table.columns]
     if unknown and run.db.value("SELECT obj_description(%s::regclass, 'pg_class')", [name]) != _OURS:

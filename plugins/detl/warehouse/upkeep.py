@@ -3,6 +3,7 @@
 from detl.cdm.indexes import missing_indexes, standard_indexes
 from detl.cdm.tables import DERIVED
 from detl.sql import ident
+from detl.warehouse import given
 from detl.warehouse.runs import Run
 
 # Never measured, or grown by a tenth since.
@@ -16,7 +17,7 @@ def index_tables(run: Run) -> None:
     """Building an index holds up other publishes, but no reader."""
     scopes = run.db.column("SELECT tables FROM detl.scope WHERE partner = %s", [run.partner.name])
     written = {(schema, table) for tables in scopes for schema, table in tables}
-    for schema, table in sorted(written | {(run.cdm_schema, name) for name in DERIVED}):
+    for schema, table in sorted(written | {(run.cdm_schema, name) for name in (*DERIVED, *given.ELECTED)}):
         name = ident(schema, table)
         if not (run.db.exists(name) and run.db.has_rows(name)):
             continue
@@ -31,13 +32,12 @@ def index_tables(run: Run) -> None:
 
 
 def _statements(run: Run, schema: str, table: str, has_keys: bool) -> list[str]:
-    own = ["detl_key"] * has_keys + ["person_id"] * (schema == run.schema)
-    if schema != run.cdm_schema:
-        return missing_indexes(run.db, ident(schema, table), own)
-    own += ["fhir_identifier"] * (run.partner.identity == "identifier" and has_keys and _has_identifier(run, table))
-    return standard_indexes(run.db, schema, table) + missing_indexes(run.db, ident(schema, table), own)
+    name, own = ident(schema, table), ["detl_key"] * has_keys
+    own += ["fhir_identifier"] * (run.partner.identity == "identifier" and has_keys and _has_identifier(run, name))
+    standard = standard_indexes(run.db, schema, table) if schema == run.cdm_schema else []
+    return standard + missing_indexes(run.db, name, own)
 
 
 def _has_identifier(run: Run, table: str) -> bool:
     query = "SELECT 1 FROM pg_attribute WHERE attrelid = %s::regclass AND attname = 'fhir_identifier'"
-    return bool(run.db.value(query, [run.cdm(table)]))
+    return bool(run.db.value(query, [table]))

@@ -60,11 +60,20 @@ def typed_select(run: Run, rule: CompiledRule) -> str:
     return "SELECT " + ",\n".join(outputs) + f"\nFROM (\n{rule.select}\n) AS r"
 
 
+def salt(within: str) -> str:
+    """Keyed, since a key is often a record number. `within` is an expression for the partner's name and the scope's."""
+    return f"(SELECT sha256(inner_key || convert_to({within}, 'UTF8')) FROM detl.secret)"
+
+
+def patient_hash(run: Run, column: str) -> str:
+    """Of a column of the row `r` that holds a patient's key."""
+    return _hash(run, "row_key", column, "person")
+
+
 def _hash(run: Run, function: str, column: str, scope: str) -> str:
-    """Keyed, since a key is often a record number. No two partners or scopes share a hash."""
+    """No two partners or scopes share a hash."""
     within = literal(f"{run.partner.name.removesuffix(SIDE)} {scope}")
-    salt = f"(SELECT sha256(inner_key || convert_to({within}, 'UTF8')) FROM detl.secret)"
-    return f"detl.{function}(r.{ident(column)}::text{'[]' * (function == 'row_keys')}, {salt})"
+    return f"detl.{function}(r.{ident(column)}::text{'[]' * (function == 'row_keys')}, {salt(within)})"
 
 
 class _Work:
@@ -196,7 +205,5 @@ def _store_constant(run: Run, constant: ConstantTable) -> None:
         if run.db.value(stored, [table]) != content:
             columns = ", ".join(f"{ident(name)} {type_}" for name, type_ in constant.columns.items())
             run.db.run(f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} ({columns})")
-            with run.db.connection.cursor() as cursor, cursor.copy(f"COPY {table} FROM STDIN") as copy:
-                for row in constant.rows:
-                    copy.write_row(row)
+            run.db.copy(table, constant.rows)
             run.db.run(f"COMMENT ON TABLE {table} IS '{content}'; ANALYZE {table}")

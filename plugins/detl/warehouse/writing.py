@@ -1,10 +1,18 @@
 """Changing the rows of target tables, and keeping count of what changed and for whom."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from detl.cdm.tables import LINEAGE, Table
-from detl.sql import ident, idents, literal
+import psycopg
+
+from detl.cdm.tables import Table
+from detl.database import kind_of
+from detl.errors import DetlError, Refused
+from detl.sql import ident, idents, literal, template
+from detl.warehouse import given
 from detl.warehouse.ids import Ids
+from detl.warehouse.model import CompiledRule
 from detl.warehouse.runs import Run
 from detl.warehouse.targets import Destination
 
@@ -21,39 +29,39 @@ class Writer:
         self.run, self.db = run, run.db
         self.ids = Ids(run.db)
         self.counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.unlisted: defaultdict[str, Counter[str]] = defaultdict(Counter)  # the same, of steps on the way
         self.lost: Counter[str] = Counter()  # rows deleted without going to another table
         self.tables: dict[str, Table] = {}
-        self.db.run(f"CREATE TEMP TABLE persons (person_id bigint) ON COMMIT DROP; SET LOCAL {RECORDED} = on")
+        self.db.run(template("publish/writer", recorded=RECORDED))
 
     def label(self, table: Table) -> str:
-        name = table.name if table.schema in (self.run.cdm_schema, self.run.schema) else f"{table.schema}.{table.name}"
+        is_own = table.schema in (self.run.cdm_schema, self.run.schema) or given.is_given(table)
+        name = table.name if is_own else f"{table.schema}.{table.name}"
         self.tables[name] = table
         return name
 
-    def insert(
-        self, destination: Destination, rows: str, rule: str, identity: str = "r._key, r._occurrence, r._n"
-    ) -> None:
+    def insert(self, destination: Destination, rows: str) -> None:
         """`rows` is a FROM list with the row `r`, and may end in a WHERE clause."""
         values = {name: value for name, value in self._typed(destination).items() if destination.values[name] != "NULL"}
         if (key := destination.table.key) and key not in values:
             values[key] = "r._id"
-        lineage = f"{literal(self.run.partner.name)}, {rule}, {identity}, {self.run.id}"
-        self.counts[self.label(destination.table)]["created"] += self.db.run(
-            f"INSERT INTO {destination.sql} ({idents([*values, *(column.name for column in LINEAGE)])}) "
-            f"OVERRIDING SYSTEM VALUE SELECT {', '.join([*values.values(), lineage])} FROM {rows}"
+        values = {"detl_partner": literal(self.run.partner.name), **values, "detl_run": str(self.run.id)}
+        self._count(destination.table)["created"] += self.db.run(
+            f"INSERT INTO {destination.sql} ({idents(values)}) "
+            f"OVERRIDING SYSTEM VALUE SELECT {', '.join(values.values())} FROM {rows}"
         )
         self._touch(destination, rows)
 
-    def update(self, destination: Destination, rows: str, rule: str, match: str = IDENTITY) -> None:
+    def update(self, destination: Destination, rows: str, match: str = IDENTITY) -> None:
         """`rows` is a table of the rows `r`, and `match` finds for each its row `t`."""
-        values = self._typed(destination) | {"detl_rule": rule}
+        values = self._typed(destination)
         # As text, since 1.0 and 1.00 are equal as numbers.
         before, after = f"ROW({idents(values, 't')})::text", f"ROW({', '.join(values.values())})::text"
         changed = f"{match} AND {before} <> {after}"
         if not self._keep(destination.table, f"{destination.sql} AS t, {rows} AS r WHERE {changed}"):
             return
         self._touch(destination, f"{destination.sql} AS t, {rows} AS r WHERE {changed}")
-        self.counts[self.label(destination.table)]["updated"] += self.db.run(
+        self._count(destination.table)["updated"] += self.db.run(
             f"UPDATE {destination.sql} AS t SET ({idents(values)}, detl_run) = "
             f"({', '.join(values.values())}, {self.run.id}) FROM {rows} AS r WHERE {changed}"
         )
@@ -62,37 +70,57 @@ class Writer:
         name = ident(table.schema or "", table.name)
         if self._keep(table, f"{name} AS t, {rows} AS r WHERE {match}"):
             deleted = self.db.run(f"DELETE FROM {name} AS t USING {rows} AS r WHERE {match}")
-            self.counts[self.label(table)]["deleted"] += deleted
+            self._count(table)["deleted"] += deleted
 
     def touch_all(self) -> None:
         self.db.run(
-            f"INSERT INTO pg_temp.persons SELECT person_id FROM {self.run.cdm('person')} WHERE detl_partner = %s",
+            f"INSERT INTO pg_temp.patients SELECT person_id FROM {given.table(self.run, 'person')} "
+            "WHERE detl_partner = %s",
             [self.run.partner.name],
         )
 
     def changed(self) -> bool:
         return any(counts.total() for counts in self.counts.values())
 
+    def _count(self, table: Table) -> Counter[str]:
+        return (self.unlisted if table.name in given.UNLISTED else self.counts)[self.label(table)]
+
     def _typed(self, destination: Destination) -> dict[str, str]:
         columns = destination.table.columns
         return {name: f"({value})::{columns[name].type}" for name, value in destination.values.items()}
 
     def _has_persons(self, table: Table) -> bool:
-        return "person_id" in table.columns and table.schema in (self.run.cdm_schema, self.run.schema)
+        return "person_id" in table.columns and (table.schema == self.run.cdm_schema or given.is_given(table))
 
     def _touch(self, destination: Destination, rows: str) -> None:
-        if self._has_persons(destination.table):
-            person = destination.values.get("person_id", "r._id")
-            self.db.run(f"INSERT INTO pg_temp.persons SELECT DISTINCT {person} FROM {rows}")
+        table = destination.table
+        person = destination.values.get("person_id", "r._id" if table.key == "person_id" else None)
+        if person and self._has_persons(table):
+            self.db.run(f"INSERT INTO {_touched(table)} SELECT DISTINCT {person} FROM {rows}")
 
     def _keep(self, table: Table, rows: str) -> int:
         """Store the rows `t` as they are before the change. Returns how many there are."""
         person = "t.person_id" if self._has_persons(table) else "NULL::bigint"
+        store = "pg_temp.replaced_given" if given.is_given(table) else "detl.replaced_row"
         kept: int = self.db.value(
-            f"WITH kept AS (INSERT INTO detl.replaced_row "
+            f"WITH kept AS (INSERT INTO {store} "
             f"SELECT {self.run.id}, {literal(self.label(table))}, {person}, "
             f"jsonb_strip_nulls(to_jsonb(t.*)) FROM {rows} RETURNING person_id), "
-            "touched AS (INSERT INTO pg_temp.persons SELECT DISTINCT person_id FROM kept WHERE person_id IS NOT NULL) "
-            "SELECT count(*) FROM kept"
+            f"touched AS (INSERT INTO {_touched(table)} SELECT DISTINCT person_id FROM kept "
+            "WHERE person_id IS NOT NULL) SELECT count(*) FROM kept"
         )
         return kept
+
+
+@contextmanager
+def refusing(destination: Destination, rules: Sequence[CompiledRule]) -> Iterator[None]:
+    """Around a write that may break a constraint which a site has added."""
+    try:
+        yield
+    except (psycopg.DataError, psycopg.IntegrityError) as error:
+        message = f"{destination.table.name} refuses a row: {kind_of(error)}."
+        raise (Refused([rule.problem(message) for rule in rules]) if rules else DetlError(message)) from None
+
+
+def _touched(table: Table) -> str:
+    return "pg_temp.patients" if given.is_given(table) else "pg_temp.persons"

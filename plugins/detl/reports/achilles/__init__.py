@@ -109,6 +109,8 @@ class _Refresher:
             return f"detl may not add a trigger to {'.'.join(unwatched[0])}, so it cannot tell what changed"
         if edited := self.db.value(f"SELECT min(name) FROM {self.edits}"):
             return f"{edited} was changed outside a run"
+        if any(run.is_erased for run in self.changes.unseen):
+            return "patients were erased, with all record of what their rows held"
         if not self.changes.are_on_record():
             return "a partner's change was not followed by a refresh"
         everyone = self.db.value(f"SELECT coalesce(sum(n), 0)::bigint FROM {self.results.tally} WHERE analysis_id = 1")

@@ -2,7 +2,7 @@
 
 import re
 
-from detl.drafting.wording import PATIENT_ID, says
+from detl.rules.wording import PATIENT_ID, says
 
 # An e-mail address, a US social security number, a phone number, a street address.
 VALUE_PATTERN = re.compile(
