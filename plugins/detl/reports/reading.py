@@ -1,8 +1,10 @@
 """Reading a CDM as it is found, which may lack tables and columns or have them in other types."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+
+from psycopg.errors import LockNotAvailable
 
 from detl.cdm.tables import Column, Table, cdm_tables
 from detl.database import Db
@@ -13,8 +15,9 @@ from detl.warehouse.catalog import read_tables
 
 IS_INTEGER = r"~ '^\s*[-+]?[0-9]{1,18}(\.0*)?\s*$'"
 
-_VOCABULARY_IN_USE = """
-SELECT oid::regclass::text FROM pg_class WHERE oid IN (to_regclass(%s), to_regclass(%s)) AND relkind IN ('r', 'p')
+_LOCKABLE = """
+SELECT oid::regclass::text FROM unnest(%s::text[]) AS name JOIN pg_class ON oid = to_regclass(name)
+WHERE relkind IN ('r', 'p')
 """
 _IS_READABLE = """
 SELECT has_schema_privilege(relnamespace, 'USAGE') AND has_table_privilege(oid, 'SELECT')
@@ -80,15 +83,35 @@ class FoundCdm:
 
 
 @contextmanager
-def snapshot(db: Db, settings: Settings) -> Iterator[FoundCdm]:
-    """All statements see the CDM of one moment, whatever is published meanwhile."""
+def snapshot(db: Db, settings: Settings, held: Iterable[str] = ("concept", "domain")) -> Iterator[FoundCdm]:
+    """All statements see the CDM of one moment, whatever is published meanwhile.
+
+    Loading a vocabulary truncates its tables, which an older snapshot would then find empty. So it has to wait for
+    the tables that are `held`.
+    """
     cdm = FoundCdm.read(db, settings)
-    vocabulary = db.column(_VOCABULARY_IN_USE, [ident(cdm.schema, "concept"), ident(cdm.schema, "domain")])
+    tables = db.column(_LOCKABLE, [[ident(cdm.schema, name) for name in held]])
     with db.transaction():
         db.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-        if vocabulary:  # loading one truncates its tables, which an older snapshot would then find empty
-            db.run(f"LOCK TABLE {', '.join(vocabulary)} IN ACCESS SHARE MODE")
+        while tables and not _hold(db, tables):
+            _wait_for(db, tables)
         yield cdm
+
+
+def _hold(db: Db, tables: Sequence[str]) -> bool:
+    """All or none: to wait for one table while holding another could deadlock with a vocabulary load."""
+    try:
+        with db.transaction():
+            db.run(f"LOCK TABLE {', '.join(tables)} IN ACCESS SHARE MODE NOWAIT")
+    except LockNotAvailable:
+        return False
+    return True
+
+
+def _wait_for(db: Db, tables: Sequence[str]) -> None:
+    for table in tables:
+        with db.connection.transaction(force_rollback=True):
+            db.run(f"LOCK TABLE {table} IN ACCESS SHARE MODE")
 
 
 def can_read(db: Db, table: str) -> bool:
