@@ -126,6 +126,14 @@ class Site:
     def count(self, table):
         return self.value(f"SELECT count(*) FROM {table}")
 
+    def holding(self, pattern):
+        """The tables of the whole database that have a row whose text matches."""
+        names = self.column(
+            "SELECT format('%I.%I', schemaname, tablename) FROM pg_tables WHERE schemaname !~ '^(pg_|information_schema)'"
+        )
+        parts = (f"SELECT '{name}' WHERE EXISTS (SELECT FROM {name} t WHERE (t.*)::text ~* %(p)s)" for name in names)
+        return sorted(self.column(" UNION ALL ".join(parts), {"p": pattern}))
+
     def tables(self):
         """Every row of every table that rules can fill, as it is stored, with its version."""
         names = self.column(

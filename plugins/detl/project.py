@@ -53,7 +53,8 @@ def _known_zone(name: str) -> str:
 
 
 Zone = Annotated[str, AfterValidator(_known_zone)]
-Texts = Annotated[tuple[str, ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
+_ONE_OR_MORE = BeforeValidator(lambda one: [one] if isinstance(one, str) else one)
+Texts = Annotated[tuple[str, ...], _ONE_OR_MORE]
 Level = Literal["error", "warning", "off"]
 RowLevel = Annotated[
     Literal["error", "set aside", "warning", "off"],
@@ -69,7 +70,7 @@ class _Model(BaseModel):
 class Linkage(_Model):
     precedence: Texts = ()
     decisions: str | None = Field(default=None, min_length=1)
-    same_given_name: bool = False
+    twin_check: Annotated[tuple[Literal["member id", "SSN"], ...], _ONE_OR_MORE] = ("member id",)
 
 
 class Settings(_Model):

@@ -1,4 +1,4 @@
-"""`detl demo`: two sample partners through their DAGs, in a project and a database of the demo's own."""
+"""`detl demo`: three sample partners through their DAGs, in a project and a database of the demo's own."""
 
 import os
 import shutil
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from detl import summary
+from detl.cdm.events import MATCH_FIELDS
 from detl.cli import opening, servers
 from detl.cli.project import create_project
 from detl.errors import DetlError, UsageError
@@ -18,14 +19,14 @@ if TYPE_CHECKING:
 
 _FOLDER = "detl-demo"
 _MARK = ".detl-demo"
-_PARTNERS = {"clinic": ("csv", "synthea-csv"), "hospital": ("fhir-files", "fhir-r4")}
+_PARTNERS = {"clinic": ("csv", "synthea-csv"), "hospital": ("fhir-files", "fhir-r4"), "plan": ("csv", "claims")}
 
 
 def demo(
-    patients: Annotated[int, typer.Option(min=10, max=100_000, help="For each of the two partners.")] = 100,
+    patients: Annotated[int, typer.Option(min=10, max=100_000, help="For the clinic, and for the hospital.")] = 100,
     keep: Annotated[bool, typer.Option("--keep", help="Leave Airflow running, to look at the DAGs.")] = False,
 ) -> None:
-    """Load a synthetic CSV partner and a FHIR partner through Airflow: in bulk, then a day of changes."""
+    """Load a synthetic clinic, hospital and health plan through Airflow: in bulk, then a day of changes."""
     from detl.orchestration.local import LocalAirflow
     from detl.orchestration.rest import AirflowApi
     from detl.sample import Hospital
@@ -37,12 +38,14 @@ def demo(
         _say(f"Writing {patients} synthetic patients as CSV, and {patients} more as FHIR, to {data}")
         clinic.write_csv(data / "clinic")
         hospital.write_fhir(data / "hospital" / "day-0000")
+        _say(f"A health plan has claims for {hospital.write_claims(data / 'plan')} of the hospital's patients")
         _load_vocabulary(project)
         _say("Starting Airflow")
         login = LocalAirflow(project).up()
         _run_dags(project, AirflowApi(login), "Bulk load")
         clinic.next_day().write_csv(data / "clinic")
         hospital.next_day().write_fhir_changes(data / "hospital")
+        hospital.next_day().write_claims(data / "plan")
         _run_dags(project, AirflowApi(login), "One day later")
     finally:
         if not keep:
@@ -57,6 +60,8 @@ def _say(text: str) -> None:
 
 
 def _new_project(folder: Path) -> Project:
+    from detl.sample.insurer import CLAIMS_RULES
+
     if (folder / _MARK).exists():
         servers.stop(Project.open(folder))
         if {path.stem for path in Project.open(folder).partner_files()} - set(_PARTNERS):
@@ -66,8 +71,11 @@ def _new_project(folder: Path) -> Project:
         raise UsageError(f"{folder} exists, and is not an earlier demo. Run the demo in another folder.")
     create_project(folder)
     (folder / _MARK).touch()
+    (folder / "detl.yaml").write_text("linkage:\n  precedence: [hospital, clinic, plan]\n", encoding="utf-8")
+    shutil.copytree(CLAIMS_RULES, folder / "include" / "rules" / "claims", copy_function=shutil.copyfile)
     for name, (type_, rules) in _PARTNERS.items():
         text = f"source:\n  type: {type_}\n  path: data/{name}\nrules: {rules}\nschedule: null\n"
+        text += f"match: [{', '.join(MATCH_FIELDS)}]\n"
         (folder / "include" / "partners" / f"{name}.yaml").write_text(text, encoding="utf-8")
     return Project.open(folder)
 
@@ -82,6 +90,7 @@ def _load_vocabulary(project: Project) -> None:
 
 
 def _run_dags(project: Project, api: "AirflowApi", title: str) -> None:
+    from detl import network
     from detl.warehouse import ledger, runs
 
     _say(f"\n{title}")
@@ -98,3 +107,6 @@ def _run_dags(project: Project, api: "AirflowApi", title: str) -> None:
         records = sum(counts.get("records", 0) for counts in report["inputs"].values())
         _say(f"  detl_{name} ({report['mode']}) read {records:,} records")
         _say("\n".join(f"    {line}" for line in summary.tables(report)))
+    with opening.warehouse(project) as db:
+        links = network.links(db)
+    _say(f"  Persons linked across partners: {links.persons:,} (pairs by pass: {summary.counts(links.passes)})")

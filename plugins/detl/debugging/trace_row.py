@@ -13,7 +13,7 @@ from detl.errors import DetlError, UsageError, suggestion
 from detl.pipeline import Pipeline
 from detl.project import Project
 from detl.sql import ident, literal
-from detl.warehouse import derived
+from detl.warehouse import derived, given
 from detl.warehouse.catalog import read_tables
 
 
@@ -43,7 +43,8 @@ def trace_row(project: Project, connections: Connections, db: Db, table: str, id
         return replace(found, rule=None, notes=["detl derived this row from other rows of the CDM."])
     try:
         with looking_back(Pipeline(project, project.partner(row.detl_partner), connections), db) as history:
-            return _with_source(found, row, history)
+            found = _with_source(found, row, history)
+            return replace(found, notes=[*found.notes, *_linked(db, found)])
     except DetlError as error:
         return replace(found, notes=[f"Its source cannot be told: {error}"])
 
@@ -59,6 +60,15 @@ def _with_source(found: RowTrace, row: Any, history: History) -> RowTrace:
     fates = row_fates(history.run, rule, f"_key = {literal(str(row.detl_key))}", occurrence=row.detl_occurrence)
     records = [history.with_resources(rule, fate) for fate in sorted(fates, key=lambda fate: fate.outcome != "loaded")]
     return replace(found, records=records)
+
+
+def _linked(db: Db, found: RowTrace) -> list[str]:
+    query = "SELECT partner FROM detl.link WHERE person_id = %s ORDER BY 1"
+    partners = db.column(query, [int(found.id)]) if found.table.rpartition(".")[2] in given.ELECTED else []
+    note = (
+        f"This person is a patient of {', '.join(partners)}. The row is that of the first by precedence who gives one."
+    )
+    return [note] * bool(partners)
 
 
 def _row(project: Project, db: Db, name: str, id_: str) -> Any:

@@ -13,6 +13,7 @@ from detl.sample.csv_files import write_tables
 from detl.sample.fhir import Json, resource
 from detl.sample.fhir_files import Changes, Difference, chart_resources, difference, write_differences, write_resources
 from detl.sample.history import all_charts, edited_charts
+from detl.sample.insurer import write_claims
 from detl.sample.people import directory
 from detl.sample.plan import Edit, Plan
 from detl.sample.records import DAY, DAY_ZERO, Record
@@ -66,6 +67,10 @@ class Hospital:
     def write_fhir_changes(self, folder: Path | str) -> Changes:
         """Write what differs from the day before into a sub-folder such as `day-0001`."""
         return write_differences(Path(folder) / f"day-{self.day:04}", self._differences())
+
+    def write_claims(self, folder: Path | str) -> int:
+        """Write what a health plan knows of every other patient, replacing the files. Returns its members' number."""
+        return write_claims(Path(folder), all_charts(self._plan, self.day))
 
     def resources(self) -> Iterator[Json]:
         """What `write_fhir` writes, as plain JSON values that the caller may change."""

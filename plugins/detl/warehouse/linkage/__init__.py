@@ -26,14 +26,14 @@ def update(writer: Writer, decided: Sequence[Decision]) -> None:
     if not (decided or db.has_rows("detl.linkage$given") or db.has_rows("detl.link_pair")):
         return
     decisions.resolve(run, decided)
-    if db.change_setting("linkage", fingerprint(run.settings.linkage.precedence, run.settings.linkage.same_given_name)):
+    if db.change_setting("linkage", fingerprint(run.settings.linkage.precedence, run.settings.linkage.twin_check)):
         db.run(f"INSERT INTO pg_temp.patients {_EVERYONE}")
     db.run("ANALYZE pg_temp.patients, pg_temp.replaced_given")
     if not db.temp("frontier", template("linkage/seeds")):
         return
     db.run("DELETE FROM detl.link_decision; INSERT INTO detl.link_decision TABLE pg_temp.decisions")
     _reach(db)
-    _match(db, run.settings.linkage.same_given_name)
+    _match(db, run.settings.linkage.twin_check)
     has_moves = db.temp("moves", template("linkage/moves"))
     _note(run)
     db.run(template("linkage/store"))
@@ -48,7 +48,7 @@ def _reach(db: Db) -> None:
         db.temp("frontier", "TABLE pg_temp.further")
 
 
-def _match(db: Db, same_given_name: bool) -> None:
+def _match(db: Db, twin_check: Sequence[str]) -> None:
     db.temp("links", "TABLE detl.link LIMIT 0")
     db.temp("link_pairs", "TABLE detl.link_pair LIMIT 0")
     decided = {(row.own_id, row.other_id): row.is_link for row in db.all("TABLE detl.link_decision")}
@@ -57,7 +57,7 @@ def _match(db: Db, same_given_name: bool) -> None:
         for row in db.all(template("linkage/patients"), [batch]):
             patients.setdefault(row.own_id, Patient(row.partner)).rows.append(row._asdict())
         among = {pair: is_link for pair, is_link in decided.items() if pair[0] in patients}
-        persons, findings = match(patients, among, same_given_name)
+        persons, findings = match(patients, among, twin_check)
         db.copy("pg_temp.links", ((id_, patients[id_].partner, first) for first, ids in persons.items() for id_ in ids))
         db.copy("pg_temp.link_pairs", ((*pair, each.is_linked, each.by, each.doubt) for pair, each in findings.items()))
     db.run("ANALYZE pg_temp.links")
@@ -79,7 +79,8 @@ def _batches(db: Db) -> Iterator[list[int]]:
 
 def _note(run: Run) -> None:
     linked, unlinked = run.db.one(
-        "SELECT count(*) FILTER (WHERE NOT was_linked), count(*) FILTER (WHERE NOT is_linked) FROM pg_temp.moves"
+        "SELECT count(*) FILTER (WHERE NOT was_linked) AS linked, count(*) FILTER (WHERE NOT is_linked) "
+        "FROM pg_temp.moves"
     )
     if linked or unlinked:
         message = f"patients of all partners newly linked: {linked:,}; no longer linked: {unlinked:,}."

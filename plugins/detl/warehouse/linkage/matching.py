@@ -54,19 +54,23 @@ class Groups:
 
 
 def match(
-    patients: Mapping[int, Patient], decisions: Mapping[Pair, bool], same_given_name: bool
+    patients: Mapping[int, Patient], decisions: Mapping[Pair, bool], twin_check: Sequence[str]
 ) -> tuple[dict[int, list[int]], dict[Pair, Finding]]:
-    """The own ids of each person with several, and what was found. A decision is True for a link."""
-    matcher = _Matcher(patients, decisions, same_given_name)
+    """The own ids of each person with several, and what was found. A decision is True for a link.
+
+    In the passes of `twin_check`, different given names keep two patients apart. In the others they are only noted.
+    """
+    matcher = _Matcher(patients, decisions, twin_check)
     for name in PASSES:
         matcher.run_pass(name)
     return matcher.persons.all(), matcher.open_findings()
 
 
 class _Matcher:
-    def __init__(self, patients: Mapping[int, Patient], decisions: Mapping[Pair, bool], same_given_name: bool) -> None:
-        self.patients = patients
-        self.contradictions = _CONTRADICTIONS | ({"given_name": _OTHER_NAMES} if same_given_name else {})
+    def __init__(
+        self, patients: Mapping[int, Patient], decisions: Mapping[Pair, bool], twin_check: Sequence[str]
+    ) -> None:
+        self.patients, self.twin_check, self.contradictions = patients, twin_check, _CONTRADICTIONS
         self.findings = {pair: Finding(True, DECISION) for pair, is_link in decisions.items() if is_link}
         self.splits = {pair for pair, is_link in decisions.items() if not is_link}
         self.persons = Groups(self.findings)
@@ -77,6 +81,7 @@ class _Matcher:
 
     def run_pass(self, name: str) -> None:
         """The persons that a pass connects become one only if no two of them rule that out."""
+        self.contradictions = _CONTRADICTIONS | ({"given_name": _OTHER_NAMES} if name in self.twin_check else {})
         agreeing = []
         for pair, ssn in self._candidates(PASSES[name]):
             one, other = map(self.persons.first, pair)

@@ -1,0 +1,73 @@
+"""People whom several partners know, each in its own faulty way: a test of linkage whose right answer is known."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date
+from itertools import accumulate, product
+from random import Random
+
+from detl.sample.insurer import Member
+from detl.sample.records import DAY
+
+TWINS = 0.03  # of the births, all of one sex. Half of the pairs share a card number.
+KNOWN = 0.6  # the chance that a partner knows a person
+
+# The chance of each fault, per record.
+NO_CARD, NO_SSN, PLACEHOLDER_SSN = 0.3, 0.3, 0.1
+NICKNAME, OTHER_FAMILY_NAME, WRONG_BIRTH_DATE, REGISTERED_TWICE = 0.05, 0.04, 0.01, 0.005
+
+# The last two look like anyone's.
+_PLACEHOLDERS = ("000-00-0000", "999-99-9999", "123-45-6789", "111-11-1111", "999-12-3456", "999-88-7777")
+_SYLLABLES = ("ba", "del", "fi", "gor", "ha", "jé", "ko", "lun", "mar", "ñe", "os", "pri", "rü", "sa", "tin", "vo")
+_GIVEN = ["".join(parts).title() for parts in product(_SYLLABLES, repeat=2)]
+_FAMILY = ["".join(parts).title() for parts in product(_SYLLABLES, repeat=3)]
+# A few names are common and most are rare.
+_GIVEN_WEIGHTS, _FAMILY_WEIGHTS = (list(accumulate(1 / (n + 10) for n in range(len(x)))) for x in (_GIVEN, _FAMILY))
+
+
+def registers(people: int, partners: Sequence[str], seed: int = 0) -> dict[str, list[Member]]:
+    """Each partner's members. `who` tells which person a member number belongs to."""
+    rng = Random(f"{seed}/population")
+    found: dict[str, list[Member]] = {partner: [] for partner in partners}
+    for person in _people(rng, people):
+        for partner in (partner for partner in partners if rng.random() < KNOWN):
+            for copy in range(1 + (rng.random() < REGISTERED_TWICE)):
+                found[partner].append(
+                    _as_recorded(rng, person)._replace(member_no=f"{person.member_no}-{partner}{copy}")
+                )
+    return found
+
+
+def who(member_no: str) -> int:
+    return int(member_no.partition("-")[0])
+
+
+def _people(rng: Random, count: int) -> Iterator[Member]:
+    number = 0
+    while number < count:
+        family, born, sex = _family_name(rng), date(1930, 1, 1) + DAY * rng.randrange(90 * 365), rng.choice("FM")
+        names = {_given_name(rng) for _ in range(1 + (rng.random() < TWINS))}
+        shared_card = f"C{number + 1:08}" * (rng.random() < 0.5)
+        for given in sorted(names)[: count - number]:
+            number += 1
+            ssn = f"{900 + number % 99}-{10 + number // 99 % 89}-{1000 + number // (99 * 89):04}"
+            yield Member(str(number), shared_card or f"C{number:08}", ssn, given, family, born, sex)
+
+
+def _as_recorded(rng: Random, person: Member) -> Member:
+    style, chance = rng.choice((str, str.upper, str.lower)), rng.random()
+    ssn = "" if chance < NO_SSN else rng.choice(_PLACEHOLDERS) if chance < NO_SSN + PLACEHOLDER_SSN else person.ssn
+    return person._replace(
+        card_no="" if rng.random() < NO_CARD else style(person.card_no),
+        ssn=ssn.replace("-", rng.choice(("-", "", " "))),
+        first_name=style(person.first_name[:2] + "y" if rng.random() < NICKNAME else person.first_name),
+        last_name=style(_family_name(rng) if rng.random() < OTHER_FAMILY_NAME else person.last_name),
+        born=person.born + DAY * (rng.random() < WRONG_BIRTH_DATE),
+    )
+
+
+def _given_name(rng: Random) -> str:
+    return rng.choices(_GIVEN, cum_weights=_GIVEN_WEIGHTS)[0]
+
+
+def _family_name(rng: Random) -> str:
+    return rng.choices(_FAMILY, cum_weights=_FAMILY_WEIGHTS)[0]

@@ -1,0 +1,193 @@
+"""Which patients become one person."""
+
+import csv
+import json
+import shutil
+from collections import defaultdict
+from itertools import combinations
+
+import pytest
+
+from detl import network as commands
+from detl.cdm.events import MATCH_FIELDS
+from detl.errors import DetlError
+from detl.sample import Hospital
+from detl.sample.insurer import CLAIMS_RULES, Claim, write_members
+from detl.sample.population import registers, who
+from research_network import ANN
+
+NAMED = {name: ANN[name] for name in ("given", "family", "born", "sex")}
+TWIN = {**ANN, "given": "Amy"}
+
+# One patient at each of two partners, and the pass that links them or the doubt that is reported.
+PAIRS = {
+    "card": (ANN, {"card": " c17", "born": "1980-02-03"}, "member id"),
+    "ssn": (ANN, {"ssn": "999102030", "born": "1980-02-03", "family": "Kim"}, "SSN"),
+    "ssn without its zero": ({**ANN, "ssn": "012-34-5678"}, {"ssn": "12345678", "born": "1980-02-03"}, "SSN"),
+    "name": ({**ANN, "given": "Zoë", "family": "O'Neß-Ørn"}, {**NAMED, "given": "ZOE", "family": "oness orn"}, "name"),
+    "another script": ({**ANN, "family": "李"}, {**NAMED, "family": "李"}, "name"),
+    "nickname": (ANN, {**ANN, "given": "Annie"}, "SSN"),
+    "other characters": ({**ANN, "family": "李"}, {**NAMED, "family": "王"}, None),
+    "ssn alone": (ANN, {"ssn": ANN["ssn"], "born": "1981-02-03"}, None),
+    "other sex": (ANN, {**NAMED, "sex": "M"}, None),
+    "no sex": ({**NAMED, "sex": "U"}, {**NAMED, "sex": "U"}, None),
+    "twins": (NAMED, {**NAMED, "given": "Amy"}, None),
+    "newborns": ({**NAMED, "given": "Baby Girl"}, {**NAMED, "given": "BABYGIRL"}, None),
+    "unknown birth date": ({**NAMED, "born": "1900-01-01"}, {**NAMED, "born": "1900-01-01"}, None),
+    **{
+        f"placeholder {value}": ({**NAMED, field: value}, {**NAMED, "given": "Amy", field: value}, None)
+        for field, values in (("ssn", "999-99-9999 000-00-0000 123-45-6789 111111111"), ("card", "UNKNOWN 0000 99999"))
+        for value in values.split()
+    },
+    "twins on one card": ({**ANN, "ssn": ""}, TWIN, "the given names differ"),
+    "a family's card": (ANN, {"card": "C-17", "born": "2010-01-01"}, "the birth dates differ"),
+    "namesakes": (ANN, {**NAMED, "ssn": "999-10-2031"}, "the SSNs differ"),
+}
+
+
+def findings(network):
+    with network.site.db() as db:
+        return commands.links(db, every=True).pairs
+
+
+def test_each_pass_links_what_it_should_and_no_more(network):
+    outcomes = {}
+    for case, (one, other, _) in PAIRS.items():
+        network.load("north", {"a": one}), network.load("south", {"x": other})
+        found = [each["pass"] if each["is_linked"] else each["doubt"] for each in findings(network)]
+        outcomes[case] = (found, network.persons() == ["a+x"])
+    passes = ("member id", "SSN", "name")
+    assert outcomes == {case: ([end] * bool(end), end in passes) for case, (_, _, end) in PAIRS.items()}
+
+
+def test_the_twin_check_is_a_setting(network):
+    network.load("north", {"a": ANN}), network.load("south", {"x": TWIN})
+    assert [(each["is_linked"], each["doubt"]) for each in findings(network)] == [(True, "the given names differ")]
+    network.settings(twin_check=["member id", "SSN"])
+    network.site.run("north")
+    assert network.persons() == ["a", "x"]
+
+
+def test_twins_at_both_partners_find_their_own(network):
+    shared = {"ssn": "999-55-4444"}
+    network.load("north", {"a": ANN | shared, "b": TWIN | shared})
+    network.load("south", {"x": TWIN | shared, "y": ANN | shared})
+    assert network.persons() == ["a+y", "b+x"]
+    assert [each["doubt"] for each in findings(network)] == [None, None]
+
+
+def test_an_ambiguous_match_is_reported_and_decided_in_the_report(network):
+    site = network.site
+    network.load("north", {"a": ANN, "b": ANN})
+    report = network.load("south", {"x": ANN})
+    assert network.persons() == ["a", "b", "x"]
+    assert "new matches in doubt: 2" in report["problems"][-1]["message"]
+    assert site.run("south")["problems"] == []
+    assert "not linked by member id, as more than one patient fits" in site.cli("links").stdout
+
+    sheet = site.home / "links.csv"
+    assert site.cli("links", "--output", sheet).returncode == 0
+    assert not any(value in sheet.read_text() for value in (ANN["card"], ANN["ssn"], "Lee"))
+    rows = list(csv.DictReader(sheet.read_text("utf-8-sig").splitlines()))
+    (chosen,) = (row for row in rows if row["source_1"] == "people.csv line 3")
+    chosen["decision"] = "Link"
+    with sheet.open("w", newline="") as file:
+        csv.writer(file, delimiter=";").writerows([rows[0], *(row.values() for row in rows)])
+    network.settings(decisions="links.csv")
+    site.run("north")
+    assert network.persons() == ["a", "b+x"]
+    assert json.loads(site.cli("links", "--json").stdout)["passes"] == {"decision": 1}
+    assert "may hold decisions" in site.cli("links", "--output", sheet).stderr
+
+
+def test_decisions_override_the_passes_until_they_are_taken_back(network):
+    network.load("north", {"a": ANN, "b": {"born": "1950-01-01"}, "c": {"born": "1951-01-01"}})
+    network.load("south", {"x": ANN, "y": {"born": "1999-01-01"}})
+    before = network.person_ids()
+    network.decide("split,north,a,south,x", "link,south,y,north,b", "link,north,b,north,c", "link,south,z,north,a")
+    problems = network.site.run("south")["problems"]
+    assert network.persons() == ["a", "b+c+y", "x"]
+    assert [(each["line"], each["place"]) for each in problems if each["severity"] == "warning"] == [(5, "patient_1")]
+    network.decide()
+    network.site.run("south")
+    assert network.person_ids() == before
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (["merge,north,secret,south,x"], r"links.csv line 2 \(decision\): expected link, split"),
+        (["link,north,secret,south,"], r"line 2 \(patient_2\): the cell is empty"),
+        (["link,north,a,north,b", "link,north,b,north,secret", "split,north,secret,north,a"], "line 4: this splits"),
+    ],
+)
+def test_faulty_decisions_are_refused_by_line(network, lines, message):
+    network.decide(*lines)
+    with pytest.raises(DetlError, match=message) as error:
+        network.load("north", dict.fromkeys(("a", "b", "secret"), ANN))
+    assert "secret" not in str(error.value)
+    assert network.site.count("person") == 0
+
+
+def test_only_declared_fields_are_stored_and_used(network):
+    network.load("north", {"a": ANN}, match=["ssn", "birth_date"])
+    network.load("south", {"x": {**ANN, "ssn": ""}})
+    network.load("west", {"q": ANN}, match=[])
+    assert network.persons() == ["a", "q", "x"]
+    columns = "SELECT table_schema || ' ' || column_name FROM information_schema.columns WHERE table_name = 'people'"
+    staged = network.site.column(f"{columns} AND column_name IN ('ssn', 'card', 'given', 'family')")
+    assert [each for each in staged if "south" not in each] == ["detl_north ssn"]
+    assert network.site.column("SELECT ssn ~ '^[0-9a-f]{32}$' FROM detl.linkage$given WHERE ssn IS NOT NULL") == [True]
+
+
+@pytest.mark.parametrize(
+    ("match", "rules", "message"),
+    [
+        (["snn"], "own", 'unknown field "snn". Did you mean "ssn"'),
+        (["ssn"], "own", "no pass can match by these"),
+        (["member_id"], "synpuf", 'member_id under `match`, but no rule of "synpuf" gives it'),
+    ],
+)
+def test_match_fields_that_cannot_work_are_refused(network, match, rules, message):
+    network.site.partner(rules=rules, match=match)
+    with pytest.raises(DetlError, match=message):
+        network.site.run()
+
+
+def test_a_population_with_twins_and_placeholders_gets_no_false_link(site):
+    shutil.copytree(CLAIMS_RULES, site.home / "include/rules/claims")
+    lists = registers(3000, ("north", "south", "plan"))
+    for name, members in lists.items():
+        claims = (Claim(m.member_no, m.member_no, m.covered_from, "SNOMED", m.member_no) for m in members)
+        write_members(site.home / "data" / name, members, claims)
+        site.partner(name, "claims", match=list(MATCH_FIELDS))
+        site.run(name)
+    person = dict(site.query("SELECT condition_source_value, person_id FROM condition_occurrence"))
+    everyone = [member for members in lists.values() for member in members]
+    assert len(person) == len(everyone)
+
+    def pairs(key):
+        groups = defaultdict(list)
+        for member in everyone:
+            groups[key(member)].append(member.member_no)
+        return {pair for group in groups.values() for pair in combinations(group, 2)}
+
+    found, true = pairs(lambda m: person[m.member_no]), pairs(lambda m: who(m.member_no))
+    assert found - true == set()
+    assert len(found) > 0.9 * len(true)
+    assert len(pairs(lambda m: (m.card_no.upper() or m, m.born)) - true) > 20  # twins on one card
+    assert len(pairs(lambda m: m.ssn or m) - true) > 1000
+
+
+def test_the_built_in_sets_link_csv_fhir_and_claims(site):
+    hospital, fields = Hospital(6), list(MATCH_FIELDS)
+    shutil.copytree(CLAIMS_RULES, site.home / "include/rules/claims")
+    hospital.write_csv(site.home / "data/a"), hospital.write_fhir(site.home / "data/b")
+    members = hospital.write_claims(site.home / "data/c")
+    for name, rules in (("a", "synthea-csv"), ("b", "fhir-r4"), ("c", "claims")):
+        site.partner(name, rules, match=fields)
+        site.run(name)
+    patients = sum(each["resourceType"] == "Patient" for each in hospital.resources())
+    assert site.count("person") == patients
+    with site.db() as db:
+        assert commands.links(db).patients == {"a": patients, "b": patients, "c": members}

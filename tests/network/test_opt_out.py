@@ -1,0 +1,213 @@
+"""Patients who opt out are kept out and erased."""
+
+import random
+import re
+
+import pytest
+
+from achilles_tables import assert_same_as_full, refresh
+from detl.errors import DetlError
+from detl.sample import Hospital
+from detl.verification import verify
+from detl.warehouse.ledger import OUTCOMES
+from fake_fhir import FakeFhir
+from research_network import ANN, RULES
+from site_under_test import assert_same_content
+
+ZED = {"given": "Zedekiah", "family": "Zedson", "born": "1911-11-11", "sex": "M", "died": "2021-01-01"}
+OF_ZED = "zed|1911"
+BY_FLAG = """
+rule refusals opt_out
+PRIMARY people | people.id
+WHERE people.race = 0
+patient = people.id
+"""
+
+
+def listing(site, *patients):
+    site.write("out.csv", "\n".join(["Patient", *patients]))
+    return {"opt_out": "out.csv"}
+
+
+def consent(patient, **changes):
+    return {
+        **{"resourceType": "Consent", "id": "c", "status": "active", "patient": patient},
+        **{"scope": {"coding": [{"code": "research"}]}, "provision": {"type": "deny"}, **changes},
+    }
+
+
+def assert_accounted(report):
+    for counts in (report["rules"][name] for name in ("people", "events")):
+        assert counts["records"] == sum(counts[outcome] for outcome in OUTCOMES)
+
+
+def test_a_listed_patient_is_erased_stays_out_and_returns_with_the_same_id(network):
+    site, people = network.site, {"a": ANN, "zed": ZED}
+    network.load("north", people, **listing(site))
+    before = network.person_ids()
+    refresh(site)
+    assert len(site.holding(OF_ZED)) > 5
+
+    listing(site, "zed", "nobody")
+    report = site.run("north")
+    assert (network.persons(), site.holding("zed|1911-11")) == (["a"], [])
+    assert site.count("detl.replaced_row") == 0
+    assert [report["rules"]["events"][name] for name in ("records", "filtered", "reasons")] == [
+        *(2, 1, {"the patient has opted out": 1})
+    ]
+    assert [each["message"][:37] for each in report["problems"]] == ["no patient has had the key on line 3."]
+    assert "erased" in refresh(site).why_full
+    assert_same_as_full(site)
+
+    for request in ({}, {"mode": "bulk"}):
+        network.deliver("north", {**people, "b": {"born": "1999-01-01", "race": len(request)}}, opt_out="out.csv")
+        report = site.run("north", **request)
+        assert_accounted(report)
+        assert report["rules"]["people"]["records"] == 3
+        assert (network.persons(), site.holding("zed|1911-11")) == (["a", "b"], [])
+    with site.db() as db:
+        assert verify(site.pipeline("north"), db) == {}
+
+    listing(site, "nobody")
+    assert site.run("north")["mode"] == "bulk"
+    assert network.person_ids()["zed"] == before["zed"]
+    assert site.run("north")["mode"] == "incremental"
+
+
+def test_a_rule_fills_the_list_and_only_what_it_reads_is_kept(new_network):
+    network = new_network(rules=RULES + BY_FLAG)
+    site = network.site
+    network.load("north", {"a": ANN, "z": ZED})
+    for _ in range(2):
+        assert_accounted(network.load("north", {"a": ANN, "z": {**ZED, "race": 0}}))
+        assert (network.persons(), site.holding("zed|1911-11")) == (["a"], [])
+        assert site.column("SELECT person FROM detl_north.events") == ["a"]
+    assert "no longer listed" in network.load("north", {"a": ANN, "z": ZED})["problems"][0]["message"]
+    assert network.persons() == ["a"]
+    assert site.run("north")["mode"] == "bulk"
+    assert network.persons() == ["a", "z"]
+
+
+def test_older_versions_filtered_rows_and_what_hangs_on_them_go_too(site):
+    site.write(
+        "include/rules/own/layout.csv",
+        "table,column,type,key,references\npeople,id,text,yes,\npeople,mother,text,,people.id\npeople,note,text,,\n"
+        "stays,id,text,yes,\nstays,who,text,,\nstays,note,text,,\nlines,stay,text,,stays.id\nlines,note,text,,\n"
+        "homes,resident,text,,\nhomes,note,text,,",
+    )
+    site.rules("""
+        rule people person
+        PRIMARY people | people.id
+        LEFT JOIN homes | homes.resident = people.id
+        gender_concept_id = 0
+        year_of_birth = 1980
+        race_concept_id = 0
+        ethnicity_concept_id = 0
+        rule stays specimen
+        PRIMARY stays | stays.id
+        WHERE stays.id <> 's2'
+        person_id = ref(stays.who)
+        specimen_concept_id = 0
+        specimen_type_concept_id = 0
+        specimen_date = '2020-01-01'
+    """)
+    site.write("data/p/people.csv", "id,mother,note\nz,,ERASE\nz,,ERASE too\nchild,z,KEEP")
+    site.write("data/p/stays.csv", "id,who,note\ns1,z,ERASE\ns2,z,ERASE\ns3,child,KEEP")
+    site.write("data/p/lines.csv", "stay,note\ns1,ERASE\ns2,ERASE\ns3,KEEP")
+    site.write("data/p/homes.csv", "resident,note\nz,ERASE\nchild,KEEP")
+    site.partner(**listing(site, "z"))
+    site.run()
+    assert (site.count("person"), site.count("specimen")) == (1, 1)
+    assert site.holding("ERASE( too)?\\M") == []
+    assert site.holding("KEEP\\M") == [f"detl_p.{name}" for name in ("homes", "lines", "people", "stays")]
+
+
+def test_a_publish_that_is_refused_erases_nothing(network):
+    site, people = network.site, {f"p{n}": {"born": "1980-01-01"} for n in range(100)}
+    network.load("north", people, **listing(site))
+    listing(site, *list(people)[:30])
+    with pytest.raises(DetlError, match="30 of 100 in person"):
+        site.run("north")
+    assert site.count("detl_north.people") == site.count("person") == 100
+    site.run("north", allow_deletes=True)
+    assert site.count("detl_north.people") == site.count("person") == 70
+
+
+def test_another_partners_rows_of_a_linked_patient_stay_and_that_is_said(network):
+    network.load("north", {"a": ANN}), network.load("south", {"x": ANN})
+    report = network.load("north", {"a": ANN}, **listing(network.site, "a"))
+    assert network.persons() == ["x"]
+    assert "also a patient of south" in report["problems"][0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (None, "cannot be read"),
+        ("secret\nother", "line 1: expected a header with patient"),
+        ("patient,x\n,1", "line 2"),
+    ],
+)
+def test_a_list_that_cannot_be_trusted_stops_the_run(network, text, message):
+    if text:
+        network.site.write("out.csv", text)
+    with pytest.raises(DetlError, match=message) as error:
+        network.load("north", {"secret": ANN}, opt_out="out.csv")
+    assert "secret" not in str(error.value)
+    assert network.site.holding("secret\\M,") == []
+
+
+@pytest.mark.parametrize("named_by", ["id", "record number", "consent", "consent by identifier"])
+def test_a_fhir_patient_goes_from_every_view(new_site, named_by):
+    site, without, resources = new_site(), new_site(), list(Hospital(3).resources())
+    patient = next(each for each in resources if each["resourceType"] == "Patient")
+    id_, number = patient["id"], patient["identifier"][0]
+    theirs = [each["id"] for each in resources if id_ in str(each)]
+    without.partner(rules="fhir-r4")
+    without.write_ndjson("data/p/all.ndjson", [each for each in resources if each["id"] not in theirs])
+    without.run()
+
+    site.partner(rules="fhir-r4", options="consent", source={"delivery": "append"}, **listing(site))
+    site.write_ndjson("data/p/1.ndjson", resources)
+    site.run()
+    if "consent" in named_by:
+        reference = {"identifier": number} if "identifier" in named_by else {"reference": f"Patient/{id_}"}
+        site.write_ndjson("data/p/2.ndjson", [consent(reference)])
+    else:
+        listing(site, f"Patient/{id_}" if named_by == "id" else number["value"])
+    for again in ([], [each for each in resources if each["id"] in theirs and each is not patient]):
+        site.write_ndjson(f"data/p/3-{len(again)}.ndjson", again)
+        site.run(allow_deletes=True)
+        assert_same_content(site, without)
+        left = site.holding("|".join([*theirs, number["value"]]))
+        assert [table for table in left if not re.search("opt_out|research_consent|refusal", table)] == []
+
+
+def test_a_consent_that_is_taken_back_on_a_server_brings_the_patient_back(site):
+    resources = list(Hospital(2).resources())
+    reference = {"reference": f"Patient/{Hospital(2).patient_id(0)}"}
+    with FakeFhir(Hospital(2).now) as server:
+        for each in resources:
+            server.put(each)
+        site.partner(rules="fhir-r4", options="consent", source={"type": "fhir-server", "url": server.url})
+        site.run()
+        before = site.content()
+        for status, persons in (("active", 1), ("inactive", 2)):
+            server.put(consent(reference, status=status))
+            site.run(allow_deletes=True), site.run()
+            assert site.count("person") == persons
+    assert site.content() == before
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_any_history_of_the_list_equals_a_load_without_those_on_it(new_network, seed):
+    chance, daily, bulk, ids = random.Random(seed), new_network(), new_network(), "abcdef"
+    for _ in range(8):
+        people = {id_: {"born": f"198{chance.randrange(3)}-01-01"} for id_ in ids if chance.random() < 0.8}
+        events = [(f"e{n}", chance.choice(ids), "44054006", "2020-01-01") for n in range(12)]
+        out = chance.sample(ids, chance.randrange(3))
+        assert_accounted(daily.load("north", people, events, **listing(daily.site, *out)))
+        staged = daily.site.column("SELECT id FROM detl_north.people UNION SELECT person FROM detl_north.events")
+        assert not set(staged) & set(out)
+        bulk.load("north", {id_: row for id_, row in people.items() if id_ not in out}, events)
+        assert_same_content(daily.site, bulk.site)
