@@ -16,16 +16,20 @@ from detl.project import Partner, Project
 from detl.reports import achilles, quality
 from detl.rules.names import Names
 from detl.rules.plan import Plan
+from detl.rules.project_sheets import with_mappings
 from detl.rules.ruleset import load_rule_set
 from detl.sources import open_source
 from detl.sources.base import Source
+from detl.sql import fingerprint
+from detl.terminology import checking
+from detl.terminology.moves import Recorder
 from detl.vocabulary import codes
 from detl.warehouse import gates, intermediates, ledger, runs, staging, staging_checks, upkeep, validation, work
 from detl.warehouse.install import ensure_schema
 from detl.warehouse.intake import OTHER_FILES, Intake, is_finished
 from detl.warehouse.model import CompiledRule, StagedTable, partner_schema
 from detl.warehouse.publish import publish
-from detl.warehouse.runs import Run
+from detl.warehouse.runs import SIDE, Run
 from detl.warehouse.windows import RERUN, Request, Window, ledger_watermark, no_window, window
 
 log = logging.getLogger("detl")
@@ -39,10 +43,12 @@ class Pipeline:
     partner: Partner
     connections: Connections
     fixed: Sequence[CompiledRule] | None = None  # published in place of the plan's rules
+    stands_for: str | None = None  # the partner whose mappings apply, if this one is made up
 
     @cached_property
     def plan(self) -> Plan:
         rule_set = load_rule_set(self.project.home, self.partner.rules, self.partner.options)
+        rule_set = with_mappings(rule_set, self.project.home, self.stands_for or self.partner.name.removesuffix(SIDE))
         return Plan(Names(rule_set, self.partner, self.project.settings))
 
     @cached_property
@@ -79,6 +85,7 @@ class Pipeline:
         codes.require(db, self.project.settings.cdm_schema)
         self._check(request)
         quality.gates(self.project, self.partner)  # refuse a faulty gate before the work, not after it
+        self._settle_terminology(db, warn=True)
         with db.transaction():
             if not runs.begin(db, self.partner.name, name, lambda: self._window(db, request), lease):
                 return None
@@ -128,13 +135,15 @@ class Pipeline:
         if runs.is_history(run):
             return
         with runs.step(run, "publish", alone=True):
+            self._settle_terminology(run.db)
             rules, vocabulary = self.fixed or self.plan.all(), self._vocabulary(run)
             done: set[str] = set()
             for rule in rules:
                 self._compute(run, rule, vocabulary, done)
             for table in dict.fromkeys(rule.fills for rule in rules if rule.fills):
                 self._settle(run, table, vocabulary, done)
-            checks = [] if run.is_side else quality.gates(self.project, self.partner)
+            moves = Recorder(vocabulary, None if self.fixed else fingerprint(self.plan.names.rule_set.mappings_table))
+            checks = [] if run.is_side else [*quality.gates(self.project, self.partner), moves]
             publish(run, rules, vocabulary, checks if allow_deletes else [gates.limit_deletes, *checks])
             if not run.is_side:
                 upkeep.index_tables(run)
@@ -156,6 +165,9 @@ class Pipeline:
                 raise UsageError(
                     f'The rule set reads no "{name}".{suggestion(name, known)} It reads: {", ".join(known)}.'
                 )
+
+    def _settle_terminology(self, db: Db, warn: bool = False) -> None:
+        checking.settle(db, self.project, self.plan.names.rule_set, is_side=self.partner.name.endswith(SIDE), warn=warn)
 
     def _window(self, db: Db, request: Request) -> Window:
         if request.mode == RERUN:

@@ -9,6 +9,7 @@ from detl.errors import Problem
 Report = Mapping[str, Any]
 
 _EXAMPLES = 3  # of each kind of problem
+_MOVES = 10
 
 
 def counts(numbers: Mapping[str, Any]) -> str:
@@ -36,7 +37,25 @@ def rules(report: Report) -> Iterator[str]:
 
 def tables(report: Report) -> Iterator[str]:
     lines = {name.replace("$given", ", before merging"): counts(each) for name, each in report["tables"].items()}
-    return _aligned(lines or {"": "no row changed"})
+    yield from _aligned(lines or {"": "no row changed"})
+    yield from _remapped(report)
+    if rows := sum(report["unmapped"].values()):
+        yield f"Events with concept 0: {rows:,}. `detl unmapped {report['partner']}` lists the codes."
+
+
+def _remapped(report: Report) -> Iterator[str]:
+    def side(move: Mapping[str, Any], which: str) -> str:
+        table, concept = move[f"{which}_table"], move[f"{which}_concept"]
+        column = f".{move['field']}" * (move["field"] != "concept_id")
+        return f"{table}{column} {'empty' if concept is None else concept}" if table else "no row"
+
+    if moves := report["remapped"]:
+        yield "Moved by the changed mappings or vocabulary:"
+    for move in moves[:_MOVES]:
+        name = f" ({move['to_name']})" if move["to_name"] else ""
+        yield f"  {move['rows']:,} from {side(move, 'from')} to {side(move, 'to')}{name}"
+    if more := sum(move["rows"] for move in moves[_MOVES:]):
+        yield f"  {more:,} more, which the table detl.run_remap lists under run {report['run']}"
 
 
 def problems(report: Report) -> Iterator[str]:

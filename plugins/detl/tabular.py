@@ -44,12 +44,14 @@ def read_rows(
     decimal_mark: str = ".",
     warn: Callable[[str], None] = lambda _: None,
     swallowed: Callable[[int, int], None] = lambda *_: None,
+    backslashes: bool = False,
 ) -> Iterator[Row]:
     """The header, then every row that is not blank, each with the line it starts on.
 
     The header is the line near the top that holds the most `known` headings; if none are known, the first.
     A workbook's numbers are written with `decimal_mark`, and `warn` hears of its sheets that are not read.
     `swallowed` hears the first and last line of a row whose quoted cell seems to hold further rows.
+    With `backslashes`, a backslash escapes a quote or another backslash.
     """
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
@@ -57,7 +59,7 @@ def read_rows(
             yield from _sheet_rows(_chosen(visible_sheets(path), known, warn), known, decimal_mark)
         else:
             with opener(path, "rt", encoding=encoding, newline="") as lines:
-                yield from _rows(iter(lines), known, swallowed)
+                yield from _rows(map(_unescaped, lines) if backslashes else iter(lines), known, swallowed)
     except BadWorkbook as error:
         raise Unreadable(str(error), error.line) from None
     except UnicodeError:
@@ -70,6 +72,10 @@ def read_rows(
         raise Unreadable("the gzip file is damaged or cut short.") from None
     except OSError as error:
         raise Unreadable(f"the file cannot be read: {error.strerror}.") from None
+
+
+def _unescaped(line: str) -> str:
+    return re.sub(r'\\(["\\])', lambda found: found[1].replace('"', '""'), line)
 
 
 def _rows(lines: Iterator[str], known: Collection[str] | None, swallowed: Callable[[int, int], None]) -> Iterator[Row]:

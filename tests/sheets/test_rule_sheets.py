@@ -90,7 +90,10 @@ def test_a_lone_custom_row_joins_the_rule_of_the_same_description(load):
 def test_mappings_are_read_as_a_spreadsheet_saves_them(load):
     rows = "LAB,007,12.0,\nLAB,007,11,\nLAB,old,13,D\nICD10CM,E11.9,14,\n"
     mappings = load({"Mappings.CSV": "\ufeff" + (MAPPINGS + rows).replace(",", ";")}).mappings
-    assert {key: found[1] for key, found in mappings.items()} == {("LAB", "007"): (11, 12), ("ICD10CM", "E119"): (14,)}
+    assert {key: found.targets for key, found in mappings.items()} == {
+        ("LAB", "007"): (11, 12),
+        ("ICD10CM", "E119"): (14,),
+    }
 
 
 def test_a_lookup_is_text_under_its_headings(load):

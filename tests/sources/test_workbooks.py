@@ -7,8 +7,8 @@ import openpyxl
 import pytest
 
 from detl.errors import Refused
-from detl.rules.constants import read_mappings
 from detl.rules.layout import read_layout
+from detl.rules.mappings import read_mappings
 from detl.rules.sheet import read_sheet
 
 HEADER = ["id", "name", "day", "cost"]

@@ -15,7 +15,7 @@ WITH targets AS (
            detl.plain_code(vocabulary_id, concept_code) COLLATE "C" AS code,
            daterange(valid_start_date, greatest(valid_start_date, valid_end_date), '[]') AS valid
     FROM {cdm}.concept
-    WHERE concept_id <> 0
+    WHERE concept_id <> 0 AND concept_id NOT IN (SELECT concept_id FROM detl.local_concept WHERE is_retired)
 ), ranked AS (
     SELECT concept_id, vocabulary_id, code, standard_concept, row_number() OVER same_code AS rank,
            multirange(valid) - coalesce(range_agg(valid) OVER same_code, '{{}}') AS during

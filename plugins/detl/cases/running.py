@@ -15,6 +15,7 @@ from detl.pipeline import Pipeline
 from detl.project import Partner, PartnerFile, Project, Settings, validated
 from detl.rules.ruleset import load_rule_set
 from detl.sql import ident
+from detl.vocabulary import codes
 from detl.warehouse import ledger, side
 from detl.warehouse.embedded import EmbeddedServer
 from detl.warehouse.install import open_warehouse
@@ -32,9 +33,9 @@ class Result:
 
 
 def run_case(db: Db, project: Project, rules: str, case: Case, like: Partner | None = None) -> Result:
-    """`like`: a partner whose settings apply where the case has none."""
+    """`like`: a partner whose mappings apply, and its settings where the case has none."""
     with side.side_partner(db, project.settings, _partner(project, rules, case, like)) as partner:
-        pipeline = Pipeline(project, partner, _no_connection)
+        pipeline = Pipeline(project, partner, _no_connection, stands_for=like.name if like else None)
         run = pipeline.run(db, Request("bulk"), allow_deletes=True)
         covered = (name for name, counts in ledger.report(db, run.id)["rules"].items() if counts["loaded"])
         return Result(differences(run, case.expected, list(pipeline.plan.names.intermediates)), frozenset(covered))
@@ -56,6 +57,7 @@ def stand_in_warehouse(settings: Settings, concepts: Sequence[StandIn]) -> Itera
 
 def add_stand_ins(db: Db, settings: Settings, concepts: Sequence[StandIn]) -> None:
     concept, relationship = (ident(settings.cdm_schema, table) for table in ("concept", "concept_relationship"))
+    codes.mark_stand_in(db)
     for each in concepts:
         db.run(
             f"INSERT INTO {concept} (concept_id, concept_name, concept_code, vocabulary_id, domain_id, "

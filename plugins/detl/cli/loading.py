@@ -27,6 +27,7 @@ def run(
     rules: Annotated[
         list[str] | None, typer.Option("--rule", help="Rerun only this rule, by name or order, from staging.")
     ] = None,
+    remap: Annotated[bool, typer.Option("--remap", help="Rerun all rules from staging. Reads no source.")] = False,
     allow_deletes: Annotated[bool, typer.Option("--allow-deletes", help="Publish even if many rows would go.")] = False,
     skip_reports: Annotated[
         bool, typer.Option("--skip-reports", help="Leave out Achilles and the quality checks.")
@@ -43,8 +44,10 @@ def run(
         pipeline = opening.pipeline(project, partner)
         zone = pipeline.partner.timezone
         request = Request(mode, instant(begin, "--begin", zone), instant(end, "--end", zone), tuple(types or ()))
-        if rules and request != Request():
-            raise UsageError("--rule reads no source, so it takes no --mode, --begin, --end or --type.")
+        if (rules or remap) and request != Request():
+            option = "--remap" if remap else "--rule"
+            raise UsageError(f"{option} reads no source, so it takes no --mode, --begin, --end or --type.")
+        rules = list(pipeline.plan.rules) if remap else rules
         with opening.warehouse(project) as db:
             if rules:
                 done = rerun(pipeline, db, rules, allow_deletes=allow_deletes)
@@ -70,9 +73,11 @@ def load_vocabulary(path: Annotated[Path, typer.Argument(help="An Athena downloa
     from rich.console import Console
     from rich.progress import Progress, TextColumn
 
+    from detl.rules.concepts import read_concepts
     from detl.vocabulary import athena, codes
 
     project = Project.open()
+    concepts = read_concepts(project.home)
     columns = (TextColumn("{task.description}", markup=False), *Progress.get_default_columns()[1:])
     with opening.warehouse(project) as db, Progress(*columns, console=Console(stderr=True)) as bar:
         task = bar.add_task("Starting")
@@ -81,11 +86,14 @@ def load_vocabulary(path: Annotated[Path, typer.Argument(help="An Athena downloa
             project.settings,
             path,
             lambda done, total, what: bar.update(task, completed=done, total=total, description=what),
+            concepts,
         )
         bar.update(task, description="Done", completed=1, total=1)
         release = codes.release(db, project.settings.cdm_schema)
     print(f"Loaded vocabulary {release or 'without a version'}:")
     print("\n".join(f"  {table:22}{count:>12,}" for table, count in rows.items()))
+    if concepts:
+        print(f"  {'local concepts':22}{len(concepts):>12,}")
 
 
 def problem_as_json(problem: Problem) -> dict[str, object]:

@@ -15,9 +15,12 @@ from detl.errors import Problem, Refused
 from detl.pipeline import Pipeline
 from detl.reports import quality
 from detl.rules.circles import circle_problems, circles, reading_circle
-from detl.rules.constants import mappings_table
+from detl.rules.concepts import read_concepts
+from detl.rules.mappings import mappings_table
 from detl.rules.plan import Plan
 from detl.sql import ident
+from detl.terminology import checking
+from detl.vocabulary.local import LocalConcept
 from detl.warehouse import intermediates, targets
 from detl.warehouse.intake import create_table
 from detl.warehouse.model import CompiledRule, StagedTable, work_table
@@ -38,7 +41,8 @@ class Checked:
 
 def check(pipeline: Pipeline, db: Db) -> Checked:
     """PostgreSQL plans each rule against empty tables, in a transaction that is rolled back."""
-    scratch = replace(pipeline, partner=pipeline.partner.model_copy(update={"name": f"$check{uuid.uuid4().hex[:12]}"}))
+    partner = pipeline.partner.model_copy(update={"name": f"$check{uuid.uuid4().hex[:12]}"})
+    scratch = replace(pipeline, partner=partner, stands_for=pipeline.partner.name)
     try:
         plan = scratch.plan
     except Refused as error:
@@ -51,7 +55,13 @@ def check(pipeline: Pipeline, db: Db) -> Checked:
         problems += rules.problems()
         doubts, faulty = Doubts(plan.names), {(each.file, each.line) for each in problems}
         problems += [each for each in doubts.problems() if (each.file, each.line) not in faulty]
-        warnings = doubts.warnings(run)
+        local: list[LocalConcept] = []
+        try:
+            local = read_concepts(pipeline.project.home)
+            problems += checking.problems(db, run.settings.cdm_schema, rule_set, local)
+        except Refused as error:
+            problems += error.problems
+        warnings = doubts.warnings(run, local)
     try:
         quality.gates(pipeline.project, pipeline.partner)
     except Refused as error:

@@ -1,7 +1,7 @@
 """What PostgreSQL would run, but the author can hardly have meant."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
 
@@ -16,6 +16,7 @@ from detl.rules.expression import ExpressionError, calls, split, tokens, trimmed
 from detl.rules.names import Names
 from detl.rules.rule import Rule, RuleRow
 from detl.rules.targets import OTHER_KEYS
+from detl.vocabulary.local import LocalConcept
 from detl.warehouse.runs import Run
 
 _NUMBER = re.compile(r"\(*'?([1-9][0-9]{0,9})'?\)*")
@@ -42,11 +43,11 @@ class Doubts:
             with suppress(ExpressionError):
                 yield from self._key_length(rule, row)
 
-    def warnings(self, run: Run) -> list[Problem]:
+    def warnings(self, run: Run, local: Sequence[LocalConcept]) -> list[Problem]:
         """The vocabulary may be a part of the one that the rules are meant for, so these stop nothing."""
-        found = list(self._second_targets())
+        found = [*self.names.rule_set.warnings, *self._second_targets()]
         if run.db.has_rows(run.real("concept")):
-            found += [*self._unknown_vocabularies(run), *self._unknown_concepts(run)]
+            found += [*self._unknown_vocabularies(run, local), *self._unknown_concepts(run, local)]
         return sorted(found, key=lambda problem: (problem.file, problem.line or 0))
 
     def _rows(self) -> Iterator[tuple[Rule, RuleRow]]:
@@ -93,14 +94,14 @@ class Doubts:
             if function == "concept" and row.type == "VALUE"
             if (target := self.names.target(rule)).in_cdm and row.column != main_concept(target.table)
         }
-        for (vocabulary, _), (_, targets, file, line) in self.names.rule_set.mappings.items():
-            if len(targets) > 1 and vocabulary in single:
+        for (vocabulary, _), mapped in self.names.rule_set.mappings.items():
+            if len(targets := mapped.targets) > 1 and vocabulary in single:
                 message = f"this code has several targets, but {single[vocabulary]} holds one and gets {targets[0]}."
-                yield Problem(file, line, message)
+                yield mapped.links[-1].problem(message)
 
-    def _unknown_vocabularies(self, run: Run) -> Iterator[Problem]:
+    def _unknown_vocabularies(self, run: Run, local: Sequence[LocalConcept]) -> Iterator[Problem]:
         rule_set = self.names.rule_set
-        known = {vocabulary for vocabulary, _ in rule_set.mappings}
+        known = {vocabulary for vocabulary, _ in rule_set.mappings} | {each.vocabulary_id for each in local}
         known.update(run.db.column(f"SELECT vocabulary_id FROM {run.real('vocabulary')}"))
         spellings = {name.lower(): name for name in known}
         if systems := rule_set.lookups.get(CODE_SYSTEMS):
@@ -116,25 +117,22 @@ class Doubts:
                 hint = f' Did you mean "{same}"?' if same else suggestion(name, spellings.values(), 0.8)
                 yield row.problem(f'neither the vocabulary nor the mappings have "{name}", so its codes give 0.{hint}')
 
-    def _unknown_concepts(self, run: Run) -> Iterator[Problem]:
+    def _unknown_concepts(self, run: Run, local: Sequence[LocalConcept]) -> Iterator[Problem]:
         places = self._concepts()
         query = (
             "SELECT id FROM unnest(%s::bigint[]) AS id "
             f"WHERE NOT EXISTS (SELECT FROM {run.real('concept')} WHERE concept_id = id)"
         )
-        for id_ in run.db.column(query, [list(places)]):
+        for id_ in run.db.column(query, [list(places.keys() - {each.concept_id for each in local})]):
             place = places[id_]
             yield Problem(place.file, place.line, f"the vocabulary has no concept {id_}.", place.where)
 
     def _concepts(self) -> Mapping[int, Problem]:
-        """Those that are a whole value or a mapping's target, each with its first place."""
+        """Those that are a whole value, each with its first place."""
         places: dict[int, Problem] = {}
         for _, row in self._rows():
             if row.type == "VALUE" and "concept_id" in row.column and (number := _NUMBER.fullmatch(row.value)):
                 places.setdefault(int(number[1]), row.place)
-        for _, targets, file, line in self.names.rule_set.mappings.values():
-            for target in filter(None, targets):
-                places.setdefault(target, Problem(file, line, ""))
         return places
 
 

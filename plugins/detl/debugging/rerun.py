@@ -8,7 +8,6 @@ from detl.database import Db
 from detl.errors import DetlError
 from detl.pipeline import Pipeline
 from detl.rules.circles import refuse_circles
-from detl.rules.constants import mappings_table
 from detl.rules.plan import Plan
 from detl.warehouse import published, runs, staging, work
 from detl.warehouse.model import MAPPINGS, CompiledRule
@@ -40,7 +39,7 @@ def rerun(pipeline: Pipeline, db: Db, rules: Collection[str], *, allow_deletes: 
 def _mixed(plan: Plan, before: Sequence[CompiledRule], chosen: Sequence[CompiledRule]) -> list[CompiledRule]:
     """Lookups and mappings are shared, so all rules get the present ones."""
     rule_set, order = plan.names.rule_set, list(plan.rules)
-    present = {**rule_set.lookups, MAPPINGS: mappings_table(rule_set.mappings)}
+    present = {**rule_set.lookups, MAPPINGS: rule_set.mappings_table}
     mixed = [
         replace(rule, constants=tuple(present[each.name] for each in rule.constants if each.name in present))
         for rule in before

@@ -31,7 +31,7 @@ def specification(plan: Plan) -> str:
     for each in traced:
         for origin in each.origins:
             readers.setdefault(origin, []).append(each.rule.name)
-    mappings = [(*key, ", ".join(map(str, found[1]))) for key, found in sorted(names.rule_set.mappings.items())]
+    mappings = [(*key, ", ".join(map(str, found.targets))) for key, found in sorted(names.rule_set.mappings.items())]
     constants = {name: (list(lookup.columns), lookup.rows) for name, lookup in names.rule_set.lookups.items()}
     return (
         templates()

@@ -8,7 +8,6 @@ from detl.cdm.events import cdm_target, main_concept
 from detl.cdm.tables import referred_table
 from detl.errors import Problem, Refused, suggestion
 from detl.rules import joins
-from detl.rules.constants import mappings_table
 from detl.rules.custom import as_ordinary
 from detl.rules.dialects import in_postgres
 from detl.rules.expression import Call, ExpressionError, ordering, split, trimmed, whole_call
@@ -213,7 +212,7 @@ class _Compiler:
             self.translator.needs_whole or self.rule.of_type("RIGHT JOIN", "FULL JOIN")
         )
         lookups = {each.name: self.names.rule_set.lookups[each.name] for each in found if each.kind == "lookup"}
-        mappings = self.names.rule_set.mappings if self.translator.uses_vocabulary else None
+        has_mappings = self.translator.uses_vocabulary and self.names.rule_set.mappings
         values = [name for name, piece in self.outputs.items() if piece.sql.upper() != "NULL"]
         return CompiledRule(
             name=self.rule.name,
@@ -229,7 +228,7 @@ class _Compiler:
             primary=primary.found.name if primary.found and primary.has_records else None,
             all_keys=self._all_keys(),
             reads=tuple(dict.fromkeys(each.name for each in found if each.has_records)),
-            constants=(*lookups.values(), *([mappings_table(mappings)] if mappings else ())),
+            constants=(*lookups.values(), *([self.names.rule_set.mappings_table] if has_mappings else ())),
             uses_vocabulary=self.translator.uses_vocabulary or any(each.kind == "vocabulary" for each in found),
             outside=any(each.kind == "outside" for each in found),
             affected=tuple(joins.affected(self.relations, self.names.schema)) if is_incremental else None,

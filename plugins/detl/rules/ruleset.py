@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,9 +12,10 @@ import yaml
 
 from detl.errors import DetlError, Problem, Refused, suggestion
 from detl.resources import INCLUDE
-from detl.rules.constants import Mappings, read_lookup, read_mappings
+from detl.rules.constants import read_lookup
 from detl.rules.extending import extended
 from detl.rules.layout import LayoutTable, broken_references, read_layout
+from detl.rules.mappings import Mappings, mappings_table, read_mappings
 from detl.rules.rule import Rule, mentions, read_rules
 from detl.rules.sheet import sql_name
 from detl.warehouse.model import ConstantTable
@@ -46,6 +48,11 @@ class RuleSet:
     views: Mapping[str, ViewFile] = field(default_factory=dict)
     lookups: Mapping[str, ConstantTable] = field(default_factory=dict)
     mappings: Mappings = field(default_factory=dict)
+    warnings: tuple[Problem, ...] = ()
+
+    @cached_property
+    def mappings_table(self) -> ConstantTable:
+        return mappings_table(self.mappings)
 
     @property
     def own(self) -> list[str]:
@@ -108,7 +115,8 @@ def _load(home: Path, name: str, extending: tuple[Path, ...]) -> RuleSet:
     layouts = read_each(sheets_in(folder, "layout"), read_layout)
     views = read_each(sorted((folder / "views").glob("[!.]*.[jJ][sS][oO][nN]")), _read_view)
     lookups = read_each(sheets_in(folder / "lookups", "*"), lambda path, file: read_lookup(path, file, base.lookups))
-    mappings = read_each(sheets_in(folder, "mappings"), read_mappings)
+    warnings = list(base.warnings)
+    mappings = read_each(mapping_sheets(folder), lambda path, file: read_mappings(path, file, warnings.append))
     own = [_with_defaults(rule, settings.get("target_schema", ""), dialect) for sheet in sheets for rule in sheet]
     rules = extended(base.rules, _by_name(own, problems), problems)
     problems += _repeated_views(views)
@@ -121,6 +129,7 @@ def _load(home: Path, name: str, extending: tuple[Path, ...]) -> RuleSet:
         views=_merged(base.views, views),
         lookups=_merged(base.lookups, [{lookup.name: lookup} for lookup in lookups]),
         mappings=_merged(base.mappings, mappings),
+        warnings=tuple(warnings),
     )
 
 
@@ -180,6 +189,11 @@ def _label(folder: Path, path: Path) -> str:
 def sheets_in(folder: Path, stem: str) -> list[Path]:
     paths = (path for path in folder.glob("*.*") if not path.name.startswith((".", "~")))
     return sorted(path for path in paths if path.suffix.lower() in _SHEETS and stem in ("*", path.stem.lower()))
+
+
+def mapping_sheets(folder: Path) -> list[Path]:
+    """Of two that have a code, the later one counts."""
+    return [*sheets_in(folder / "mappings", "*"), *sheets_in(folder, "mappings")]
 
 
 def _by_name(rules: list[Rule], problems: list[Problem]) -> dict[str, Rule]:

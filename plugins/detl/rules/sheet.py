@@ -30,11 +30,13 @@ def sql_name(text: str) -> str:
     return re.sub(r"\W+", "_", unicodedata.normalize("NFC", text).lower()).strip("_")
 
 
-def read_sheet(path: Path, file: str, required: Sequence[str] = (), optional: Sequence[str] = ()) -> list[SheetRow]:
+def read_sheet(
+    path: Path, file: str, required: Sequence[str] = (), optional: Sequence[str] = (), *, backslashes: bool = False
+) -> list[SheetRow]:
     """The rows of a sheet. Other columns are the author's notes, unless they look like a misspelt known one."""
     known = {heading(name): name for name in (*required, *optional)}
     try:
-        (line, header), *rows = read_rows(path, known)
+        (line, header), *rows = read_rows(path, known, backslashes=backslashes)
     except Unreadable as error:
         raise Refused([Problem(file, error.line, str(error))]) from None
     names = [known.get(heading(cell)) or sql_name(cell) for cell in header]

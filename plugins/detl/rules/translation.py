@@ -37,6 +37,7 @@ _MISPLACED = {
 class Lookup:
     """The joins that answer one concept() call."""
 
+    system: str  # the vocabulary's name, as the mappings have it
     code: str
     vocabulary: str  # the alias of detl.code
     mapping: str | None  # the alias of the rule set's mappings
@@ -56,7 +57,9 @@ class Lookup:
     @property
     def value_concept(self) -> str:
         theirs = f"{self.vocabulary}._value_concept"
-        return f"CASE WHEN {self.mapping}._concept IS NULL THEN {theirs} END" if self.mapping else theirs
+        if not self.mapping:
+            return theirs
+        return f"coalesce({self.mapping}._value_concept, CASE WHEN {self.mapping}._concept IS NULL THEN {theirs} END)"
 
 
 @dataclass
@@ -151,7 +154,7 @@ class Translator:
         joins += f"{join('detl.code', alias)} AND {valid}"
         if own:
             joins += "\n" + join(ident(self.names.schema, MAPPINGS), own)
-        return Lookup(code, alias, own, joins)
+        return Lookup(vocabulary, code, alias, own, joins)
 
     def _may_be_system(self, vocabulary: str) -> bool:
         systems, named = self.names.rule_set.lookups.get(CODE_SYSTEMS), re.fullmatch(r"'([^']*)'", vocabulary)

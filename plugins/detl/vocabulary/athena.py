@@ -4,7 +4,7 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +20,8 @@ from detl.errors import DetlError, Problem, Refused, UsageError
 from detl.project import Settings
 from detl.sample.vocabulary import VOCABULARY_VERSION
 from detl.sql import ident, idents, template
-from detl.vocabulary import codes
+from detl.vocabulary import codes, local
+from detl.vocabulary.local import LocalConcept
 
 # The bytes read, their total, and what is being done.
 Progress = Callable[[int, int, str], None]
@@ -37,8 +38,14 @@ class _File:
     open: Callable[[], IO[bytes]]
 
 
-def load(db: Db, settings: Settings, path: Path, progress: Progress = lambda *_: None) -> dict[str, int]:
-    """Replace the vocabulary. Returns the rows of each table."""
+def load(
+    db: Db,
+    settings: Settings,
+    path: Path,
+    progress: Progress = lambda *_: None,
+    concepts: Sequence[LocalConcept] | None = None,
+) -> dict[str, int]:
+    """Replace the vocabulary. The local concepts become `concepts`, or stay. Returns the rows of each table."""
     cdm, tables = settings.cdm_schema, cdm_tables(settings.cdm_version)
     with ExitStack() as stack, db.transaction():
         files = _files(path, stack)
@@ -58,7 +65,12 @@ def load(db: Db, settings: Settings, path: Path, progress: Progress = lambda *_:
         if was_sample is False and _is_sample(db, cdm):
             raise DetlError("This is the demo's vocabulary, and the warehouse has a real one. Nothing was changed.")
         meter.report("indexes")
+        local.restore(db, cdm)
         _index(db, cdm, restore)
+        if concepts is not None:
+            if problems := list(local.faults(db, cdm, concepts)):
+                raise Refused(problems, "The local concepts do not fit this vocabulary. Nothing was changed.")
+            local.sync(db, cdm, concepts)
         meter.report("code lookup")
         codes.refresh(db, cdm)
     return rows

@@ -29,6 +29,15 @@ def require(db: Db, cdm: str) -> None:
         )
 
 
+def mark_stand_in(db: Db) -> None:
+    db.run("INSERT INTO detl.setting VALUES ('stand_in', '') ON CONFLICT DO NOTHING")
+
+
+def is_stand_in(db: Db) -> bool:
+    """Whether the vocabulary is only the few concepts of a rule set's tests, which no mapping can be judged by."""
+    return bool(db.value("SELECT count(*) FROM detl.setting WHERE name = 'stand_in'"))
+
+
 def release(db: Db, cdm: str) -> str | None:
     """Such as "v5.0 30-AUG-24"."""
     found: str | None = db.value(

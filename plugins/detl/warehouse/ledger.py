@@ -133,6 +133,11 @@ def report(db: Db, run: int) -> dict[str, Any]:
     rejections = db.all(
         "SELECT rule, reason, file, line FROM detl.run_rejection WHERE run = %s ORDER BY 1, 2, 3, 4", [run]
     )
+    moves = db.all(
+        "SELECT field, from_table, from_concept, to_table, to_concept, to_name, rows FROM detl.run_remap "
+        "WHERE run = %s ORDER BY rows DESC, 1, 2, 3, 4, 5",
+        [run],
+    )
     return {
         **_head(db, row),
         "inputs": {each.input: _in_order(each.counts) for each in inputs},
@@ -141,6 +146,8 @@ def report(db: Db, run: int) -> dict[str, Any]:
         },
         "rejections": [each._asdict() for each in rejections],
         "tables": {each.target: {change: getattr(each, change) for change in CHANGES} for each in tables},
+        "remapped": [each._asdict() for each in moves],
+        "unmapped": db.value("SELECT unmapped FROM detl.run_terminology WHERE run = %s", [run]) or {},
         "problems": [each._asdict() for each in found],
     }
 

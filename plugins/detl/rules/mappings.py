@@ -1,0 +1,182 @@
+"""mappings.csv: the concepts that people chose for codes, as source_to_concept_map rows or as Usagi saves them."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from detl.errors import Problem, Refused, suggestion
+from detl.rules import usagi
+from detl.rules.sheet import SheetRow, read_sheet
+from detl.tabular import Unreadable, heading, read_rows
+from detl.warehouse.model import MAPPINGS, ConstantTable
+from detl.workbook import Stored
+
+_CONCEPT_ID = re.compile(r"[0-9]{1,10}")
+_EXPONENT = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]{2}")
+_WITH_ZEROS = ("ICD", "NDC", "CPT", "HCPCS", "CVX", "DRG")  # vocabularies whose codes can start with 0
+
+Key = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Form:
+    """What a kind of file calls its columns."""
+
+    vocabulary: str
+    code: str
+    concept: str
+    name: str
+
+    def key(self, row: SheetRow) -> Key:
+        return key_of(usagi.unguarded(row[self.vocabulary]), usagi.unguarded(row[self.code]))
+
+
+PLAIN = Form("source_vocabulary_id", "source_code", "target_concept_id", "source_code_description")
+USAGI = Form(usagi.VOCABULARY, "sourceCode", "conceptId", "sourceName")
+
+
+@dataclass(frozen=True)
+class Link:
+    """One row of a mappings file."""
+
+    file: str
+    line: int | None
+    concept: int
+    source: int = 0
+    is_value: bool = False
+
+    def problem(self, message: str) -> Problem:
+        return Problem(self.file, self.line, message)
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """What one file says of one code."""
+
+    links: tuple[Link, ...]
+
+    @property
+    def targets(self) -> tuple[int, ...]:
+        """(0,) for a code that is left unmapped on purpose. Empty if only its value is given."""
+        concepts = {link.concept for link in self.links if not link.is_value}
+        return tuple(sorted(concepts - {0} or concepts))
+
+    @property
+    def value(self) -> int | None:
+        return next((link.concept for link in self.links if link.is_value), None)
+
+    @property
+    def source(self) -> int | None:
+        return next((link.source for link in reversed(self.links) if link.source), None)
+
+
+Mappings = Mapping[Key, Mapped]
+
+
+def key_of(vocabulary: str, code: str) -> Key:
+    return vocabulary, code.replace(".", "") if vocabulary.startswith("ICD") else code
+
+
+def read_mappings(path: Path, file: str, warn: Callable[[Problem], None] = lambda _: None) -> Mappings:
+    form, rows = mapping_rows(path, file)
+    counting = list(_approved(rows, warn)) if form is USAGI else [row for row in rows if not row["invalid_reason"]]
+    if problems := [row.problem(fault) for row in counting if (fault := _fault(form, row))]:
+        raise Refused(problems)
+    links: dict[Key, list[Link]] = {}
+    for row in counting:
+        concept, source = (int(_number(row[column] or "0")) for column in (form.concept, "source_concept_id"))
+        is_value = bool(concept) and row["mappingType"].upper() in usagi.VALUE_TYPES
+        links.setdefault(form.key(row), []).append(Link(file, row.line, concept, source, is_value))
+    mappings = {key: Mapped(tuple(each)) for key, each in links.items()}
+    _check_values(mappings, warn)
+    return mappings
+
+
+def mapping_rows(path: Path, file: str) -> tuple[Form, list[SheetRow]]:
+    """Usagi writes a quote as \\", in both forms. A spreadsheet that saves the file again writes it as ""."""
+    _, header = mappings_header(path, file)
+    names = set(map(heading, header))
+    if heading(PLAIN.concept) in names or not names & {"mappingstatus", "sourcename"}:
+        form, required = PLAIN, [PLAIN.vocabulary, PLAIN.code, PLAIN.concept]
+        optional = ["source_concept_id", "invalid_reason"]
+    else:
+        form, required = USAGI, [USAGI.code, USAGI.concept, "mappingStatus"]
+        optional = [USAGI.vocabulary, "mappingType"]
+    with suppress(Refused):
+        return form, read_sheet(path, file, required, optional, backslashes=form is USAGI)
+    return form, read_sheet(path, file, required, optional, backslashes=form is not USAGI)
+
+
+def mappings_header(path: Path, file: str) -> tuple[int, list[str]]:
+    known = {heading(name) for name in (*vars(PLAIN).values(), *usagi.BLANK)}
+    try:
+        return next(read_rows(path, known))
+    except Unreadable as error:
+        raise Refused([Problem(file, error.line, str(error))]) from None
+
+
+def mappings_table(mappings: Mappings) -> ConstantTable:
+    """The mappings in the shape of detl.code, so that one kind of join reads both."""
+    columns = {
+        "_vocabulary": "text",
+        "_code": "text",
+        "_source_concept": "integer",
+        "_concept": "integer",
+        "_more_concepts": "integer[]",
+        "_value_concept": "integer",
+    }
+    rows = tuple(
+        (*key, each.source, min(each.targets, default=None), list(each.targets[1:]) or None, each.value)
+        for key, each in sorted(mappings.items())
+    )
+    return ConstantTable(MAPPINGS, columns, rows)
+
+
+def _approved(rows: Sequence[SheetRow], warn: Callable[[Problem], None]) -> Iterator[SheetRow]:
+    if rows and usagi.VOCABULARY not in rows[0].cells:
+        message = (
+            f'the column "{usagi.VOCABULARY}" is missing, so nothing tells which vocabulary a code is from. '
+            "Add it, or start from the file that `detl unmapped` writes."
+        )
+        raise Refused([Problem(rows[0].file, None, message)])
+    statuses = {row["mappingStatus"].upper(): row for row in reversed(rows)}
+    for status, row in statuses.items():
+        if status != usagi.APPROVED and (hint := suggestion(status, [usagi.APPROVED], 0.8)):
+            raise Refused([row.problem(f"Usagi has no such mappingStatus.{hint}")])
+    if rows and usagi.APPROVED not in statuses:
+        warn(Problem(rows[0].file, None, f"no row is {usagi.APPROVED}, so this file maps nothing."))
+    for row in (row for row in rows if row["mappingStatus"].upper() == usagi.APPROVED):
+        if row["mappingType"].upper() in (*usagi.CONCEPT_TYPES, *usagi.VALUE_TYPES):
+            yield row
+        else:
+            warn(row.problem("this row is not used: its mappingType is neither MAPS_TO nor MAPS_TO_VALUE."))
+
+
+def _fault(form: Form, row: SheetRow) -> str | None:
+    vocabulary, code = row[form.vocabulary], row[form.code]
+    advice = "Format the column as text, and enter the code again."
+    if not (vocabulary and code):
+        return f"a mapping needs both {form.vocabulary} and {form.code}."
+    if isinstance(code, Stored) and (not code.isdigit() or vocabulary.startswith(_WITH_ZEROS)):
+        return f"the workbook holds this code as a number or a date, so zeros may be lost. {advice}"
+    if _EXPONENT.fullmatch(code):
+        return f"a spreadsheet has rounded this code, as if it were a number. {advice}"
+    ids = _number(row[form.concept]), _number(row["source_concept_id"] or "0")
+    if not all(_CONCEPT_ID.fullmatch(text) and int(text) < 2**31 for text in ids):
+        return "a concept id is a whole number below 2,147,483,648."
+    return None
+
+
+def _number(text: str) -> str:
+    return text.removesuffix(".0")
+
+
+def _check_values(mappings: Mappings, warn: Callable[[Problem], None]) -> None:
+    links = ((each, link) for each in mappings.values() for link in each.links)
+    if others := [link for each, link in links if link.is_value and link.concept != each.value]:
+        raise Refused([link.problem("an earlier row gives this code another value concept.") for link in others])
+    for each in mappings.values():
+        if not each.targets:
+            warn(each.links[0].problem("this code has a value concept only. concept() gives a MAPS_TO row's."))

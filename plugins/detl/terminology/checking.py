@@ -1,0 +1,61 @@
+"""Whether a project's mappings and local concepts fit the vocabulary."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+
+from detl.database import Db
+from detl.errors import Problem, Refused
+from detl.project import Project
+from detl.rules.concepts import read_concepts
+from detl.rules.mappings import Link
+from detl.rules.ruleset import RuleSet
+from detl.sql import ident, template
+from detl.vocabulary import codes, local
+from detl.vocabulary.local import FIRST_ID, LocalConcept
+
+log = logging.getLogger("detl")
+
+
+def settle(db: Db, project: Project, rule_set: RuleSet, *, is_side: bool, warn: bool = False) -> None:
+    """Refuse what does not fit, then bring the local concepts in. A load beside the CDM leaves the vocabulary alone."""
+    cdm, concepts, warnings = project.settings.cdm_schema, read_concepts(project.home), [*map(str, rule_set.warnings)]
+    is_stand_in = codes.is_stand_in(db)
+    if not is_stand_in and (found := problems(db, cdm, rule_set, concepts)):
+        raise Refused(found, "The mappings or the local concepts were refused.")
+    if is_stand_in or not is_side:
+        local.sync(db, cdm, concepts)
+    elif not local.is_current(db, cdm, concepts):
+        warnings.append("the local concepts have changed, and reach the vocabulary only with the next run.")
+    for warning in warnings if warn else ():
+        log.warning("warning: %s", warning)
+
+
+def problems(db: Db, cdm: str, rule_set: RuleSet, concepts: Sequence[LocalConcept]) -> list[Problem]:
+    """Changes nothing. Without a vocabulary there is nothing to judge by."""
+    if not db.has_rows(ident(cdm, "concept")):
+        return []
+    links = [link for each in rule_set.mappings.values() for link in each.links]
+    found = [*local.faults(db, cdm, concepts), *link_faults(db, cdm, links, concepts)]
+    return sorted(found, key=lambda problem: (problem.file, problem.line or 0))
+
+
+def link_faults(db: Db, cdm: str, links: Sequence[Link], concepts: Iterable[LocalConcept]) -> Iterator[Problem]:
+    """Local concepts count as their file has them, whatever the vocabulary still holds."""
+    ids = sorted({id_ for link in links for id_ in (link.concept, link.source)} - {0})
+    rows = db.all(template("vocabulary/targets", cdm=ident(cdm)), [ids]) if ids else []
+    is_standard = {row.concept_id: row.is_standard for row in rows}
+    is_standard.update({each.concept_id: each.standard_concept == "S" for each in concepts})
+    advice = {row.concept_id: f"It maps to {row.successors}." for row in rows if row.successors}
+    for link in links:
+        if link.source and link.source not in is_standard:
+            yield link.problem(_missing("source concept", link.source))
+        if link.concept and link.concept not in is_standard:
+            yield link.problem(_missing("concept", link.concept))
+        elif link.concept and not is_standard[link.concept]:
+            hint = advice.get(link.concept, "Choose a standard one, or 0 for none.")
+            yield link.problem(f"concept {link.concept} is not standard. {hint}")
+
+
+def _missing(what: str, id_: int) -> str:
+    advice = "Add it to include/concepts.csv." if id_ >= FIRST_ID else "Check the id, or load a vocabulary that has it."
+    return f"the vocabulary has no {what} {id_}. {advice}"
