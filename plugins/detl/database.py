@@ -1,7 +1,7 @@
 """A session with the warehouse, and its errors in words that hold no patient's data."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -23,7 +23,7 @@ _PASSING = ("08", "40", "53", "55P03", "57", "58")
 _TEXT_IS_SAFE = ("08", "0A", "25", "28", "2B", "3D", "3F", "42", "53", "55", "57", "58")
 _OLDEST = 150000
 
-Params = Sequence[Any] | None
+Params = Sequence[Any] | Mapping[str, Any] | None
 
 
 class Db:

@@ -28,7 +28,7 @@ from detl.warehouse import gates, intermediates, ledger, runs, staging, staging_
 from detl.warehouse.install import ensure_schema
 from detl.warehouse.intake import OTHER_FILES, Intake, is_finished
 from detl.warehouse.model import CompiledRule, StagedTable, partner_schema
-from detl.warehouse.publish import publish
+from detl.warehouse.publish import Gate, publish
 from detl.warehouse.runs import SIDE, Run
 from detl.warehouse.windows import RERUN, Request, Window, ledger_watermark, no_window, window
 
@@ -143,7 +143,7 @@ class Pipeline:
             for table in dict.fromkeys(rule.fills for rule in rules if rule.fills):
                 self._settle(run, table, vocabulary, done)
             moves = Recorder(vocabulary, None if self.fixed else fingerprint(self.plan.names.rule_set.mappings_table))
-            checks = [] if run.is_side else [*quality.gates(self.project, self.partner), moves]
+            checks: list[Gate] = [] if run.is_side else [*quality.gates(self.project, self.partner), moves]
             publish(run, rules, vocabulary, checks if allow_deletes else [gates.limit_deletes, *checks])
             if not run.is_side:
                 upkeep.index_tables(run)

@@ -37,13 +37,12 @@ CREATE TABLE detl.run_remap (
 );
 CREATE INDEX ON detl.run_remap (run);
 
--- A name's words, then their number as "#3". An index on this finds the shortest names that hold some words.
-CREATE FUNCTION detl.name_keys(name text) RETURNS text[]
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-AS $$
-DECLARE
-    words text[] := array_remove(string_to_array(translate(lower(name), ',;()[]/-#.', '          '), ' '), '');
-BEGIN
-    RETURN words || ('#' || cardinality(words));
-END
-$$;
+-- The standard concepts' names and synonyms, shortest first. `keys` is a name's words, and its domain after an @.
+CREATE TABLE detl.concept_term (concept_id integer NOT NULL, keys text[] COLLATE "C" NOT NULL);
+
+-- Each word of those names, weighted by its rarity. The empty word stands for unknown ones.
+CREATE TABLE detl.concept_word (word text COLLATE "C" PRIMARY KEY, weight real NOT NULL);
+
+CREATE FUNCTION detl.words(name text) RETURNS text[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN array_remove(string_to_array(translate(lower(name), ',;:()[]{}/-_#@"', '               '), ' '), '');

@@ -52,6 +52,7 @@ for command in (
     testing.test,
 ):
     app.command()(command)
+app.command("map")(terminology.map_code)
 database.command("url")(servers.url)
 vocabulary.command("load")(loading.load_vocabulary)
 app.add_typer(database, name="db")

@@ -1,5 +1,126 @@
-"""The command `unmapped`."""
+"""The commands `unmapped`, `concepts` and `map`."""
 
-from collections.abc import Callable
+import json
+import re
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-COMMANDS: tuple[Callable[..., None], ...] = ()
+import typer
+
+from detl.cli import opening
+from detl.cli.loading import failure_as_json
+from detl.cli.opening import AsJson
+from detl.errors import UsageError, suggestion
+from detl.project import Project
+from detl.sql import ident
+
+if TYPE_CHECKING:
+    from detl.terminology.search import Suggestion
+    from detl.terminology.unmapped import Unmapped
+
+_SHOWN = 20
+_WIDEST = 48
+
+
+def unmapped(
+    partner: Annotated[str | None, typer.Argument(metavar="[PARTNER]", help="Default: all partners.")] = None,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write all codes here, for Usagi.")] = None,
+    suggest: Annotated[int, typer.Option(min=0, metavar="N", help="Suggest concepts for the first N codes.")] = 1000,
+    as_json: AsJson = False,
+) -> None:
+    """List the codes of the loaded rows that have concept 0, the costliest first, with suggested concepts."""
+    from detl.terminology import unmapped as listing
+    from detl.terminology import worklist
+    from detl.terminology.search import Search
+
+    with failure_as_json(as_json):
+        project = Project.open()
+        partners = [partner] if partner else [path.stem for path in project.partner_files()]
+        names = [opening.pipeline(project, name).plan.names for name in partners]
+        if output:
+            opening.check_output(output, "sourceCode,sourceName", "list of unmapped codes")
+            worklist.refuse_to_replace_work(output)
+        with opening.warehouse(project) as db:
+            found = listing.unmapped(db, names)
+            if first := found.codes[: suggest if output or as_json else min(suggest, _SHOWN)]:
+                search = Search(db, project.settings.cdm_schema)
+                found.codes[: len(first)] = [worklist.suggested(search, code) for code in first]
+        if output:
+            worklist.write(output, found.codes)
+    print(json.dumps(asdict(found), indent=2) if as_json else "\n".join(_listed(found, output)))
+
+
+def concepts(
+    text: Annotated[str, typer.Argument(help="Some words of a name, or a code.")],
+    domain: Annotated[str, typer.Option(help="Only concepts of this domain, such as Measurement.")] = "",
+    limit: Annotated[int, typer.Option(min=1, max=100, help="How many concepts to show.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Search the standard concepts."""
+    from detl.terminology.search import Search
+
+    with failure_as_json(as_json):
+        project = Project.open()
+        with opening.warehouse(project) as db:
+            domains = db.column(f"SELECT domain_id FROM {ident(project.settings.cdm_schema, 'domain')}")
+            if domain and domains and domain not in domains:
+                raise UsageError(f'The vocabulary has no domain "{domain}".{suggestion(domain.title(), domains)}')
+            search = Search(db, project.settings.cdm_schema)
+            found = search.find(code=text, domain=domain, limit=limit)
+    rows = [(str(each.concept_id), each.domain, each.vocabulary, each.code, each.name) for each in found]
+    lines = _table(("Concept", "Domain", "Vocabulary", "Code", "Name"), rows) if rows else ["No concept was found."]
+    print(json.dumps(list(map(asdict, found)), indent=2) if as_json else "\n".join(lines))
+
+
+def map_code(
+    vocabulary: Annotated[str, typer.Argument(help="As `detl unmapped` lists it.")],
+    code: str,
+    targets: Annotated[list[int], typer.Argument(metavar="CONCEPT...", min=0, max=2**31 - 1, help="0 for none.")],
+    partner: Annotated[str | None, typer.Option(help="Default: the mappings that all partners share.")] = None,
+) -> None:
+    """Save one code's standard concepts to mappings.csv."""
+    from detl.terminology.saving import save_mapping
+
+    project = Project.open()
+    name = project.partner(partner).name if partner else None
+    with opening.warehouse(project) as db:
+        file = save_mapping(db, project, name, vocabulary, code, targets)
+    print(f"Saved to {file}. The next run applies it.")
+
+
+def _listed(found: "Unmapped", output: Path | None) -> Iterator[str]:
+    rows = [
+        (f"{each.rows:,}", each.vocabulary, each.code, textwrap.shorten(each.name, _WIDEST), _best(each.suggestions))
+        for each in found.codes[:_SHOWN]
+    ]
+    if rows:
+        yield from _table(("Rows", "Vocabulary", "Code", "Name", "Suggestion"), rows)
+    yield f"Unmapped codes: {len(found.codes):,}. Their rows: {sum(each.rows for each in found.codes):,}."
+    others = {
+        "Rows whose mapping waits for the next run": found.waiting,
+        "Rows that are mapped to 0 on purpose": found.on_purpose,
+        "Events without a code that could be mapped": found.without_code,
+    }
+    yield from (f"{what}: {count:,}." for what, count in others.items() if count)
+    if output:
+        yield f"Wrote {output}. Review it in Usagi (File, Open), and save it into include/mappings/."
+    elif rows:
+        yield "--output FILE writes them all, for Usagi."
+
+
+def _best(suggestions: Sequence["Suggestion"]) -> str:
+    return f"{suggestions[0].concept_id} {suggestions[0].name}" if suggestions else ""
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """A partner's text must not steer the terminal."""
+    cells = [[re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for first, *others in cells:
+        yield "  ".join([first.rjust(widths[0]), *map(str.ljust, others, widths[1:])]).rstrip()
+
+
+COMMANDS: tuple[Callable[..., None], ...] = (unmapped, concepts)

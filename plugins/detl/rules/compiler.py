@@ -8,6 +8,7 @@ from detl.cdm.events import cdm_target, main_concept
 from detl.cdm.tables import referred_table
 from detl.errors import Problem, Refused, suggestion
 from detl.rules import joins
+from detl.rules.codings import codings
 from detl.rules.custom import as_ordinary
 from detl.rules.dialects import in_postgres
 from detl.rules.expression import Call, ExpressionError, ordering, split, trimmed, whole_call
@@ -16,7 +17,7 @@ from detl.rules.rule import JOINS, Rule, RuleRow, shape_faults
 from detl.rules.targets import LINEAGE_COLUMNS, OTHER_KEYS, check_target, missing_columns, requires, target_column
 from detl.rules.translation import Lookup, Translator, key_text
 from detl.sql import ident
-from detl.warehouse.model import CompiledRule, Place, Reference
+from detl.warehouse.model import Coding, CompiledRule, Place, Reference
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class _Compiler:
         self.numbered = False
         self.key_lookups: list[Lookup] = []
         self.main_lookups: list[Lookup] = []
+        self.codings: list[Coding] = []
 
     def compile(self, is_whole: bool = True) -> CompiledRule:
         if is_whole:
@@ -141,6 +143,8 @@ class _Compiler:
         sql = self.translator.expression(text, clear=clear)
         if self.target.in_cdm and column == main_concept(self.target.table):
             self.main_lookups = self.translator.used[before:]
+        if self.target.in_cdm and column.endswith("concept_id"):
+            self.codings += codings(column, text, sql, self.translator.used[before:], self.relations, self.names)
         if len(self.translator.used) > before and self._is_required(column):
             sql = f"coalesce({sql}, 0)"
         self.outputs[column] = _Piece(sql, row, column)
@@ -230,6 +234,7 @@ class _Compiler:
             reads=tuple(dict.fromkeys(each.name for each in found if each.has_records)),
             constants=(*lookups.values(), *([self.names.rule_set.mappings_table] if has_mappings else ())),
             uses_vocabulary=self.translator.uses_vocabulary or any(each.kind == "vocabulary" for each in found),
+            codings=tuple(self.codings),
             outside=any(each.kind == "outside" for each in found),
             affected=tuple(joins.affected(self.relations, self.names.schema)) if is_incremental else None,
             reasons=tuple(self._reason(each.row) for each in self.conditions),

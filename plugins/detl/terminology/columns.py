@@ -22,7 +22,3 @@ def domain_of(column: str) -> str:
 
 def source_value_of(column: str) -> str:
     return column.replace("_as_concept_id", "_concept_id").removesuffix("concept_id") + "source_value"
-
-
-def source_concept_of(column: str) -> str:
-    return column.removesuffix("concept_id") + "source_concept_id"

@@ -55,17 +55,26 @@ def state(db: Db, cdm: str) -> str:
 
 def refresh(db: Db, cdm: str) -> str:
     """Bring detl.code up to date. Returns the vocabulary's state."""
-    built_for = "SELECT value FROM detl.setting WHERE name = 'codes'"
+    return rebuild(db, cdm, "codes", lock="publish")
+
+
+def rebuild(db: Db, cdm: str, name: str, lock: str) -> str:
+    """Run include/sql/vocabulary/<name>.sql, unless it has run for this state of the vocabulary."""
     current = state(db, cdm)
-    if db.value(built_for) == current:
+    if built_for(db, name) == current:
         return current
     with db.transaction():
-        db.lock("publish")
+        db.lock(lock)
         current = state(db, cdm)
-        if db.value(built_for) != current:
-            db.run(template("vocabulary/codes", cdm=ident(cdm)))
+        if built_for(db, name) != current:
+            db.run(template(f"vocabulary/{name}", cdm=ident(cdm)))
             db.run(
-                "INSERT INTO detl.setting VALUES ('codes', %s) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
-                [current],
+                "INSERT INTO detl.setting VALUES (%s, %s) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+                [name, current],
             )
     return current
+
+
+def built_for(db: Db, name: str) -> str | None:
+    found: str | None = db.value("SELECT value FROM detl.setting WHERE name = %s", [name])
+    return found

@@ -101,6 +101,17 @@ class Place:
 
 
 @dataclass(frozen=True)
+class Coding:
+    """A concept() call that can give a column its concept, as expressions over the rule's FROM clause."""
+
+    column: str
+    vocabulary: str
+    code: str = ""  # empty: the call is inside a query, out of reach
+    decides: str = ""  # true where a mapping of this code would give the column its concept
+    origins: tuple[tuple[str, str, str], ...] = ()  # the alias, table and column that the code may come from
+
+
+@dataclass(frozen=True)
 class CompiledRule:
     """A rule's statement, and what the warehouse must know to run it on changes alone.
 
@@ -123,6 +134,7 @@ class CompiledRule:
     reads: tuple[str, ...] = ()  # staging and intermediate tables
     constants: tuple[ConstantTable, ...] = ()
     uses_vocabulary: bool = False
+    codings: tuple[Coding, ...] = ()
     outside: bool = False  # reads a table whose changes detl cannot see
     # Per table read, statements for the primary records that its pending rows touch. None: recompute the rule whole.
     affected: tuple[tuple[str, str], ...] | None = None

@@ -1,0 +1,55 @@
+"""Which column of a source table holds the name of a code in another, and may be shown."""
+
+import re
+from collections.abc import Sequence
+
+from detl.rules.names import Names
+from detl.sql import ident
+from detl.warehouse.catalog import read_table
+from detl.warehouse.model import Coding
+from detl.warehouse.runs import Run
+
+_LABELS = ("display", "description", "desc", "descr", "label", "title", "bezeichnung")
+_AFTER_A_STEM = (*_LABELS, "name", "text")  # alone, these two are as often a person's name or a note
+
+
+def is_identifier(names: Names, table: str, column: str) -> bool:
+    layout = names.rule_set.layout.get(table)
+    return any(each.identifier for each in layout.columns if each.name == column) if layout else False
+
+
+def name_of(run: Run, names: Names, coding: Coding, is_main: bool) -> str:
+    """An expression over the rule's FROM clause."""
+    origins = []
+    for alias, table, column in coding.origins:
+        found = read_table(run.db, run.schema, table)
+        if found and column in found.columns:
+            shown = [name for name in found.columns if _may_be_shown(names, table, name)]
+            label = _sibling(column, shown) or (is_main and _only_label(shown, list(found.columns)))
+            origins.append((ident(alias, column), label and ident(alias, label)))
+    if len(origins) == 1 and origins[0][1]:
+        return f"{origins[0][1]}::text"
+    cases = " ".join(f"WHEN {code}::text THEN {label}::text" for code, label in origins if label)
+    return f"CASE {coding.code} {cases} END" if cases else "NULL::text"
+
+
+def _sibling(code: str, columns: Sequence[str]) -> str | None:
+    """Such as `description` for `code`, `test_name` for `test_code`, and `route_display` for `route`."""
+    stem = re.sub(r"_?(code|_cd|_id)$", "", code)
+    wanted = [f"{stem}{joint}{word}" for word in _AFTER_A_STEM for joint in ("_", "")] if stem else _LABELS
+    return next((name for name in wanted if name in columns and name != code), None)
+
+
+def _only_label(shown: Sequence[str], columns: Sequence[str]) -> str | None:
+    """A table's plain `description` is its main code's, unless it has a plain `code` too."""
+    return None if "code" in columns else next((name for name in _LABELS if name in shown), None)
+
+
+def _may_be_shown(names: Names, table: str, column: str) -> bool:
+    """Of a table that rules fill, only a column that each of them copies from staging as it is."""
+    if table not in names.intermediates:
+        return not is_identifier(names, table, column)
+    writers = (rule for rule in names.rule_set.rules.values() if str(names.target(rule)) == table)
+    values = [next((row.value for row in rule.of_type("VALUE") if row.column == column), "") for rule in writers]
+    copies = [re.fullmatch(r"(\w+)\.(\w+)", value.lower()) for value in values]
+    return all(copy and copy[1] in names.staged and not is_identifier(names, copy[1], copy[2]) for copy in copies)
