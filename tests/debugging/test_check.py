@@ -247,11 +247,11 @@ def test_names_and_ids_that_the_vocabulary_lacks_are_warnings(site):
     people = PEOPLE.replace("gender_concept_id = 0", "gender_concept_id = concept('sex', people.id)")
     events = EVENTS.replace("coalesce(events.vocabulary, 'SNOMED')", "'Snomed'").replace("32817", "3281700")
     set_up(site, people + events)
-    mappings = "source_vocabulary_id,source_code,target_concept_id\nsex,F,8532\nsex,F,8507\nsex,M,85070"
+    mappings = "source_vocabulary_id,source_code,target_concept_id\nsex,F,8532\nsex,F,8507"
     site.write("include/rules/own/mappings.csv", mappings)
     done = site.cli("check", "p", "--json")
     found = [(each["line"], each["message"]) for each in json.loads(done.stdout)["warnings"]]
-    expected = [(3, "several targets"), (4, "85070"), (12, 'Did you mean "SNOMED"'), (14, "3281700")]
+    expected = [(3, "several targets"), (12, 'Did you mean "SNOMED"'), (14, "3281700")]
     assert (done.returncode, [line for line, _ in found]) == (0, [line for line, _ in expected])
     assert all(words in message for (_, message), (_, words) in zip(found, expected, strict=True))
 

@@ -1,5 +1,5 @@
 -- The standard concepts that a code leads to in any vocabulary, and the share of a name's words that its own has.
-SELECT code._concept AS concept_id, code._vocabulary AS vocabulary,
+SELECT code._concept AS concept_id,
        (SELECT avg((word = ANY(detl.words(own.concept_name)))::integer) FROM unnest(detl.words(%(text)s)) AS word)::float
            AS likeness
 FROM detl.code

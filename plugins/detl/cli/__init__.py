@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -32,7 +33,7 @@ app = typer.Typer(
 database = typer.Typer(help="The warehouse.", no_args_is_help=True)
 vocabulary = typer.Typer(help="The OMOP vocabulary.", no_args_is_help=True)
 
-for command in (
+commands: tuple[Callable[..., None], ...] = (
     demo.demo,
     project.init,
     servers.up,
@@ -50,7 +51,8 @@ for command in (
     *network.COMMANDS,
     *export.COMMANDS,
     testing.test,
-):
+)
+for command in commands:
     app.command()(command)
 app.command("map")(terminology.map_code)
 database.command("url")(servers.url)

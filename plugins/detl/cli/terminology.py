@@ -3,7 +3,7 @@
 import json
 import re
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -50,7 +50,7 @@ def unmapped(
                 found.codes[: len(first)] = [worklist.suggested(search, code) for code in first]
         if output:
             worklist.write(output, found.codes)
-    print(json.dumps(asdict(found), indent=2) if as_json else "\n".join(_listed(found, output)))
+    print(json.dumps(asdict(found), indent=2) if as_json else "\n".join(_listed(found, partner, output)))
 
 
 def concepts(
@@ -91,7 +91,7 @@ def map_code(
     print(f"Saved to {file}. The next run applies it.")
 
 
-def _listed(found: "Unmapped", output: Path | None) -> Iterator[str]:
+def _listed(found: "Unmapped", partner: str | None, output: Path | None) -> Iterator[str]:
     rows = [
         (f"{each.rows:,}", each.vocabulary, each.code, textwrap.shorten(each.name, _WIDEST), _best(each.suggestions))
         for each in found.codes[:_SHOWN]
@@ -106,7 +106,8 @@ def _listed(found: "Unmapped", output: Path | None) -> Iterator[str]:
     }
     yield from (f"{what}: {count:,}." for what, count in others.items() if count)
     if output:
-        yield f"Wrote {output}. Review it in Usagi (File, Open), and save it into include/mappings/."
+        folder = f"include/partners/{partner}/mappings/" if partner else "include/mappings/"
+        yield f"Wrote {output}. Review it in Usagi (File, Open), and save it into {folder}."
     elif rows:
         yield "--output FILE writes them all, for Usagi."
 
@@ -123,4 +124,4 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str
         yield "  ".join([first.rjust(widths[0]), *map(str.ljust, others, widths[1:])]).rstrip()
 
 
-COMMANDS: tuple[Callable[..., None], ...] = (unmapped, concepts)
+COMMANDS = (unmapped, concepts)

@@ -104,9 +104,16 @@ def mapping_rows(path: Path, file: str) -> tuple[Form, list[SheetRow]]:
     else:
         form, required = USAGI, [USAGI.code, USAGI.concept, "mappingStatus"]
         optional = [USAGI.vocabulary, "mappingType"]
+
+    def rows(backslashes: bool) -> list[SheetRow]:
+        found = read_sheet(path, file, required, optional, backslashes=backslashes)
+        if odd := [row for row in found if row["invalid_reason"].upper() not in ("", "D", "U")]:
+            raise Refused([row.problem("invalid_reason is D, U or empty.") for row in odd])
+        return found
+
     with suppress(Refused):
-        return form, read_sheet(path, file, required, optional, backslashes=form is USAGI)
-    return form, read_sheet(path, file, required, optional, backslashes=form is not USAGI)
+        return form, rows(backslashes=form is USAGI)
+    return form, rows(backslashes=form is not USAGI)
 
 
 def mappings_header(path: Path, file: str) -> tuple[int, list[str]]:

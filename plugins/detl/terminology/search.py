@@ -11,11 +11,10 @@ from detl.vocabulary import codes
 
 log = logging.getLogger("detl")
 
-LEAST_SCORE = 0.3
-
+_LEAST_SCORE = 0.4
 _TERMS = "terms"
 _LARGE = 200_000  # concepts, from which on the index takes a noticeable time
-_TELLING = 5  # characters, from which on a code is rarely in another vocabulary by chance
+_CODE_ALONE = 0.5
 _OTHER_DOMAIN = 0.9
 _SNOMED_TAG = re.compile(
     r"\s*\((disorder|finding|procedure|situation|substance|organism|physical object|qualifier value|observable entity"
@@ -63,7 +62,7 @@ class Search:
             scores[row.concept_id] *= 1 if domain in ("", row.domain) else _OTHER_DOMAIN
         found = (Suggestion(**row._asdict(), score=round(scores[row.concept_id], 2)) for row in rows)
         best = sorted(found, key=lambda each: (-each.score, each.name.lower() != name.lower(), each.concept_id))
-        return [each for each in best if each.score >= LEAST_SCORE][:limit]
+        return [each for each in best if each.score >= _LEAST_SCORE][:limit]
 
     def own_name(self, vocabulary: str, code: str) -> str:
         """The name of a code that the vocabulary has, though it maps to nothing."""
@@ -84,9 +83,15 @@ class Search:
         spellings = list({code, code.upper(), code.upper().replace(".", "")})
         query = template("vocabulary/by_code", cdm=self._cdm)
         for row in self._db.all(query, {"text": name, "codes": spellings}):
-            is_telling = in_domain or len(code) >= _TELLING or (len(code) > 2 and not code.isdigit())
-            if row.likeness or is_telling:
-                yield row.concept_id, 0.8 if row.likeness is None else 0.5 + row.likeness / 2
+            if row.likeness:
+                yield row.concept_id, (1 + row.likeness) / 2
+            elif in_domain or not (name and is_common(code)):
+                yield row.concept_id, _CODE_ALONE
+
+
+def is_common(code: str) -> bool:
+    """Whether many vocabularies have it by chance."""
+    return bool(re.fullmatch(r"[0-9.]{1,7}|.{1,2}", code))
 
 
 def _wordy(code: str) -> str:

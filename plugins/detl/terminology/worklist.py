@@ -7,13 +7,14 @@ from pathlib import Path
 from detl.errors import UsageError
 from detl.rules import usagi
 from detl.rules.mappings import USAGI, mapping_rows
-from detl.terminology.search import Search
+from detl.terminology.search import Search, is_common
 from detl.terminology.unmapped import Code
 
 
 def suggested(search: Search, code: Code) -> Code:
     name = code.name or search.own_name(code.vocabulary, code.code)
-    found = search.find(name, code.code, code.domain, any_domain=code.is_event)
+    telling = code.code if name or not code.is_event or not is_common(code.code) else ""
+    found = search.find(name, telling, code.domain, any_domain=code.is_event)
     return replace(code, name=name, suggestions=tuple(found))
 
 
