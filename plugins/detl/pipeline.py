@@ -20,9 +20,8 @@ from detl.rules.project_sheets import with_mappings
 from detl.rules.ruleset import load_rule_set
 from detl.sources import open_source
 from detl.sources.base import Source
-from detl.sql import fingerprint
 from detl.terminology import checking
-from detl.terminology.moves import Recorder
+from detl.terminology.moves import recorder
 from detl.vocabulary import codes
 from detl.warehouse import gates, intermediates, ledger, runs, staging, staging_checks, upkeep, validation, work
 from detl.warehouse.install import ensure_schema
@@ -142,7 +141,7 @@ class Pipeline:
                 self._compute(run, rule, vocabulary, done)
             for table in dict.fromkeys(rule.fills for rule in rules if rule.fills):
                 self._settle(run, table, vocabulary, done)
-            moves = Recorder(vocabulary, None if self.fixed else fingerprint(self.plan.names.rule_set.mappings_table))
+            moves = recorder(vocabulary, self.plan.names.rule_set, rules)
             checks: list[Gate] = [] if run.is_side else [*quality.gates(self.project, self.partner), moves]
             publish(run, rules, vocabulary, checks if allow_deletes else [gates.limit_deletes, *checks])
             if not run.is_side:

@@ -4,9 +4,11 @@ import csv
 import json
 import shutil
 
+from detl.debugging.rerun import rerun
 from detl.project import Settings
 from detl.vocabulary import athena
-from small_lab import COLONOSCOPY, DIABETES, GLUCOSE, HYPERTENSION, PLAIN, SODIUM, deliver, events, set_up
+from detl.warehouse import ledger
+from small_lab import COLONOSCOPY, DIABETES, GLUCOSE, HYPERTENSION, PLAIN, RESULTS, SODIUM, deliver, events, set_up
 
 AS_USAGI = {"escapechar": "\\", "doublequote": False, "lineterminator": "\n"}
 
@@ -108,6 +110,15 @@ def test_a_new_vocabulary_remaps_and_is_reported(site, sample_vocabulary, tmp_pa
         athena.load(db, Settings(), release)
     assert moves(site.run()) == [("observation", 0, "procedure_occurrence", COLONOSCOPY, 1)]
     assert events(site) == [("r0", "procedure", COLONOSCOPY), ("r1", "condition", DIABETES)]
+
+
+def test_what_a_changed_rule_moves_is_not_put_down_to_the_mappings(site):
+    set_up(site, "A")
+    site.run()
+    set_up(site, "A", rules=RESULTS.replace("'Observation'", "'Condition'"))
+    with site.db() as db:
+        report = ledger.report(db, rerun(site.pipeline(), db, ["results"]).id)
+    assert (report["remapped"], report["unmapped"]) == ([], {"condition_occurrence": 1})
 
 
 def test_usagi_keeps_apart_two_vocabularies_with_one_code_and_name(site):

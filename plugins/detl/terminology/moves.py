@@ -1,15 +1,17 @@
 """What a publish did to concepts: the rows that a new mapping or vocabulary moved, and those left with concept 0."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from psycopg.types.json import Jsonb
 
 from detl.cdm.events import EVENTS, main_concept
 from detl.cdm.tables import DERIVED, Table, cdm_tables
-from detl.sql import ident, literal, template
+from detl.rules.ruleset import RuleSet
+from detl.sql import fingerprint, ident, literal, template
 from detl.terminology.columns import source_value_of
+from detl.warehouse.model import MAPPINGS, CompiledRule
 from detl.warehouse.writing import Writer
 
 
@@ -18,7 +20,7 @@ class Recorder:
     """A gate that stops nothing. It runs where the old and the new rows can both be seen."""
 
     vocabulary: str
-    mappings: str | None  # their fingerprint. None if some rules may still be without them
+    mappings: str  # their fingerprint
 
     def __call__(self, writer: Writer) -> None:
         run = writer.run
@@ -35,10 +37,17 @@ class Recorder:
             [
                 run.id,
                 self.vocabulary,
-                self.mappings or (before.mappings if before else ""),
+                self.mappings,
                 Jsonb(_unmapped(writer, before.unmapped if before and run.window.mode != "bulk" else None)),
             ],
         )
+
+
+def recorder(vocabulary: str, rule_set: RuleSet, rules: Sequence[CompiledRule]) -> Recorder:
+    """A rule that was published before there were mappings lacks them, until it is compiled anew."""
+    coding = (rule for rule in rules if rule_set.mappings and rule.codings)
+    lacking = [rule.name for rule in coding if all(each.name != MAPPINGS for each in rule.constants)]
+    return Recorder(vocabulary, fingerprint(rule_set.mappings_table, lacking))
 
 
 def _changed(writer: Writer) -> list[str]:
