@@ -19,10 +19,13 @@ from detl.rules.names import Names
 from detl.rules.ownership import ownership
 from detl.rules.patient_lists import read_decisions, read_opt_outs, unknown_partners
 from detl.rules.plan import Plan
+from detl.rules.project_sheets import with_mappings
 from detl.rules.ruleset import load_rule_set
 from detl.rules.usage import with_match_fields
 from detl.sources import open_source
 from detl.sources.base import Source
+from detl.terminology import checking
+from detl.terminology.moves import recorder
 from detl.vocabulary import codes
 from detl.warehouse import (
     erasure,
@@ -41,8 +44,8 @@ from detl.warehouse import (
 from detl.warehouse.install import ensure_schema
 from detl.warehouse.intake import OTHER_FILES, Intake, is_finished
 from detl.warehouse.model import CompiledRule, StagedTable, partner_schema
-from detl.warehouse.publish import publish
-from detl.warehouse.runs import Run
+from detl.warehouse.publish import Gate, publish
+from detl.warehouse.runs import SIDE, Run
 from detl.warehouse.windows import RERUN, Request, Window, ledger_watermark, no_window, window
 
 log = logging.getLogger("detl")
@@ -56,10 +59,12 @@ class Pipeline:
     partner: Partner
     connections: Connections
     fixed: Sequence[CompiledRule] | None = None  # published in place of the plan's rules
+    stands_for: str | None = None  # the partner whose mappings apply, if this one is made up
 
     @cached_property
     def plan(self) -> Plan:
         rule_set = load_rule_set(self.project.home, self.partner.rules, self.partner.options)
+        rule_set = with_mappings(rule_set, self.project.home, self.stands_for or self.partner.name.removesuffix(SIDE))
         return Plan(Names(with_match_fields(rule_set, self.partner.match), self.partner, self.project.settings))
 
     @cached_property
@@ -99,6 +104,7 @@ class Pipeline:
         decisions, opt_outs = read_decisions(self.project), read_opt_outs(self.project, self.partner)
         onlooker = runs.onlooker(db, self.project.settings, self.partner)
         secret.settle(db, secret.supplied(self.project, self.connections), binds=not onlooker.is_side)
+        self._settle_terminology(db, warn=True)
         with db.transaction():
             is_free = request.mode == "auto" and not (request.begin or request.end or request.types)
             if is_free and opt_out.awaits_reload(onlooker, opt_outs):
@@ -153,9 +159,11 @@ class Pipeline:
         if runs.is_history(run):
             return
         with runs.step(run, "publish", alone=True):
+            self._settle_terminology(run.db)
             rules, vocabulary = self.fixed or self.plan.all(), self._vocabulary(run)
             self._compute_all(run, rules, vocabulary)
-            checks = [] if run.is_side else quality.gates(self.project, self.partner)
+            moves = recorder(vocabulary, self.plan.names.rule_set, rules)
+            checks: list[Gate] = [] if run.is_side else [*quality.gates(self.project, self.partner), moves]
             checks = checks if allow_deletes else [gates.limit_deletes, *checks]
             with run.db.transaction():  # a publish that is refused erases nothing
                 erased = erasure.apply(run, rules, read_opt_outs(self.project, self.partner), self._ownership)
@@ -184,6 +192,9 @@ class Pipeline:
                 raise UsageError(
                     f'The rule set reads no "{name}".{suggestion(name, known)} It reads: {", ".join(known)}.'
                 )
+
+    def _settle_terminology(self, db: Db, warn: bool = False) -> None:
+        checking.settle(db, self.project, self.plan.names.rule_set, is_side=self.partner.name.endswith(SIDE), warn=warn)
 
     def _window(self, db: Db, request: Request) -> Window:
         if request.mode == RERUN:

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -33,7 +34,7 @@ database = typer.Typer(help="The warehouse.", no_args_is_help=True)
 partners = typer.Typer(help="A partner's place in the warehouse.", no_args_is_help=True)
 vocabulary = typer.Typer(help="The OMOP vocabulary.", no_args_is_help=True)
 
-for command in (
+commands: tuple[Callable[..., None], ...] = (
     demo.demo,
     project.init,
     servers.up,
@@ -51,8 +52,10 @@ for command in (
     network.links,
     *export.COMMANDS,
     testing.test,
-):
+)
+for command in commands:
     app.command()(command)
+app.command("map")(terminology.map_code)
 database.command("url")(servers.url)
 vocabulary.command("load")(loading.load_vocabulary)
 partners.command("remove")(network.remove)

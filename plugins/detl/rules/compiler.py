@@ -8,7 +8,7 @@ from detl.cdm.events import LINKAGE, MATCH_FIELDS, cdm_target, main_concept
 from detl.cdm.tables import referred_table
 from detl.errors import Problem, Refused, suggestion
 from detl.rules import joins
-from detl.rules.constants import mappings_table
+from detl.rules.codings import codings
 from detl.rules.custom import as_ordinary
 from detl.rules.dialects import in_postgres
 from detl.rules.expression import Call, ExpressionError, ordering, split, trimmed, whole_call
@@ -17,7 +17,7 @@ from detl.rules.rule import JOINS, Rule, RuleRow, shape_faults
 from detl.rules.targets import LINEAGE_COLUMNS, OTHER_KEYS, check_target, missing_columns, requires, target_column
 from detl.rules.translation import Lookup, Translator, key_text, match_hash
 from detl.sql import ident
-from detl.warehouse.model import OPT_OUT, CompiledRule, Place, Reference, Target
+from detl.warehouse.model import OPT_OUT, Coding, CompiledRule, Place, Reference, Target
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,7 @@ class _Compiler:
         self.numbered = False
         self.key_lookups: list[Lookup] = []
         self.main_lookups: list[Lookup] = []
+        self.codings: list[Coding] = []
 
     def compile(self, is_whole: bool = True) -> CompiledRule:
         if is_whole:
@@ -146,6 +147,8 @@ class _Compiler:
             self.main_lookups = self.translator.used[before:]
         if self.target == Target(LINKAGE) and column in MATCH_FIELDS:
             sql = match_hash(column, sql)
+        if self.target.in_cdm and column.endswith("concept_id"):
+            self.codings += codings(column, text, sql, self.translator.used[before:], self.relations, self.names)
         if len(self.translator.used) > before and self._is_required(column):
             sql = f"coalesce({sql}, 0)"
         self.outputs[column] = _Piece(sql, row, column)
@@ -220,7 +223,7 @@ class _Compiler:
             self.translator.needs_whole or self.rule.of_type("RIGHT JOIN", "FULL JOIN")
         )
         lookups = {each.name: self.names.rule_set.lookups[each.name] for each in found if each.kind == "lookup"}
-        mappings = self.names.rule_set.mappings if self.translator.uses_vocabulary else None
+        has_mappings = self.translator.uses_vocabulary and self.names.rule_set.mappings
         values = [name for name, piece in self.outputs.items() if piece.sql.upper() != "NULL"]
         return CompiledRule(
             name=self.rule.name,
@@ -236,8 +239,9 @@ class _Compiler:
             primary=primary.found.name if primary.found and primary.has_records else None,
             all_keys=self._all_keys(),
             reads=tuple(dict.fromkeys(each.name for each in found if each.has_records)),
-            constants=(*lookups.values(), *([mappings_table(mappings)] if mappings else ())),
+            constants=(*lookups.values(), *([self.names.rule_set.mappings_table] if has_mappings else ())),
             uses_vocabulary=self.translator.uses_vocabulary or any(each.kind == "vocabulary" for each in found),
+            codings=tuple(self.codings),
             outside=any(each.kind == "outside" for each in found),
             affected=tuple(joins.affected(self.relations, self.names.schema)) if is_incremental else None,
             reasons=tuple(self._reason(each.row) for each in self.conditions),
