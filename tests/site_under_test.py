@@ -16,6 +16,7 @@ import yaml
 from detl.cli.project import create_project
 from detl.pipeline import Pipeline
 from detl.project import Project
+from detl.verification import verify
 from detl.warehouse import ledger
 from detl.warehouse.install import open_warehouse
 from detl.warehouse.windows import Request
@@ -105,6 +106,11 @@ class Site:
         """The run's entry in the ledger."""
         with self.db() as db:
             return ledger.report(db, self.pipeline(name).run(db, Request(**request), allow_deletes=allow_deletes).id)
+
+    def unverified(self, name="p"):
+        """The tables that differ from a fresh load."""
+        with self.db() as db:
+            return [table for table, each in verify(self.pipeline(name), db).items() if each.missing or each.unexpected]
 
     def cli(self, *arguments, **environment):
         environment = {**os.environ, "DETL_HOME": str(self.home), "DETL_DATABASE_URL": self.url, **environment}

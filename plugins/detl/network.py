@@ -41,7 +41,7 @@ def links(db: Db, *, every: bool = False) -> Links:
         return Links(
             db.value("SELECT count(DISTINCT person_id) FROM detl.link"),
             dict(db.all("SELECT partner, count(*) FROM detl.link GROUP BY 1 ORDER BY 1")),
-            dict(db.all("SELECT pass, count(*) FROM detl.link_pair WHERE is_linked GROUP BY 1 ORDER BY 2 DESC, 1")),
+            dict(db.all("SELECT matched_by, count(*) FROM detl.link_pair WHERE is_linked GROUP BY 1 ORDER BY 1")),
             [{**pair, **{f"source_{n}": places.get(pair[f"patient_{n}"]) for n in (1, 2)}} for pair in pairs],
         )
 

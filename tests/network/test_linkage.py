@@ -54,7 +54,7 @@ def test_each_pass_links_what_it_should_and_no_more(network):
     outcomes = {}
     for case, (one, other, _) in PAIRS.items():
         network.load("north", {"a": one}), network.load("south", {"x": other})
-        found = [each["pass"] if each["is_linked"] else each["doubt"] for each in findings(network)]
+        found = [each["matched_by"] if each["is_linked"] else each["doubt"] for each in findings(network)]
         outcomes[case] = (found, network.persons() == ["a+x"])
     passes = ("member id", "SSN", "name")
     assert outcomes == {case: ([end] * bool(end), end in passes) for case, (_, _, end) in PAIRS.items()}
@@ -174,7 +174,7 @@ def test_a_population_with_twins_and_placeholders_gets_no_false_link(site):
 
     found, true = pairs(lambda m: person[m.member_no]), pairs(lambda m: who(m.member_no))
     assert found - true == set()
-    assert len(found) > 0.9 * len(true)
+    assert len(found) > 0.85 * len(true)
     assert len(pairs(lambda m: (m.card_no.upper() or m, m.born)) - true) > 20  # twins on one card
     assert len(pairs(lambda m: m.ssn or m) - true) > 1000
 

@@ -8,7 +8,6 @@ import pytest
 from achilles_tables import assert_same_as_full, refresh
 from detl.errors import DetlError
 from detl.sample import Hospital
-from detl.verification import verify
 from detl.warehouse.ledger import OUTCOMES
 from fake_fhir import FakeFhir
 from research_network import ANN, RULES
@@ -65,8 +64,7 @@ def test_a_listed_patient_is_erased_stays_out_and_returns_with_the_same_id(netwo
         assert_accounted(report)
         assert report["rules"]["people"]["records"] == 3
         assert (network.persons(), site.holding("zed|1911-11")) == (["a", "b"], [])
-    with site.db() as db:
-        assert verify(site.pipeline("north"), db) == {}
+    assert site.unverified("north") == []
 
     listing(site, "nobody")
     assert site.run("north")["mode"] == "bulk"
@@ -144,7 +142,7 @@ def test_another_partners_rows_of_a_linked_patient_stay_and_that_is_said(network
     ("text", "message"),
     [
         (None, "cannot be read"),
-        ("secret\nother", "line 1: expected a header with patient"),
+        ("secret\nother", "line 1: .* header"),
         ("patient,x\n,1", "line 2"),
     ],
 )

@@ -5,13 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from detl.orchestration.local import LocalAirflow
-from detl.orchestration.rest import AirflowApi
 from detl.processes import wait_until
-from detl.project import Project
-from detl.warehouse.location import embedded_server
 from fake_fhir import FakeFhir
-from site_under_test import Site
+from running_airflow import finished, started, tries
 from small_clinic import EVENTS, PEOPLE, deliver
 
 pytestmark = pytest.mark.slow
@@ -24,31 +20,8 @@ PATIENT_VIEW = {
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory, sample_vocabulary):
-    """A project on its embedded database, started as a user starts it."""
-    site = Site(tmp_path_factory.mktemp("airflow") / "my project", "")
-    try:
-        site.url = site.cli("db", "url").stdout.strip()
-        assert site.cli("vocab", "load", sample_vocabulary).returncode == 0
-        printed = site.cli("up", DETL_DATABASE_URL="").stdout
-        login = LocalAirflow(Project.open(site.home)).login()
-        assert login.url in printed
-        assert login.password in printed
-        yield site, AirflowApi(login)
-    finally:
-        stopped = site.cli("down").stdout
-    assert stopped == "Stopped.\n"
-    assert not embedded_server(Project.open(site.home)).stop()
-
-
-def finished(api, dag, conf=None):
-    api.wait_for_dag(dag)
-    api.unpause(dag)
-    run = api.trigger(dag, conf)
-    return run, api.wait(dag, run)
-
-
-def tries(api, dag, run):
-    return {each["task_id"]: (each["state"], each["try_number"]) for each in api.task_instances(dag, run)}
+    with started(tmp_path_factory.mktemp("airflow") / "my project", sample_vocabulary) as (site, api):
+        yield site, api
 
 
 def test_a_failed_rule_is_mended_and_the_run_goes_on_from_it(running):

@@ -108,7 +108,7 @@ def test_what_only_decides_or_is_hashed_passes(clinic):
         assert (case, checked(clinic).problems) == (case, [])
         clinic.run()
         assert clinic.count("person") == 1
-        assert [table for table in clinic.holding("SECRET|02118") if not table.startswith("detl_p.")] == []
+        assert [table for table in clinic.holding("SECRET-|02118") if not table.startswith("detl_p.")] == []
 
 
 def test_the_partner_file_can_allow_one_by_name(clinic):

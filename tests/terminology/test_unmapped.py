@@ -69,9 +69,14 @@ def test_a_column_that_is_marked_as_an_identifier_gives_no_name(site):
     set_up(site, ("A", "Ann Marker"), rules=RESULTS + "WHERE results.description <> ''")
     site.run()
     layout = site.home / "include/rules/own/layout.csv"
-    marked = layout.read_text().replace("key", "key,identifier").replace("description,text,", "description,text,,yes")
-    layout.write_text(marked)
+    layout.write_text(layout.read_text().replace("description,text,,no", "description,text,,yes"))
     assert codes(site) == [("LAB", "A", "", 1)]
+
+
+def test_text_that_is_shaped_like_an_identifier_is_not_listed(site):
+    set_up(site, ("A", "call 555-123-4567"), ("123-45-6789", "Glucose"))
+    site.run()
+    assert (codes(site), listed(site).without_code) == ([("LAB", "A", "", 1)], 1)
 
 
 def test_the_list_is_of_what_was_published_though_the_rules_changed_since(site):

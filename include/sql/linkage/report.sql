@@ -1,6 +1,6 @@
 SELECT one.detl_partner AS partner_1, one.detl_key::text AS patient_1,
        other.detl_partner AS partner_2, other.detl_key::text AS patient_2,
-       is_linked, pass, doubt,
+       is_linked, matched_by, doubt,
        coalesce(one_link.person_id, pair.own_id) AS person_id_1, coalesce(other_link.person_id, other_id) AS person_id_2
 FROM detl.link_pair AS pair
 JOIN detl.person$given AS one ON one.person_id = pair.own_id

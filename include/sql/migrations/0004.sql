@@ -11,7 +11,7 @@ CREATE TABLE detl.link_pair (
     own_id bigint,
     other_id bigint,
     is_linked boolean NOT NULL,
-    pass text NOT NULL,
+    matched_by text NOT NULL,
     doubt text,
     PRIMARY KEY (own_id, other_id)
 );

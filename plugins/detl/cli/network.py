@@ -73,8 +73,8 @@ def remove(
 
 def _finding(pair: dict[str, Any]) -> str:
     if pair["is_linked"]:
-        return f"linked by {pair['pass']}" + f", though {pair['doubt']}" * bool(pair["doubt"])
-    return f"not linked by {pair['pass']}, as {pair['doubt']}"
+        return f"linked by {pair['matched_by']}" + f", though {pair['doubt']}" * bool(pair["doubt"])
+    return f"not linked by {pair['matched_by']}, as {pair['doubt']}"
 
 
 def _write(path: Path, pairs: list[dict[str, Any]]) -> None:

@@ -55,7 +55,9 @@ def check(pipeline: Pipeline, db: Db) -> Checked:
     with _empty_staging(onlooker(db, pipeline.project.settings, scratch.partner), plan, tables) as run:
         rules = _Rules(run, plan, plan.names.staged - {table.name for table in tables})
         problems += rules.problems()
-        problems += [problem for rule in plan.rules.values() for problem in plan.identifiers.problems(rule)]
+        for rule in plan.rules.values():
+            exists = bool(targets.real_table(run, plan.names.target(rule)))
+            problems += plan.identifiers.problems(rule, target_exists=exists)
         problems += plan.identifiers.setting_problems()
         doubts, faulty = Doubts(plan.names), {(each.file, each.line) for each in problems}
         problems += [each for each in doubts.problems() if (each.file, each.line) not in faulty]

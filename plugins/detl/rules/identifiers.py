@@ -34,6 +34,10 @@ class Identifiers:
         """The marked columns that each of the rule's values is made from."""
         return {row.column: carried for row, carried in self._values(rule).items()}
 
+    def are_in(self, table: str, column: str) -> bool:
+        """Whether a column of a staging or intermediate table can hold one."""
+        return bool(self._table("", table).named.get(column))
+
     def forbidden(self, rule: Rule) -> dict[RuleRow, list[str]]:
         """The VALUE rows that must not be published, each with the identifiers that it carries."""
         if self.names.target(rule).table == LINKAGE:
@@ -43,10 +47,10 @@ class Identifiers:
         found = {row: sorted(carried - allowed) for row, carried in values if not self._is_clear(row)}
         return {row: carried for row, carried in found.items() if carried}
 
-    def problems(self, rule: Rule) -> Iterator[Problem]:
-        """A table without a schema is private to the partner, unless the CDM has one of its name."""
+    def problems(self, rule: Rule, *, target_exists: bool = False) -> Iterator[Problem]:
+        """A table without a schema is private to the partner, unless one of its name exists beside the CDM's."""
         target = self.names.target(rule)
-        for row, carried in self.forbidden(rule).items() if target.in_cdm or target.schema else ():
+        for row, carried in self.forbidden(rule).items() if target.in_cdm or target.schema or target_exists else ():
             yield row.problem(_refusal(f"{target}.{row.column}", carried))
 
     def noted(self, compiled: CompiledRule) -> CompiledRule:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from detl.rules.names import Names
+from detl.rules.identifiers import Identifiers
 from detl.sql import ident
 from detl.warehouse.catalog import read_table
 from detl.warehouse.model import Coding
@@ -13,18 +13,13 @@ _LABELS = ("display", "description", "desc", "descr", "label", "title", "bezeich
 _AFTER_A_STEM = (*_LABELS, "name", "text")  # alone, these two are as often a person's name or a note
 
 
-def is_identifier(names: Names, table: str, column: str) -> bool:
-    layout = names.rule_set.layout.get(table)
-    return any(each.identifier for each in layout.columns if each.name == column) if layout else False
-
-
-def name_of(run: Run, names: Names, coding: Coding, is_main: bool) -> str:
+def name_of(run: Run, identifiers: Identifiers, coding: Coding, is_main: bool) -> str:
     """An expression over the rule's FROM clause."""
     origins = []
     for alias, table, column in coding.origins:
         found = read_table(run.db, run.schema, table)
         if found and column in found.columns:
-            shown = [name for name in found.columns if _may_be_shown(names, table, name)]
+            shown = [name for name in found.columns if not identifiers.are_in(table, name)]
             label = _sibling(column, shown) or (is_main and _only_label(shown, list(found.columns)))
             origins.append((ident(alias, column), label and ident(alias, label)))
     if len(origins) == 1 and origins[0][1]:
@@ -43,13 +38,3 @@ def _sibling(code: str, columns: Sequence[str]) -> str | None:
 def _only_label(shown: Sequence[str], columns: Sequence[str]) -> str | None:
     """A table's plain `description` is its main code's, unless it has a plain `code` too."""
     return None if "code" in columns else next((name for name in _LABELS if name in shown), None)
-
-
-def _may_be_shown(names: Names, table: str, column: str) -> bool:
-    """Of a table that rules fill, only a column that each of them copies from staging as it is."""
-    if table not in names.intermediates:
-        return not is_identifier(names, table, column)
-    writers = (rule for rule in names.rule_set.rules.values() if str(names.target(rule)) == table)
-    values = [next((row.value for row in rule.of_type("VALUE") if row.column == column), "") for rule in writers]
-    copies = [re.fullmatch(r"(\w+)\.(\w+)", value.lower()) for value in values]
-    return all(copy and copy[1] in names.staged and not is_identifier(names, copy[1], copy[2]) for copy in copies)

@@ -11,6 +11,7 @@ from detl.cdm.tables import Table
 from detl.database import Db
 from detl.debugging.fates import target_tables
 from detl.errors import DetlError
+from detl.rules.identifiers import Identifiers
 from detl.rules.mappings import Key, key_of
 from detl.rules.names import Names
 from detl.sql import ident, idents, literal, template
@@ -21,6 +22,7 @@ from detl.warehouse import published, runs
 from detl.warehouse.model import Coding, CompiledRule
 from detl.warehouse.picking import AT_HAND, picked
 from detl.warehouse.runs import Run
+from detl.warehouse.withholding import has_shape
 from detl.warehouse.work import typed_select
 
 log = logging.getLogger("detl")
@@ -103,7 +105,7 @@ def _of_partner(run: Run, names: Names) -> list[Any]:
         for name, fields in db.all("SELECT rule, array_agg(DISTINCT field) FROM pg_temp.zeros GROUP BY 1"):
             if name in rules:
                 _find_codes(run, names, rules[name], fields)
-        return db.all(template("vocabulary/unmapped"))
+        return db.all(template("vocabulary/unmapped", shaped_code=has_shape("code"), shaped_name=has_shape("name")))
 
 
 def _zeros(run: Run, table: Table) -> Iterator[str]:
@@ -174,10 +176,10 @@ def _from_staging(run: Run, names: Names, rule: CompiledRule, codings: dict[str,
 
 def _deciding(run: Run, names: Names, codings: Sequence[Coding], is_main: bool) -> Iterator[str]:
     """The vocabulary, code and name of whichever call decides. A code without a vocabulary cannot be mapped."""
-    parts = []
+    parts, identifiers = [], Identifiers(names)
     for each in codings:
-        is_secret = any(labels.is_identifier(names, table, column) for _, table, column in each.origins)
+        is_secret = any(identifiers.are_in(table, column) for _, table, column in each.origins)
         condition = "false" if is_secret else f"{each.decides} AND {each.vocabulary} <> ''"
-        parts.append((condition, each.vocabulary, each.code, labels.name_of(run, names, each, is_main)))
+        parts.append((condition, each.vocabulary, each.code, labels.name_of(run, identifiers, each, is_main)))
     for index in range(1, len(_PARTS) + 1):
         yield f"CASE {' '.join(f'WHEN {part[0]} THEN {part[index]}' for part in parts)} END"

@@ -62,7 +62,7 @@ def update_source(writer: Writer) -> None:
         "vocabulary_version": literal(codes.release(run.db, settings.cdm_schema) or "unknown"),
     }
     destination = Destination(table, {name: value for name, value in values.items() if name in table.columns})
-    destination = destination.with_lineage(detl_rule=literal(RULE))
+    destination = destination.with_lineage(detl_rule=literal(RULE), detl_partner="NULL::text")  # it is all partners'
     row = f"(SELECT {latest} AS latest)"
     if run.db.has_rows(destination.sql):
         writer.update(destination, row, ours)

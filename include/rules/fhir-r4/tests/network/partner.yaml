@@ -1,0 +1,2 @@
+options: [consent]
+match: [member_id, given_name, family_name, birth_date, sex]
