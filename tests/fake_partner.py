@@ -16,7 +16,7 @@ def patient(id_, year=1950, **more):
 def small_partner(site, type_, *, also=(), **source):
     """`also`: more resource types to read."""
     for name in ("Patient", *also):
-        columns = [{"name": "id", "path": "getResourceKey()"}]
+        columns = [{"name": "id", "path": "getResourceKey()", "tag": [{"name": "identifier", "value": "no"}]}]
         columns += [{"name": "born", "path": "birthDate"}] * (name == "Patient")
         view = {"resourceType": "ViewDefinition", "name": name.lower(), "resource": name, "status": "active"}
         site.write(

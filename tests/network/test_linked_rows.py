@@ -94,12 +94,13 @@ def test_removing_a_partner_leaves_the_others_as_if_it_had_never_been(new_networ
     assert 'never had a partner "nort". Did you mean "north"?' in site.cli("partner", "remove", "nort").stderr
 
     (site.home / "include/partners/north.yaml").unlink()
+    site.write("detl.yaml", "small_cell_count: 0")
     done = site.cli("partner", "remove", "north")
     assert (done.returncode, done.stdout.splitlines()[0]) == (0, "Removed north.")
     assert_same_content(site, alone.site)
     assert site.value("SELECT to_regnamespace('detl_north')") is None
     assert site.count("detl.replaced_row") == site.count("detl.link") == 0
-    assert site.value("SELECT sum(n) FROM results.detl_achilles_tally WHERE analysis_id = 1") == 2
+    assert site.value("SELECT count_value FROM results.achilles_results WHERE analysis_id = 1") == 2
 
     assert network.load("north", {"a": ANN, "b": BOB})["mode"] == "bulk"
     assert network.person_ids() == before

@@ -14,7 +14,7 @@ from small_clinic import PEOPLE, set_up
 LAYOUT = """
     table,column,type,length,required,key,references,identifier,delete_flag,file_pattern
     sites,id,varchar,5,,yes,,,,
-    sites,name,text,,,,,yes,,
+    sites,name,text,,,,,no,,
     sites,phone,text,,,,,yes,,
     sites,gone,boolean,,,,,,yes,
     sites_staff,site,varchar,,yes,,sites.id,,,
@@ -141,6 +141,8 @@ def test_the_delete_flag_takes_a_row_out(site):
 
 
 def test_an_identifier_is_staged_only_if_a_rule_uses_it(site):
+    site.write("include/rules/own/layout.csv", LAYOUT.replace(",no,", ",yes,"))
+    site.partner(allow_identifiers="sites.name")
     site.write("data/p/sites.csv", SITES + "a,North,555-0100,\n")
     site.run()
     schema = partner_schema("p")

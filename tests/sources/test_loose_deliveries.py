@@ -14,7 +14,7 @@ from detl.warehouse.windows import Request
 from small_clinic import PEOPLE, VISITS, deliver, set_up
 
 BIRTHS = "SELECT person_source_value, year_of_birth FROM person"
-LINKED = "table,column,type,key,references\npeople,id,text,yes,\npeople,born,integer,,\nvisits,id,text,yes,\nvisits,person,text,,people.id\nvisits,day,date,,"
+LINKED = "table,column,type,key,references,identifier\npeople,id,text,yes,\npeople,born,integer,,\nvisits,id,text,yes,\nvisits,person,text,,people.id,no\nvisits,day,date,,"
 
 
 def said(report, severity):

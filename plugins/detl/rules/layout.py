@@ -56,7 +56,7 @@ class LayoutColumn:
     pattern: str = ""
     minimum: str = ""  # a number, or a day in ISO form
     maximum: str = ""
-    unstated: Problem | None = field(default=None, repr=False)  # its row, if that leaves `identifier` empty
+    unstated: Problem | None = field(default=None, repr=False, compare=False)  # its row, if `identifier` is empty
 
 
 @dataclass(frozen=True)

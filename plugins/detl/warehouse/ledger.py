@@ -114,7 +114,7 @@ def _record_outcomes(run: Run, rule: CompiledRule, set_aside: list[list[Any]]) -
     reasons += by_rule + Counter({"the view gives no row": counts["filtered"] - by_rule.total()})
     counts["loaded"] = counts["rows"]
     for outcome, reason, count in set_aside:
-        counts.update({outcome: count, "loaded": -count * (outcome in OUTCOMES)})
+        counts.update({outcome: count, "loaded": -count * (outcome != "withheld")})
         reasons.update({reason: count} if reason else {})
     record_rule(
         run,

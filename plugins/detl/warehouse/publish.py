@@ -11,6 +11,7 @@ from detl.errors import DetlError, PassingError
 from detl.sql import fingerprint, template
 from detl.vocabulary import codes
 from detl.warehouse import derived, election, ledger, linkage, names, opt_out, published, work
+from detl.warehouse.linkage import moving
 from detl.warehouse.model import SET_ASIDE, CompiledRule, Decision, names_table, pending, touched_table, work_table
 from detl.warehouse.picking import AT_HAND
 from detl.warehouse.runs import Run
@@ -82,9 +83,10 @@ class _Publisher:
     def _settle_persons(self, decisions: Sequence[Decision]) -> None:
         if self.run.window.mode == "bulk":
             self.writer.touch_all()
-        if not self.run.is_side:
-            linkage.update(self.writer, decisions)
+        has_moves = not self.run.is_side and linkage.update(self.writer, decisions)
         election.elect(self.writer, "person", self.rules)
+        if has_moves:  # only now, since a foreign key needs the person of a patient who is split off
+            moving.move(self.writer)
 
     def _scope(self, scope: Scope) -> None:
         if not scope.is_referred:

@@ -6,7 +6,7 @@ from detl.database import Db
 from detl.errors import Problem
 from detl.sql import fingerprint, template
 from detl.warehouse import ledger
-from detl.warehouse.linkage import decisions, moving
+from detl.warehouse.linkage import decisions
 from detl.warehouse.linkage.matching import Groups, Patient, match
 from detl.warehouse.model import Decision
 from detl.warehouse.runs import Run
@@ -20,25 +20,24 @@ _NEW_DOUBTS = (
 )
 
 
-def update(writer: Writer, decided: Sequence[Decision]) -> None:
-    """The patients that come, go or change their person are added to those that the writer has touched."""
+def update(writer: Writer, decided: Sequence[Decision]) -> bool:
+    """Whether rows are to be moved. Their patients are added to those that the writer has touched."""
     run, db = writer.run, writer.db
     if not (decided or db.has_rows("detl.linkage$given") or db.has_rows("detl.link_pair")):
-        return
+        return False
     decisions.resolve(run, decided)
     if db.change_setting("linkage", fingerprint(run.settings.linkage.precedence, run.settings.linkage.twin_check)):
         db.run(f"INSERT INTO pg_temp.patients {_EVERYONE}")
     db.run("ANALYZE pg_temp.patients, pg_temp.replaced_given")
     if not db.temp("frontier", template("linkage/seeds")):
-        return
+        return False
     db.run("DELETE FROM detl.link_decision; INSERT INTO detl.link_decision TABLE pg_temp.decisions")
     _reach(db)
     _match(db, run.settings.linkage.twin_check)
     has_moves = db.temp("moves", template("linkage/moves"))
     _note(run)
     db.run(template("linkage/store"))
-    if has_moves:
-        moving.move(writer)
+    return bool(has_moves)
 
 
 def _reach(db: Db) -> None:
