@@ -61,11 +61,15 @@ class Db:
     def transaction(self) -> AbstractContextManager[object]:
         return self.connection.transaction()
 
+    def run_one(self, statement: str) -> None:
+        """The server refuses a text of several statements."""
+        self.connection.execute(statement, binary=True)
+
     def objection(self, statement: str) -> psycopg.Error | None:
-        """Tries a statement without ending the transaction. A fault that may pass is raised."""
+        """Tries one statement without ending the transaction. A fault that may pass is raised."""
         try:
             with self.transaction():
-                self.run(statement)
+                self.run_one(statement)
         except psycopg.Error as error:
             if is_passing(error):
                 raise

@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
 
@@ -20,7 +20,7 @@ from detl.rules.ownership import ownership
 from detl.rules.patient_lists import read_decisions, read_opt_outs, unknown_partners
 from detl.rules.plan import Plan
 from detl.rules.project_sheets import with_mappings
-from detl.rules.ruleset import load_rule_set
+from detl.rules.ruleset import Drafts, load_rule_set
 from detl.rules.usage import with_match_fields
 from detl.sources import open_source
 from detl.sources.base import Source
@@ -60,10 +60,11 @@ class Pipeline:
     connections: Connections
     fixed: Sequence[CompiledRule] | None = None  # published in place of the plan's rules
     stands_for: str | None = None  # the partner whose mappings apply, if this one is made up
+    drafts: Drafts = field(default_factory=dict)
 
     @cached_property
     def plan(self) -> Plan:
-        rule_set = load_rule_set(self.project.home, self.partner.rules, self.partner.options)
+        rule_set = load_rule_set(self.project.home, self.partner.rules, self.partner.options, drafts=self.drafts)
         rule_set = with_mappings(rule_set, self.project.home, self.stands_for or self.partner.name.removesuffix(SIDE))
         return Plan(Names(with_match_fields(rule_set, self.partner.match), self.partner, self.project.settings))
 

@@ -86,6 +86,7 @@ class Settings(_Model):
     webapi_source: str | None = None
     source_name: str = Field(default="OMOP CDM loaded by detl", min_length=1, max_length=255)
     source_abbreviation: str = Field(default="detl", min_length=1, max_length=25)
+    web_saving: bool = False
     pseudonym_connection: str | None = None
     linkage: Linkage = Linkage()
     holder: str = Field(default="Not stated", min_length=1, max_length=255)

@@ -38,12 +38,12 @@ def rules(report: Report) -> Iterator[str]:
 def tables(report: Report) -> Iterator[str]:
     lines = {name.replace("$given", ", before merging"): counts(each) for name, each in report["tables"].items()}
     yield from _aligned(lines or {"": "no row changed"})
-    yield from _remapped(report)
+    yield from remapped(report)
     if rows := sum(report["unmapped"].values()):
         yield f"Events with concept 0: {rows:,}. `detl unmapped {report['partner']}` lists the codes."
 
 
-def _remapped(report: Report) -> Iterator[str]:
+def remapped(report: Report) -> Iterator[str]:
     def side(move: Mapping[str, Any], which: str) -> str:
         table, concept = move[f"{which}_table"], move[f"{which}_concept"]
         column = f".{move['field']}" * (move["field"] != "concept_id")

@@ -21,28 +21,33 @@ def status(
     run: Annotated[int | None, typer.Option(help="Show this run in full, and not the latest.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show watermarks, runs, and where every record went."""
+    """Show watermarks, runs, where every record went, and how many ids are left."""
+    from detl import overview
     from detl.warehouse import ledger
 
     with failure_as_json(as_json):
         project = Project.open()
         names = [project.partner(partner).name] if partner else [path.stem for path in project.partner_files()]
         with opening.warehouse(project) as db:
-            found = {name: ledger.status(db, name, _RUNS if partner else 1) for name in names}
+            found = {name: overview.partner_status(db, project, name, _RUNS if partner else 1) for name in names}
+            ids = overview.id_use(db, project.settings)
             latest = run or next((each["run"] for each in found[partner]["runs"]), None) if partner else run
             if run and not db.value("SELECT 1 FROM detl.run WHERE id = %s AND partner = ANY(%s)", [run, names]):
                 raise UsageError(f"There is no run {run}{f' of {partner}' * bool(partner)}.")
             report = ledger.report(db, latest) if latest else None
     if as_json:
-        print(json.dumps({"partners": found, "run": report}, indent=2))
+        print(json.dumps({"partners": found, "run": report, "ids": list(map(asdict, ids))}, indent=2))
         return
     print("\n".join(line for name, each in found.items() for line in _partner(name, each)) or "There are no partners.")
+    if ids:
+        print(f"{ids[0].table} has used the largest share of its ids: {ids[0].used:,} of {ids[0].largest:,}.")
     if report:
         print("\n" + "\n".join(summary.whole(report)))
 
 
 def _partner(name: str, found: dict[str, Any]) -> list[str]:
     lines = [f"{name}: watermark {found['watermark'] or 'not set'}, {sum(found['rows'].values()):,} rows in the CDM"]
+    lines += [f"  late: last loaded {(found['loaded_at'] or '')[:19]}Z"] * found["is_late"]
     for run in found["runs"]:
         result = summary.counts(run["changes"]) if run["state"] == "published" else (run["error"] or "").split("\n")[0]
         lines.append(f"  run {run['run']:<5} {run['started_at'][:19]}Z  {run['mode']:11}  {run['state']:10}  {result}")

@@ -1,10 +1,8 @@
 """The command `problems`."""
 
-import csv
 import sys
-from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import Annotated
 
 import typer
 
@@ -12,9 +10,6 @@ from detl.cli import opening
 from detl.cli.opening import PartnerName
 from detl.errors import UsageError
 from detl.project import Project
-from detl.spreadsheet_text import inert
-
-_HEADER = ("file", "line", "column", "severity", "problem")
 
 
 def problems(
@@ -28,7 +23,7 @@ def problems(
     project = Project.open()
     found = project.partner(partner)
     if output:
-        opening.check_output(output, ",".join(_HEADER), "validation report")
+        opening.check_output(output, ",".join(validation.HEADER), "validation report")
     with opening.warehouse(project) as db:
         chosen = validation.reported_run(db, found.name, run)
         if not chosen:
@@ -36,20 +31,13 @@ def problems(
         is_current = run is None and bool(found.source.path) and found.source.delivery == "snapshot"
         rows = validation.report(db, chosen.id, with_staged=is_current)
     if output:
-        with output.open("w", encoding="utf-8-sig", newline="") as file:
-            _write(rows, file)
+        output.write_text(validation.as_csv(rows), encoding="utf-8-sig", newline="")
     else:
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-        _write(rows, sys.stdout)
+        sys.stdout.write(validation.as_csv(rows))
     print(f"Run {chosen.id} of {partner} ({chosen.state}): {len(rows):,} in the report.", file=sys.stderr)
     if chosen.error and not any(row.severity in ("error", "set aside") for row in rows):
         print(chosen.error, file=sys.stderr)
-
-
-def _write(rows: Iterable[Sequence[object]], file: TextIO) -> None:
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(_HEADER)
-    writer.writerows([inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
 
 
 COMMANDS = (problems,)

@@ -34,7 +34,6 @@ def unmapped(
     """List the codes of the loaded rows that have concept 0, the costliest first, with suggested concepts."""
     from detl.terminology import unmapped as listing
     from detl.terminology import worklist
-    from detl.terminology.search import Search
 
     with failure_as_json(as_json):
         project = Project.open()
@@ -45,11 +44,10 @@ def unmapped(
             worklist.refuse_to_replace_work(output)
         with opening.warehouse(project) as db:
             found = listing.unmapped(db, names)
-            if first := found.codes[: suggest if output or as_json else min(suggest, _SHOWN)]:
-                search = Search(db, project.settings.cdm_schema)
-                found.codes[: len(first)] = [worklist.suggested(search, code) for code in first]
+            first = suggest if output or as_json else min(suggest, _SHOWN)
+            found.codes = worklist.with_suggestions(db, project.settings.cdm_schema, found.codes, first)
         if output:
-            worklist.write(output, found.codes)
+            output.write_bytes(worklist.content(found.codes))
     print(json.dumps(asdict(found), indent=2) if as_json else "\n".join(_listed(found, partner, output)))
 
 

@@ -41,8 +41,11 @@ class Checked:
     warnings: Sequence[Problem] = ()
 
 
-def check(pipeline: Pipeline, db: Db) -> Checked:
-    """PostgreSQL plans each rule against empty tables, in a transaction that is rolled back."""
+def check(pipeline: Pipeline, db: Db, *, is_trusted: bool = True) -> Checked:
+    """PostgreSQL plans each rule against empty tables, in a transaction that is rolled back.
+
+    Planning can call a rule's functions, so rules whose author may not run SQL as this user are only parsed.
+    """
     partner = pipeline.partner.model_copy(update={"name": f"$check{uuid.uuid4().hex[:12]}"})
     scratch = replace(pipeline, partner=partner, stands_for=pipeline.partner.name)
     try:
@@ -51,9 +54,9 @@ def check(pipeline: Pipeline, db: Db) -> Checked:
         return Checked(error.problems)
     rule_set = plan.names.rule_set
     views = len(rule_set.views) if pipeline.partner.source.type != "csv" else 0
-    tables, problems = check_views(rule_set) if views else (_layout_tables(scratch), [])
+    tables, problems = defined_tables(scratch)
     with _empty_staging(onlooker(db, pipeline.project.settings, scratch.partner), plan, tables) as run:
-        rules = _Rules(run, plan, plan.names.staged - {table.name for table in tables})
+        rules = _Rules(run, plan, plan.names.staged - {table.name for table in tables}, is_trusted)
         problems += rules.problems()
         for rule in plan.rules.values():
             exists = bool(targets.real_table(run, plan.names.target(rule)))
@@ -80,8 +83,11 @@ def check(pipeline: Pipeline, db: Db) -> Checked:
     )
 
 
-def _layout_tables(pipeline: Pipeline) -> list[StagedTable]:
-    return [table for feed in pipeline.source.feeds.values() for table in feed.tables]
+def defined_tables(pipeline: Pipeline) -> tuple[list[StagedTable], list[Problem]]:
+    """Those of the layout or the views, and the views' faults."""
+    if pipeline.partner.source.type != "csv":
+        return check_views(pipeline.plan.names.rule_set)
+    return [table for feed in pipeline.source.feeds.values() for table in feed.tables], []
 
 
 @contextmanager
@@ -100,7 +106,8 @@ def _empty_staging(run: Run, plan: Plan, tables: Sequence[StagedTable]) -> Itera
 class _Rules:
     """Each rule is judged after those whose rows it reads, since they decide its columns' types."""
 
-    def __init__(self, run: Run, plan: Plan, unknown: set[str]) -> None:
+    def __init__(self, run: Run, plan: Plan, unknown: set[str], is_trusted: bool) -> None:
+        self.is_trusted = is_trusted
         self.run, self.plan, self.unknown = run, plan, unknown | set(plan.names.intermediates)
         self.verdicts: dict[str, Verdict] = {}
         self._begun: set[str] = set()
@@ -132,7 +139,7 @@ class _Rules:
         for other in self.plan.upstream(name):
             self._judge(other)
         rule = self.plan.rules[name]
-        self.verdicts[name] = check_rule(self.run, self.plan.names, rule, self.unknown)
+        self.verdicts[name] = check_rule(self.run, self.plan.names, rule, self.unknown, self.is_trusted)
         target = self.plan.names.target(rule)
         if not target.in_cdm and str(target) not in (*self.plan.names.staged, *self.plan.names.rule_set.lookups):
             self._create(str(target))
@@ -147,7 +154,7 @@ class _Rules:
             with self.run.db.transaction():
                 for count, rule in enumerate(writers, 1):
                     work = self.run.own(work_table(rule.name))
-                    self.run.db.run(f"CREATE TABLE {work} AS {typed_select(self.run, rule)} WITH NO DATA")
+                    self.run.db.run_one(f"CREATE TABLE {work} AS {typed_select(self.run, rule)} WITH NO DATA")
                     rows = intermediates.winners(self.run, writers[:count], "true")
                     self.run.db.run(f"DROP TABLE IF EXISTS {self.run.own(table)}")
                     self.run.db.run(f"CREATE TABLE {self.run.own(table)} AS {rows} WITH NO DATA")

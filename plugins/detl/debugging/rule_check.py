@@ -1,6 +1,7 @@
 """All the faults of one rule. PostgreSQL names one at a time, so a faulty rule is put together row by row."""
 
 import re
+import uuid
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -32,14 +33,14 @@ class Verdict:
     is_complete: bool  # False: rows were passed over, since they build on a fault
 
 
-def check_rule(run: Run, names: Names, rule: Rule, unknown: Collection[str]) -> Verdict:
+def check_rule(run: Run, names: Names, rule: Rule, unknown: Collection[str], is_trusted: bool) -> Verdict:
     """`run`'s schema has the tables to read, but for the `unknown` ones: those, or table.column, rest on a fault."""
-    return _Check(run, names, rule, unknown).verdict()
+    return _Check(run, names, rule, unknown, is_trusted).verdict()
 
 
 class _Check:
-    def __init__(self, run: Run, names: Names, rule: Rule, unknown: Collection[str]) -> None:
-        self.run, self.names, self.rule, self.unknown = run, names, rule, unknown
+    def __init__(self, run: Run, names: Names, rule: Rule, unknown: Collection[str], is_trusted: bool) -> None:
+        self.run, self.names, self.rule, self.unknown, self.is_trusted = run, names, rule, unknown, is_trusted
         self.target = names.target(rule)
         self.problems = list(shape_faults(rule))
         self.sound: CompiledRule | None = None
@@ -104,7 +105,8 @@ class _Check:
         except Refused as error:
             return list(error.problems)
         order = "".join(f", _order{number}" for number in range(1, len(compiled.order) + 1))
-        statement = f"EXPLAIN {typed_select(self.run, compiled)} ORDER BY 1{order}"
+        trial = "EXPLAIN" if self.is_trusted else f"PREPARE trial_{uuid.uuid4().hex} AS"
+        statement = f"{trial} {typed_select(self.run, compiled)} ORDER BY 1{order}"
         if objection := self.run.db.objection(statement):
             if self._rests_on_a_fault(compiled, rows, objection):
                 self.is_complete = False

@@ -1,4 +1,4 @@
-"""Looking up Airflow connections, inside a task or from the command line."""
+"""Looking up Airflow connections, inside a task, in the web server or from the command line."""
 
 import os
 import sys
@@ -21,6 +21,17 @@ def in_task(name: str) -> Connection:
         raise _unknown(name) from None
 
 
+def in_server(name: str) -> Connection:
+    """In a process that may open Airflow's database."""
+    from airflow.models import Connection as Stored
+    from airflow.sdk.exceptions import AirflowException
+
+    try:
+        return _plain(name, Stored.get_connection_from_secrets(name))
+    except AirflowException:
+        raise _unknown(name) from None
+
+
 def for_command_line(project: Project) -> Connections:
     """Those of the Airflow that AIRFLOW_HOME names, else of the project's own."""
     return partial(_outside_task, project)
@@ -39,13 +50,7 @@ def _outside_task(project: Project, name: str) -> Connection:
         else:
             raise _unknown(name)
     with redirect_stdout(sys.stderr):  # Airflow logs to standard output
-        from airflow.models import Connection as Stored
-        from airflow.sdk.exceptions import AirflowException
-
-        try:
-            return _plain(name, Stored.get_connection_from_secrets(name))
-        except AirflowException:
-            raise _unknown(name) from None
+        return in_server(name)
 
 
 def _unknown(name: str) -> DetlError:

@@ -16,11 +16,13 @@ _PASSWORD_FILE = "passwords.json"
 _KEY_FILE = "keys.json"
 
 # Written once, so that the owner of a bigger machine can change it.
-_AIRFLOW_CFG = """\
+_AIRFLOW_CFG = f"""\
 # Settings of this project's local Airflow. They apply after `detl down` and `detl up`.
 # Addresses, folders, the database and the secrets are set by detl and cannot be changed here.
 
 [core]
+# Add others as name:role, with commas between. Airflow writes their passwords into {_PASSWORD_FILE}.
+simple_auth_manager_users = {USERNAME}:admin
 # Each worker is a process that is started in advance.
 parallelism = 4
 min_serialized_dag_update_interval = 0
@@ -86,7 +88,6 @@ def variables(project: Path, home: Path, database_url: str, port: int) -> dict[s
         "AIRFLOW__CORE__EXECUTOR": "LocalExecutor",
         "AIRFLOW__CORE__EXECUTION_API_SERVER_URL": f"{web_url(port)}/execution/",
         "AIRFLOW__CORE__FERNET_KEY": _secret(home / _KEY_FILE, "fernet"),
-        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": f"{USERNAME}:admin",
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": "False",
         "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(home / _PASSWORD_FILE),
         "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": metadata,

@@ -7,14 +7,16 @@ from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
-from airflow.sdk import BaseOperator, BaseSensorOperator, Context, Variable
+from airflow.sdk import BaseOperator, BaseOperatorLink, BaseSensorOperator, Context, Variable
 from airflow.sdk.exceptions import AirflowFailException
 
 from detl import summary
 from detl.database import Db
 from detl.errors import DetlError, PassingError, Refused
 from detl.orchestration import connections
+from detl.orchestration.address import web_address
 from detl.pipeline import Pipeline
 from detl.project import Partner, Project
 from detl.rules.plan import Plan
@@ -28,8 +30,21 @@ from detl.warehouse.windows import Request, instant, ledger_watermark
 LEASE = timedelta(minutes=10)
 
 
+class RunPage(BaseOperatorLink):
+    """A button on a task that leads to its part of the run's page."""
+
+    name = "D-ETL"
+
+    def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        step, _, rule = operator.task_id.partition(".")
+        part = {"rule": f"rule-{rule}", "extract": "read", "validate": "problems", "publish": "changes"}.get(step, "")
+        return f"{web_address()}partners/{operator.partner}/dag-run?id={quote(ti_key.run_id, safe='')}#{part}"
+
+
 class Begin(BaseSensorOperator):
     """Takes the partner's lease. While another run has it, waits without holding a worker."""
+
+    operator_extra_links = (RunPage(),)
 
     def __init__(self, *, home: str, partner: str, **options: Any) -> None:
         super().__init__(mode="reschedule", poke_interval=10, timeout=timedelta(days=7), **options)
@@ -46,6 +61,8 @@ class Begin(BaseSensorOperator):
 
 
 class Step(BaseOperator):
+    operator_extra_links = (RunPage(),)
+
     def __init__(self, *, home: str, partner: str, **options: Any) -> None:
         super().__init__(**options)
         self.home, self.partner = home, partner

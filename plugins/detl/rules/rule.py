@@ -16,6 +16,7 @@ _OPTIONAL = (
     *("rule_name", "rule_description", "rule_option", "map_order"),
     *("target_database", "target_schema", "source_database", "source_schema"),
 )
+COLUMNS = (*_REQUIRED, *_OPTIONAL)
 _NAME = re.compile(r"(?!.*\.\.)[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 _NUMBER = re.compile(r"[0-9]{1,9}(\.[0-9]+)?")
 # A literal or name in straight quotes, which is left alone, or one in a word processor's.

@@ -21,6 +21,7 @@ from detl.rules.sheet import sql_name
 from detl.warehouse.model import ConstantTable
 
 T = TypeVar("T")
+Drafts = Mapping[Path, Path]  # files that are read in the place of sheets of rules
 
 BUILT_IN = ("synthea-csv", "synpuf", "fhir-r4", "fhir-mii")
 
@@ -61,13 +62,35 @@ class RuleSet:
         return [name for name, rule in self.rules.items() if any(r.place.file.startswith(mine) for r in rule.rows)]
 
 
+@dataclass(frozen=True)
+class RuleSheet:
+    path: Path
+    label: str  # as in a problem's place
+    is_built_in: bool
+
+
+def rule_sheets(home: Path, name: str, extending: tuple[Path, ...] = ()) -> list[RuleSheet]:
+    """The set's own, then those that it inherits. None is read."""
+    folder = _find(home, name, extending)
+    own = [RuleSheet(path, _label(folder, path), _is_built_in(home, folder)) for path in _rule_files(folder)]
+    base = _settings(folder).get("extends")
+    return own + (rule_sheets(home, base, (*extending, folder)) if base else [])
+
+
 def rule_set_folder(home: Path, name: str) -> Path:
     return _find(home, name, ())
 
 
-def load_rule_set(home: Path, name: str, options: Sequence[str] | None = None, *, needs_rules: bool = True) -> RuleSet:
+def load_rule_set(
+    home: Path,
+    name: str,
+    options: Sequence[str] | None = None,
+    *,
+    needs_rules: bool = True,
+    drafts: Drafts | None = None,
+) -> RuleSet:
     """The project's rule set of that name, else the built-in one. Without `options`, all its options are on."""
-    rule_set = _load(home, name, ())
+    rule_set = _load(home, name, (), drafts or {})
     if needs_rules and not rule_set.rules:
         raise DetlError(f'The rule set "{name}" has no rules: it needs rules.csv, or sheets in its folder rules/.')
     if problems := list(broken_references(rule_set.layout)):
@@ -92,10 +115,10 @@ def _limited(rule_set: RuleSet, options: list[str]) -> RuleSet:
     return replace(rule_set, rules=on, views=views)
 
 
-def _load(home: Path, name: str, extending: tuple[Path, ...]) -> RuleSet:
+def _load(home: Path, name: str, extending: tuple[Path, ...], drafts: Drafts) -> RuleSet:
     folder = _find(home, name, extending)
     settings = _settings(folder)
-    base = _load(home, settings["extends"], (*extending, folder)) if "extends" in settings else RuleSet()
+    base = _load(home, settings["extends"], (*extending, folder), drafts) if "extends" in settings else RuleSet()
     dialect = settings.get("dialect", "postgres" if _is_built_in(home, folder) else "")
     problems: list[Problem] = []
 
@@ -111,7 +134,7 @@ def _load(home: Path, name: str, extending: tuple[Path, ...]) -> RuleSet:
                 problems.extend(error.problems)
         return results
 
-    sheets = read_each([*sheets_in(folder, "rules"), *sheets_in(folder / "rules", "*")], read_rules)
+    sheets = read_each(_rule_files(folder), lambda path, file: read_rules(drafts.get(path, path), file))
     layouts = read_each(sheets_in(folder, "layout"), read_layout)
     views = read_each(sorted((folder / "views").glob("[!.]*.[jJ][sS][oO][nN]")), _read_view)
     lookups = read_each(sheets_in(folder / "lookups", "*"), lambda path, file: read_lookup(path, file, base.lookups))
@@ -189,6 +212,10 @@ def _label(folder: Path, path: Path) -> str:
 def sheets_in(folder: Path, stem: str) -> list[Path]:
     paths = (path for path in folder.glob("*.*") if not path.name.startswith((".", "~")))
     return sorted(path for path in paths if path.suffix.lower() in _SHEETS and stem in ("*", path.stem.lower()))
+
+
+def _rule_files(folder: Path) -> list[Path]:
+    return [*sheets_in(folder, "rules"), *sheets_in(folder / "rules", "*")]
 
 
 def mapping_sheets(folder: Path) -> list[Path]:

@@ -31,6 +31,7 @@ _MISPLACED = {
         for name in ("ref", "event_ref", "event_domain")
     },
 }
+FUNCTIONS = (*_ARGUMENTS, *_MISPLACED)
 
 
 @dataclass(frozen=True)

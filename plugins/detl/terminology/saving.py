@@ -1,7 +1,5 @@
 """Writing one mapping into a project's mappings.csv."""
 
-import csv
-import io
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,6 +7,7 @@ from pathlib import Path
 from detl.database import Db
 from detl.errors import DetlError, Problem, Refused, UsageError
 from detl.project import Project
+from detl.rewriting import csv_line, form_of, is_writable, replacing
 from detl.rules import usagi
 from detl.rules.concepts import read_concepts
 from detl.rules.mappings import PLAIN, USAGI, Key, Link, key_of, mapping_rows, mappings_header, read_mappings
@@ -31,20 +30,18 @@ def save_mapping(
     file = path.relative_to(project.home).as_posix()
     if path.suffix.lower() not in (".csv", ".tsv"):
         raise DetlError(f"detl does not write to workbooks. Add the mapping to {file} in a spreadsheet.")
+    if not is_writable(path):
+        raise DetlError(f"{file} is read-only here, so nothing was saved.")
     codes.require(db, cdm)
     links = [Link(file, None, concept) for concept in concepts]
     if problems := list(link_faults(db, cdm, links, read_concepts(project.home))):
         raise Refused(problems, "Nothing was saved.")
     folder.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}")
     with db.transaction():
         db.lock(f"mappings {file}")
-        try:
+        with replacing(path) as draft:
             draft.write_bytes(path.read_bytes() if path.exists() else _NEW_FILE.encode())
             _edit(draft, file, vocabulary, code, concepts)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
     return file
 
 
@@ -55,8 +52,7 @@ def _edit(path: Path, file: str, vocabulary: str, code: str, concepts: Sequence[
     header_line, header = mappings_header(path, file)
     with path.open(encoding="utf-8", newline="") as source:
         lines = list(source)
-    separator = max(",;\t|", key=lines[header_line - 1].count)
-    end = "\r\n" if lines[header_line - 1].endswith("\r\n") else "\n"
+    separator, end = form_of(lines[header_line - 1])
     starts = [*(row.line - 1 for row in rows), len(lines)]
     for index in reversed([index for index, row in enumerate(rows) if form.key(row) == key]):
         del lines[starts[index] : starts[index + 1]]
@@ -67,7 +63,7 @@ def _edit(path: Path, file: str, vocabulary: str, code: str, concepts: Sequence[
         given = usagi.BLANK | {"mappingStatus": usagi.APPROVED} | known | {form.concept: str(concept)}
         by_heading = {heading(name): usagi.guarded(value) for name, value in given.items()}
         cells = [by_heading.get(heading(name), "") for name in header]
-        text += (usagi.line(cells, separator) if form is USAGI else _plain_line(cells, separator)) + end
+        text += (usagi.line(cells, separator) if form is USAGI else csv_line(cells, separator)) + end
     path.write_text(text, encoding="utf-8", newline="")
     if _targets(path, file) != expected:
         raise Refused([Problem(file, None, "the mapping cannot be added in this file's form. Add it by hand.")])
@@ -79,8 +75,3 @@ def _name(cells: Mapping[str, str], column: str) -> str:
 
 def _targets(path: Path, file: str) -> dict[Key, tuple[int, ...]]:
     return {key: each.targets for key, each in read_mappings(path, file).items()}
-
-
-def _plain_line(cells: Sequence[str], separator: str) -> str:
-    csv.writer(line := io.StringIO(), delimiter=separator, lineterminator="").writerow(cells)
-    return line.getvalue()

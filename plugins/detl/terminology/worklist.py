@@ -4,11 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from detl.database import Db
 from detl.errors import UsageError
 from detl.rules import usagi
 from detl.rules.mappings import USAGI, mapping_rows
 from detl.terminology.search import Search, is_common
 from detl.terminology.unmapped import Code
+
+
+def with_suggestions(db: Db, cdm: str, codes: Sequence[Code], first: int) -> list[Code]:
+    search = Search(db, cdm) if codes[:first] else None
+    return [suggested(search, code) if search and n < first else code for n, code in enumerate(codes)]
 
 
 def suggested(search: Search, code: Code) -> Code:
@@ -24,9 +30,9 @@ def refuse_to_replace_work(path: Path) -> None:
         raise UsageError(f"{path} holds reviewed work, which would be lost. Name another file with --output.")
 
 
-def write(path: Path, codes: Sequence[Code]) -> None:
+def content(codes: Sequence[Code]) -> bytes:
     """Usagi takes a byte order mark for a part of the first heading."""
-    path.write_text("".join(f"{line}\n" for line in _lines(codes)), encoding="utf-8", newline="")
+    return "".join(f"{line}\n" for line in _lines(codes)).encode()
 
 
 def _lines(codes: Sequence[Code]) -> Iterator[str]:

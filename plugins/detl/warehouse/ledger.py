@@ -165,6 +165,16 @@ def report(db: Db, run: int) -> dict[str, Any]:
     }
 
 
+def latest_of_rule(db: Db, partner: str, rule: str) -> dict[str, Any] | None:
+    """The last run that published the rule, and its outcomes."""
+    row = db.one(
+        "SELECT run, counts FROM detl.run_rule JOIN detl.run ON id = run "
+        "WHERE partner = %s AND rule = %s AND counts ? 'records' ORDER BY run DESC LIMIT 1",
+        [partner, rule],
+    )
+    return row and {"run": row.run, "counts": _in_order(row.counts)}
+
+
 def _in_order(counts: Mapping[str, int]) -> dict[str, int]:
     return {name: counts[name] for name in ("records", *OUTCOMES, *counts) if name in counts}
 

@@ -1,16 +1,20 @@
 """The verdict on all that a run has read, before any of it is staged."""
 
+import csv
+import io
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from detl.database import Db
 from detl.errors import Problem, Refused
+from detl.spreadsheet_text import inert
 from detl.sql import template
 from detl.warehouse.intake import OTHER_FILES
 from detl.warehouse.runs import SIDE, Run
 
+HEADER = ("file", "line", "column", "severity", "problem")
 PRINTED = 1000
 _ALWAYS_TOLERATED = 10  # rows or resources, so that a quiet day is not refused for one
 
@@ -99,6 +103,12 @@ def reported_run(db: Db, partner: str, run: int | None) -> Any:
 def report(db: Db, run: int, *, with_staged: bool) -> list[Any]:
     """Rows of file, line, place, severity and message."""
     return db.all(template("staging/problems", run=run, with_staged=with_staged))
+
+
+def as_csv(rows: Iterable[Sequence[object]]) -> str:
+    cells = ([inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows([HEADER, *cells])
+    return text.getvalue()
 
 
 def _printed(run: Run, severity: str) -> list[Problem]:

@@ -23,7 +23,7 @@ _OUTSIDE = "$run"
 def compute(run: Run, rule: CompiledRule, vocabulary: str) -> str:
     """Says how much was done: "nothing", "changes" or "whole"."""
     for constant in rule.constants:
-        _store_constant(run, constant)
+        store_constant(run, constant)
     with run.db.transaction():
         run.db.lock(f"work {run.own(rule.name)}")
         run.db.run("SELECT set_config('TimeZone', %s, true)", [run.partner.timezone])
@@ -195,7 +195,7 @@ class _Work:
         )
 
 
-def _store_constant(run: Run, constant: ConstantTable) -> None:
+def store_constant(run: Run, constant: ConstantTable) -> None:
     table, content = run.own(constant.name), fingerprint(constant)
     stored = "SELECT obj_description(to_regclass(%s), 'pg_class')"
     if run.db.value(stored, [table]) == content:

@@ -54,10 +54,10 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number="{:,}".format, percent=_percent)
+    environment.filters.update(number="{:,}".format, percent=percent)
     return environment.get_template("report.html")
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     """Only none is 0%, and only all is 100%."""
     return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"

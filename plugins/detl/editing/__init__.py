@@ -1,0 +1,1 @@
+"""What the rule editor does: a sheet as a grid, checks and previews of a draft, and saving it."""

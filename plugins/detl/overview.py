@@ -1,0 +1,70 @@
+"""How the partners and the warehouse are doing, for `detl status` and the web pages."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from croniter import croniter
+
+from detl.cdm.tables import NOT_LOADED, cdm_tables
+from detl.database import Db
+from detl.errors import DetlError
+from detl.project import Partner, Project, Settings
+from detl.sql import ident
+from detl.warehouse import given, ledger
+from detl.warehouse.catalog import read_tables
+
+_LARGEST = {"smallint": 2**15 - 1, "integer": 2**31 - 1}
+
+
+@dataclass(frozen=True)
+class IdUse:
+    table: str
+    used: int  # the largest id ever given
+    largest: int  # that its column holds
+
+    @property
+    def share(self) -> float:
+        return self.used / self.largest
+
+
+def partner_status(db: Db, project: Project, name: str, runs: int) -> dict[str, Any]:
+    """The ledger's, with the partner's freshness and what is wrong with its file. As JSON values."""
+    loaded = db.value("SELECT max(published_at) FROM detl.run WHERE partner = %s AND watermark IS NOT NULL", [name])
+    try:
+        due, fault = loaded and late_from(project.partner(name), loaded), None
+    except DetlError as error:
+        due, fault = None, str(error)
+    return {
+        **ledger.status(db, name, runs),
+        "loaded_at": loaded and loaded.isoformat(),
+        "is_late": bool(due) and due < datetime.now(UTC),
+        "fault": fault,
+    }
+
+
+def late_from(partner: Partner, loaded: datetime) -> datetime | None:
+    """Halfway between the next two times of the schedule, so that a run has time to finish."""
+    if not (partner.schedule and croniter.is_valid(partner.schedule)):
+        return None
+    times = croniter(partner.schedule, loaded.astimezone(ZoneInfo(partner.timezone)))
+    first, second = times.get_next(float), times.get_next(float)
+    return datetime.fromtimestamp((first + second) / 2, UTC)
+
+
+def id_use(db: Db, settings: Settings) -> list[IdUse]:
+    """Of the tables that have given an id, the one nearest its limit first."""
+    counted, found = dict(db.all("TABLE detl.last_id")), []
+    for name, table in read_tables(db, settings.cdm_schema).items():
+        if table.key and name in cdm_tables(settings.cdm_version) and name not in NOT_LOADED:
+            taken = db.value(f"SELECT max({ident(table.key)}) FROM {ident(settings.cdm_schema, name)}") or 0
+            counters = (ident(settings.cdm_schema, name), ident("detl", name + given.SUFFIX))
+            used = max(taken, *(counted.get(each, 0) for each in counters))
+            found.append(IdUse(name, used, _LARGEST.get(table.columns[table.key].type, 2**63 - 1)))
+    return sorted((each for each in found if each.used), key=lambda each: (-each.share, each.table))
+
+
+def loaded_partners(db: Db) -> list[str]:
+    """Those with rows in the CDM, whether or not their files are still there."""
+    return db.column("SELECT partner FROM detl.plan WHERE strpos(partner, '$') = 0 ORDER BY 1")

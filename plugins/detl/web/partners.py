@@ -1,0 +1,74 @@
+"""The operator's pages: all partners, one partner, one run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fastapi import APIRouter, HTTPException, Response
+from fastapi.responses import RedirectResponse
+
+from detl import overview, summary
+from detl.database import Db
+from detl.warehouse import ledger, validation
+from detl.web.rendering import download, page, url
+from detl.web.visit import Visit
+
+router = APIRouter()
+
+_GLANCE, _HISTORY = 14, 60  # runs
+_PROBLEMS = 200
+_GRAVEST_FIRST = ("error", "set aside", "warning", "note")
+
+
+@router.get("/")
+def all_partners(visit: Visit) -> Response:
+    with visit.warehouse() as db:
+        found = {name: overview.partner_status(db, visit.project, name, _GLANCE) for name in visit.partners}
+        ids = overview.id_use(db, visit.project.settings) if found else []
+    return page("partners", partners=found, ids=ids)
+
+
+@router.get("/partners/{partner}")
+def one_partner(visit: Visit, partner: str) -> Response:
+    visit.require(partner)
+    with visit.warehouse() as db:
+        status = overview.partner_status(db, visit.project, partner, _HISTORY)
+    published = [run for run in reversed(status["runs"]) if run["state"] == "published"]
+    series = {change: {_label(run): run["changes"][change] for run in published} for change in ledger.CHANGES}
+    settings = None if status["fault"] else visit.project.partner(partner)
+    return page("partner", partner=partner, status=status, settings=settings, series=series)
+
+
+@router.get("/partners/{partner}/dag-run")
+def of_dag_run(visit: Visit, partner: str, id: str) -> Response:
+    """Where a task's link leads. A run that was refused at its start is in no ledger."""
+    visit.require(partner)
+    with visit.warehouse() as db:
+        run = db.value("SELECT max(id) FROM detl.run WHERE partner = %s AND name = %s", [partner, id])
+    return RedirectResponse(url("partners", partner, *("runs", run) * bool(run)))
+
+
+@router.get("/partners/{partner}/runs/{run}")
+def one_run(visit: Visit, partner: str, run: int) -> Response:
+    visit.require(partner)
+    with visit.warehouse() as db:
+        report = ledger.report(db, _own_run(db, partner, run))
+    problems = sorted(report["problems"], key=lambda each: _GRAVEST_FIRST.index(each["severity"]))
+    return page("run", partner=partner, run=report, problems=problems[:_PROBLEMS], moves=summary.remapped(report))
+
+
+@router.get("/partners/{partner}/runs/{run}/problems.csv")
+def problems_file(visit: Visit, partner: str, run: int) -> Response:
+    visit.require(partner)
+    with visit.warehouse() as db:
+        rows = validation.report(db, _own_run(db, partner, run), with_staged=False)
+    return download(f"{partner}-run-{run}-problems.csv", validation.as_csv(rows).encode("utf-8-sig"))
+
+
+def _own_run(db: Db, partner: str, run: int) -> int:
+    if not validation.reported_run(db, partner, run):
+        raise HTTPException(404, f"There is no run {run} of {partner}.")
+    return run
+
+
+def _label(run: Mapping[str, Any]) -> str:
+    return f"{run['started_at'][5:10]} #{run['run']}"

@@ -1,0 +1,88 @@
+"""Answers: pages, downloads and failures."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import jinja2
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, JSONResponse
+from markupsafe import Markup
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers.sql import PostgresLexer
+
+from detl import summary
+from detl.orchestration.address import airflow_address, web_address
+from detl.reports.page import percent
+from detl.sql import fingerprint
+from detl.warehouse.ledger import CHANGES, OUTCOMES
+
+_UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
+
+
+def url(*parts: object, **query: object) -> str:
+    path = "/".join(quote(str(part), safe="") for part in parts)
+    return web_address() + path + f"?{urlencode(query)}" * bool(query)
+
+
+def page(template: str, status: int = 200, /, **values: Any) -> Response:
+    return HTMLResponse(_templates.get_template(f"{template}.html").render(values), status)
+
+
+def download(name: str, content: bytes) -> Response:
+    headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name)}"}
+    return Response(content, media_type="text/csv", headers=headers)
+
+
+def failure(request: Request, status: int, message: str) -> Response:
+    if "text/html" in request.headers.get("accept", ""):
+        return page("failure", status, status=status, message=message)
+    return JSONResponse({"detail": message}, status)
+
+
+def _ago(time: str | datetime) -> str:
+    seconds = (datetime.now(UTC) - _instant(time)).total_seconds()
+    counts = ((int(seconds // length), unit) for unit, length in _UNITS if seconds >= length)
+    return next((f"{count} {unit}{'s' * (count > 1)} ago" for count, unit in counts), "just now")
+
+
+def _instant(time: str | datetime) -> datetime:
+    return (datetime.fromisoformat(time) if isinstance(time, str) else time).astimezone(UTC)
+
+
+def _took(run: Mapping[str, Any]) -> str:
+    if not run["published_at"]:
+        return ""
+    seconds = round((_instant(run["published_at"]) - _instant(run["started_at"])).total_seconds())
+    return f"{seconds // 60} min {seconds % 60} s" if seconds >= 60 else f"{seconds} s"
+
+
+def _static_version() -> str:
+    own = [path.read_bytes() for path in sorted(Path(__file__).with_name("static").iterdir())]
+    return fingerprint(own, version("plotly"), version("django-js-lib-tabulator"))[:8]
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("detl.web"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.policies["json.dumps_kwargs"] = {"sort_keys": False}  # a chart's points have an order
+_templates.globals.update(
+    url=url, airflow=airflow_address(), version=_static_version(), changes=CHANGES, outcomes=OUTCOMES
+)
+_templates.filters.update(
+    number="{:,}".format,
+    percent=percent,
+    counts=summary.counts,
+    ago=_ago,
+    took=_took,
+    time=lambda time: f"{_instant(time):%Y-%m-%d %H:%M} UTC",
+    sql=lambda text: Markup(highlight(text, PostgresLexer(), HtmlFormatter(nowrap=True))),
+)

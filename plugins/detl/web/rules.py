@@ -1,0 +1,54 @@
+"""A partner's rules, to read: their flow, and each one."""
+
+from fastapi import APIRouter, Response
+
+from detl.drafting.diagrams import destination, flow_diagram, rule_diagram
+from detl.drafting.lineage import lineages
+from detl.errors import Refused
+from detl.rules.ruleset import rule_sheets
+from detl.warehouse import ledger
+from detl.web.rendering import page, url
+from detl.web.visit import Visit
+
+router = APIRouter()
+
+
+@router.get("/partners/{partner}/rules")
+def all_rules(visit: Visit, partner: str) -> Response:
+    pipeline = visit.pipeline(partner)
+    try:
+        plan = pipeline.plan
+    except Refused as error:  # the editor is the place to mend that
+        flow, faults = None, error.problems
+    else:
+        flow = flow_diagram(lineages(plan.names), lambda rule: url("partners", partner, "rules", rule))
+        faults = tuple(problem for name in plan.rules for problem in plan.faults(name))
+    return page(
+        "rules",
+        partner=partner,
+        rule_set=pipeline.partner.rules,
+        flow=flow,
+        faults=faults,
+        sheets=rule_sheets(visit.project.home, pipeline.partner.rules),
+        may_edit=visit.may_edit([partner]),
+    )
+
+
+@router.get("/partners/{partner}/rules/{rule}")
+def one_rule(visit: Visit, partner: str, rule: str) -> Response:
+    plan = visit.pipeline(partner).plan
+    name = plan.named(rule)
+    (lineage,) = (each for each in lineages(plan.names) if each.rule.name == name)
+    with visit.warehouse() as db:
+        latest = ledger.latest_of_rule(db, partner, name)
+    return page(
+        "rule",
+        partner=partner,
+        rule=lineage.rule,
+        destination=destination(lineage),
+        diagram=rule_diagram(lineage),
+        faults=plan.faults(name),
+        statement=None if plan.faults(name) else plan.compiled(name).select,
+        latest=latest,
+        may_edit=visit.may_edit([partner]),
+    )

@@ -1,0 +1,75 @@
+"""One request: the project, and what its user may do there. Rights on a partner are those on its DAG."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Literal
+
+from airflow.api_fastapi.app import get_auth_manager
+from airflow.api_fastapi.auth.managers.models.resource_details import DagDetails
+from airflow.configuration import conf
+from airflow.models import DagModel
+from fastapi import Depends, HTTPException, Request
+
+from detl.database import Db
+from detl.orchestration import connections
+from detl.pipeline import Pipeline
+from detl.project import Project
+from detl.warehouse.install import open_warehouse
+from detl.warehouse.location import warehouse_url
+
+log = logging.getLogger("detl")
+
+
+class _Visit:
+    def __init__(self, request: Request) -> None:
+        self.request, self.user = request, request.state.visitor
+
+    @cached_property
+    def project(self) -> Project:
+        return Project.open(Path(os.environ.get("DETL_HOME") or Path(conf.get("core", "dags_folder") or "").parent))
+
+    @cached_property
+    def all_partners(self) -> list[str]:
+        return list(dict.fromkeys(path.stem for path in self.project.partner_files()))
+
+    @cached_property
+    def partners(self) -> list[str]:
+        return [name for name in self.all_partners if self.may_read([name])]
+
+    def may_read(self, partners: Iterable[str]) -> bool:
+        return all(self._may("GET", name) for name in partners)
+
+    def may_edit(self, partners: Iterable[str]) -> bool:
+        return all(self._may("GET", name) and self._may("PUT", name) for name in partners)
+
+    def require(self, partner: str, *, to_edit: bool = False) -> None:
+        """A partner that the user may not see is one that does not exist."""
+        if not (partner in self.all_partners and self.may_read([partner])):
+            raise HTTPException(404, "There is no such partner, or you may not read its DAG.")
+        if to_edit and not self.may_edit([partner]):
+            raise HTTPException(403, f"This needs the right to edit the DAG detl_{partner}.")
+
+    def pipeline(self, partner: str, *, to_edit: bool = False) -> Pipeline:
+        self.require(partner, to_edit=to_edit)
+        return Pipeline(self.project, self.project.partner(partner), connections.in_server)
+
+    @contextmanager
+    def warehouse(self) -> Iterator[Db]:
+        """A page does not wait for a load."""
+        with open_warehouse(warehouse_url(self.project, connections.in_server), self.project.settings) as db:
+            db.run("SET lock_timeout = '5s'")
+            yield db
+
+    def note(self, deed: str) -> None:
+        log.info("%s %s", self.user.get_name(), deed)
+
+    def _may(self, method: Literal["GET", "PUT"], partner: str) -> bool:
+        dag = DagDetails(id=f"detl_{partner}", team_name=DagModel.get_team_name(f"detl_{partner}"))
+        return get_auth_manager().is_authorized_dag(method=method, details=dag, user=self.user)
+
+
+Visit = Annotated[_Visit, Depends(_Visit)]
