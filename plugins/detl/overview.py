@@ -33,13 +33,14 @@ def partner_status(db: Db, project: Project, name: str, runs: int) -> dict[str, 
     """The ledger's, with the partner's freshness and what is wrong with its file. As JSON values."""
     loaded = db.value("SELECT max(published_at) FROM detl.run WHERE partner = %s AND watermark IS NOT NULL", [name])
     try:
-        due, fault = loaded and late_from(project.partner(name), loaded), None
+        partner, fault = project.partner(name), None
     except DetlError as error:
-        due, fault = None, str(error)
+        partner, fault = None, str(error)
+    due = late_from(partner, loaded) if partner and loaded else None
     return {
         **ledger.status(db, name, runs),
         "loaded_at": loaded and loaded.isoformat(),
-        "is_late": bool(due) and due < datetime.now(UTC),
+        "is_late": due is not None and due < datetime.now(UTC),
         "fault": fault,
     }
 

@@ -72,6 +72,10 @@ class Pipeline:
     def source(self) -> Source:
         return open_source(self.project.home, self.partner, self.plan.names.rule_set, self.connections)
 
+    @property
+    def tables(self) -> list[StagedTable]:
+        return [table for feed in self.source.feeds.values() for table in feed.tables]
+
     def run(self, db: Db, request: Request | None = None, *, allow_deletes: bool = False) -> Run:
         """All steps."""
         self.plan.all()
@@ -225,7 +229,7 @@ class Pipeline:
         return codes.refresh(run.db, run.settings.cdm_schema)
 
     def _stage(self, run: Run, feeds: Sequence[str], delivery: validation.Delivery) -> None:
-        tables = {table.name: table for feed in self.source.feeds.values() for table in feed.tables}
+        tables = {table.name: table for table in self.tables}
         shrunk = [table.name for name in staging.shrinking(run) for table in self._feed_tables(name)]
         source = self.partner.source
         if (source.type, source.delivery) != ("csv", "append"):  # there, staging may hold a table's only copy
@@ -260,7 +264,7 @@ class Pipeline:
         ledger.record_inputs(run, inputs)
 
     def _ownership(self) -> list[erasure.Ownership]:
-        return ownership(self.plan, [table for feed in self.source.feeds.values() for table in feed.tables])
+        return ownership(self.plan, self.tables)
 
     def _compute_all(self, run: Run, rules: Sequence[CompiledRule], vocabulary: str) -> None:
         done: set[str] = set()

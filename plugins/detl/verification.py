@@ -17,6 +17,6 @@ def verify(pipeline: Pipeline, db: Db) -> dict[str, side.Difference]:
             return side.differences(copy.run(db, Request("bulk"), allow_deletes=True))
         run = copy.begin(db, "verify", Request("bulk"), timedelta(0))
         assert run
-        side.copy_staging(run, [table.name for feed in copy.source.feeds.values() for table in feed.tables])
+        side.copy_staging(run, [table.name for table in copy.tables])
         copy.publish(run, allow_deletes=True)
         return side.differences(run)

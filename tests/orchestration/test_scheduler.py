@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime, timedelta
+from urllib.parse import quote
 
 import pytest
 
@@ -62,6 +63,9 @@ def test_a_failed_rule_is_mended_and_the_run_goes_on_from_it(running):
     log = api.log(dag, run, "validate")
     assert "people.csv line 2 (born)" in log
     assert "secret" not in log
+    (link,) = api.get(f"dags/{dag}/dagRuns/{run}/taskInstances/validate/links")["extra_links"].values()
+    assert link == f"/detl/partners/north/dag-run?id={quote(run, safe='')}#problems"
+    assert site.value("SELECT state FROM detl.run WHERE name = %s", [run]) == "failed"
 
 
 def test_the_watermark_moves_with_what_is_published(running):

@@ -54,7 +54,7 @@ def check(pipeline: Pipeline, db: Db, *, is_trusted: bool = True) -> Checked:
         return Checked(error.problems)
     rule_set = plan.names.rule_set
     views = len(rule_set.views) if pipeline.partner.source.type != "csv" else 0
-    tables, problems = defined_tables(scratch)
+    tables, problems = check_views(rule_set) if views else (scratch.tables, [])
     with _empty_staging(onlooker(db, pipeline.project.settings, scratch.partner), plan, tables) as run:
         rules = _Rules(run, plan, plan.names.staged - {table.name for table in tables}, is_trusted)
         problems += rules.problems()
@@ -81,13 +81,6 @@ def check(pipeline: Pipeline, db: Db, *, is_trusted: bool = True) -> Checked:
     return Checked(
         list(dict.fromkeys(problems)), len(plan.rules), views, incomplete, [*warnings, *unmarked_lookalikes(rule_set)]
     )
-
-
-def defined_tables(pipeline: Pipeline) -> tuple[list[StagedTable], list[Problem]]:
-    """Those of the layout or the views, and the views' faults."""
-    if pipeline.partner.source.type != "csv":
-        return check_views(pipeline.plan.names.rule_set)
-    return [table for feed in pipeline.source.feeds.values() for table in feed.tables], []
 
 
 @contextmanager

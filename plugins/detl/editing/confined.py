@@ -48,7 +48,7 @@ def sample(saved: Pipeline, draft: Pipeline, db: Db, name: str) -> Sample:
     _prepare_role(real)
     with db.connection.transaction(force_rollback=True):
         db.run(f"CREATE SCHEMA {ident(scratch.schema)}")
-        replaced = stand_ins.create(saved, real, scratch.schema, rule.reads)
+        replaced = stand_ins.create(saved, draft, real, scratch.schema, rule.reads)
         for constant in rule.constants:
             work.store_constant(scratch, constant)
         columns, statement = _statement(scratch, rule)
@@ -79,10 +79,10 @@ def _prepare_role(run: Run) -> None:
 def _statement(run: Run, rule: CompiledRule) -> tuple[list[str], str]:
     known = targets.work_columns(run, rule.target)
     outputs = {
-        "line": "r._line",
-        "key": "r._key",
-        **{each.column: f"r.{ident(each.column)}" for each in rule.references},
+        "(line)": "r._line",
         **{c: f"r.{ident(c)}" + (f"::{known[c].base_type}" if c in known else "") for c in rule.values},
+        **{each.column: f"r.{ident(each.column)}" for each in rule.references},
+        "(key)": "r._key",
     }
     cells = ", ".join(f"left({sql}::text, {_LONGEST})" for sql in outputs.values())
     select = re.sub(r"(?<=FROM detl)\.(?=secret\)|part AS _part)", "$", rule.select)

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping
 
 from detl.cdm.tables import Column
-from detl.debugging.check import defined_tables
 from detl.errors import DetlError
 from detl.pipeline import Pipeline
 from detl.sql import ident, literal, template
@@ -18,16 +17,16 @@ _SALT = salt("'preview'")
 _NUMBERS = ("smallint", "integer", "bigint", "numeric")
 
 
-def create(saved: Pipeline, real: Run, schema: str, tables: Collection[str]) -> list[str]:
+def create(saved: Pipeline, draft: Pipeline, real: Run, schema: str, tables: Collection[str]) -> list[str]:
     """In `schema`. What counts as an identifier goes by the saved rules, never by a draft. Returns those columns."""
-    defined = {table.name: table.columns for table in defined_tables(saved)[0]}
+    defined, wanted = ({table.name: table.columns for table in each.tables} for each in (saved, draft))
     replaced = []
     for name in tables:
         if not (stored := read_table(real.db, real.schema, name)):
             raise DetlError(f"A preview reads staging, which has no table {name} yet. Run {real.partner.name} first.")
         clear = {*_PLAIN, *_clear_columns(saved, real, name, defined)}
         outputs = {c: ident(c) if c in clear else _stand_in(column) for c, column in stored.columns.items()}
-        outputs = {c: f"NULL::{type_}" for c, type_ in defined.get(name, {}).items()} | outputs
+        outputs = {c: f"NULL::{type_}" for c, type_ in wanted.get(name, {}).items()} | outputs
         columns = ", ".join(f"{sql} AS {ident(column)}" for column, sql in outputs.items())
         real.db.run(f"CREATE VIEW {ident(schema, name)} AS SELECT {columns} FROM {real.own(name)}")
         replaced += [f"{name}.{column}" for column in stored.columns if column not in clear]

@@ -16,15 +16,13 @@ from detl.terminology.saving import save_mapping
 from detl.terminology.search import Search
 from detl.terminology.unmapped import Unmapped, unmapped
 from detl.web.rendering import download, page
-from detl.web.visit import Visit
+from detl.web.visit import Visit, Words
 
 router = APIRouter(prefix="/partners/{partner}")
 
 _PAGE = 50
 _SUGGESTED = 1000  # in the file
 _FOUND = 15
-
-Words = Annotated[str, Query(max_length=500, pattern=r"^[^\x00]*$")]
 
 
 class Mapping(BaseModel):

@@ -10,7 +10,7 @@ from detl import overview, summary
 from detl.database import Db
 from detl.warehouse import ledger, validation
 from detl.web.rendering import download, page, url
-from detl.web.visit import Visit
+from detl.web.visit import Visit, Words
 
 router = APIRouter()
 
@@ -39,7 +39,7 @@ def one_partner(visit: Visit, partner: str) -> Response:
 
 
 @router.get("/partners/{partner}/dag-run")
-def of_dag_run(visit: Visit, partner: str, id: str) -> Response:
+def of_dag_run(visit: Visit, partner: str, id: Words) -> Response:
     """Where a task's link leads. A run that was refused at its start is in no ledger."""
     visit.require(partner)
     with visit.warehouse() as db:

@@ -10,7 +10,7 @@ from airflow.plugins_manager import AirflowPlugin
 from detl.orchestration.address import PREFIX, web_address
 
 _ICON = (
-    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="{}" stroke-width="2" '
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="#6a93cc" stroke-width="2" '
     'stroke-linecap="round" stroke-linejoin="round"><ellipse cx="16" cy="6" rx="6" ry="2.5"/>'
     '<path d="M10 6v2M10 16v2c0 3.3 12 3.3 12 0V6M2 12h13m-3 -3l3 3l-3 3"/></svg>'
 )
@@ -32,7 +32,6 @@ class DetlPlugin(AirflowPlugin):
             "url_route": "detl",
             "destination": "nav",
             "nav_top_level": True,
-            "icon": f"data:image/svg+xml,{quote(_ICON.format('#52525b'))}",
-            "icon_dark_mode": f"data:image/svg+xml,{quote(_ICON.format('#d4d4d8'))}",
+            "icon": f"data:image/svg+xml,{quote(_ICON)}",
         }
     ]

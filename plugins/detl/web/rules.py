@@ -16,20 +16,22 @@ router = APIRouter()
 @router.get("/partners/{partner}/rules")
 def all_rules(visit: Visit, partner: str) -> Response:
     pipeline = visit.pipeline(partner)
+    sheets = [each.label for each in rule_sheets(visit.project.home, pipeline.partner.rules)]
     try:
         plan = pipeline.plan
     except Refused as error:  # the editor is the place to mend that
-        flow, faults = None, error.problems
+        flow, faults, used = None, error.problems, []
     else:
         flow = flow_diagram(lineages(plan.names), lambda rule: url("partners", partner, "rules", rule))
         faults = tuple(problem for name in plan.rules for problem in plan.faults(name))
+        used = [row.place.file for name in plan.names.rule_set.own for row in plan.rules[name].rows]
     return page(
         "rules",
         partner=partner,
         rule_set=pipeline.partner.rules,
         flow=flow,
         faults=faults,
-        sheets=rule_sheets(visit.project.home, pipeline.partner.rules),
+        first_sheet=next((each for each in (*used, *sheets) if each.startswith(f"{pipeline.partner.rules}/")), ""),
         may_edit=visit.may_edit([partner]),
     )
 

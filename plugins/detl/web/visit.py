@@ -12,7 +12,7 @@ from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.auth.managers.models.resource_details import DagDetails
 from airflow.configuration import conf
 from airflow.models import DagModel
-from fastapi import Depends, HTTPException, Request
+from fastapi import Depends, HTTPException, Query, Request
 
 from detl.database import Db
 from detl.orchestration import connections
@@ -73,3 +73,4 @@ class _Visit:
 
 
 Visit = Annotated[_Visit, Depends(_Visit)]
+Words = Annotated[str, Query(max_length=500, pattern=r"^[^\x00]*$")]  # PostgreSQL takes no NUL

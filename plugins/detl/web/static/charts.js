@@ -1,7 +1,7 @@
 // Draws each .chart from its data attributes, again when the theme changes.
 
 const PALETTE = ["#2f7de1", "#e08a1e", "#2a9d76", "#c8538c", "#8367d6", "#6b8fa3", "#a3a020", "#d9534f"];
-const NAMED = { created: "--good", updated: "--accent", deleted: "--bad", fatal: "--bad", convention: "--warn", characterization: "--accent" };
+const NAMED = { created: "--good", updated: "--accent", deleted: "--bad", fatal: "--bad" };
 const LONGEST_LABEL = 34;
 
 // Plotly reads tags in labels.
@@ -13,8 +13,8 @@ const KINDS = {
   years: () => [{ type: "bar" }, { xaxis: { type: "linear", tickformat: "d" } }],
   months: () => [{ mode: "lines" }, { xaxis: { type: "date" } }],
   trend: () => [{ mode: "lines+markers" }, { yaxis: { rangemode: "tozero" } }],
-  changes: () => [{ type: "bar" }, { yaxis: { type: "log", dtick: 1 } }],
-  failures: () => [{ type: "bar" }, { barmode: "stack", yaxis: { rangemode: "nonnegative" } }],
+  changes: () => [{ type: "bar" }, { height: 340, yaxis: { type: "log", dtick: 1, range: [-0.3, null], autorange: "max" } }],
+  failures: () => [{ type: "bar" }, { barmode: "stack", bargap: 0.5, yaxis: { rangemode: "nonnegative" } }],
   ranking: (labels, values) => [
     { type: "bar", orientation: "h", x: values, y: labels.map(plain), text: values.map((n) => n.toLocaleString("en")), textposition: "outside", cliponaxis: false },
     {
@@ -22,7 +22,7 @@ const KINDS = {
       hovermode: "y",
       margin: { t: 4, r: 56, b: 4, l: 8 },
       xaxis: { visible: false, type: "linear" },
-      yaxis: { type: "category", autorange: "reversed", showgrid: false, ticksuffix: " ", tickvals: labels.map(plain), ticktext: labels.map(shortened).map(plain) },
+      yaxis: { type: "category", autorange: "reversed", showgrid: false, ticklabelstandoff: 6, tickvals: labels.map(plain), ticktext: labels.map(shortened).map(plain) },
     },
   ],
 };

@@ -34,14 +34,20 @@ const check = whenIdle(async (isLatest) => {
   }
 }, 300);
 
+function placeOf({ row, file, line, where }) {
+  if (row) return element("button", { className: "link", onclick: () => grid.select(row) }, where || `line ${line}`);
+  const text = `${file}${line ? ` line ${line}` : ""}${where && ` (${where})`}`;
+  const isOtherSheet = line && file !== opened.sheet && [...byId("sheet").options].some((each) => each.value === file);
+  return isOtherSheet ? element("a", { href: `?${new URLSearchParams({ sheet: file, line })}` }, text) : text;
+}
+
 function showProblems(problems) {
   const errors = problems.filter((each) => each.severity === "error").length;
   status(`${errors ? count(errors, "error") : "No errors"}${checked === saved ? "" : " · not saved"}`, errors ? "bad" : "good");
   grid.mark(problems);
   const item = (each) => {
-    const place = each.row ? each.where || `line ${each.line}` : [each.file, each.line && `line ${each.line}`, each.where].filter(Boolean).join(" ");
-    const link = each.row ? element("button", { className: "link", onclick: () => grid.select(each.row) }, place) : place;
-    return element("p", {}, element("span", { className: `badge ${each.severity}` }, each.severity), " ", link, `: ${each.message}`);
+    const badge = element("span", { className: `badge ${each.severity}` }, each.severity);
+    return element("p", {}, badge, " ", placeOf(each), `: ${each.message}`);
   };
   byId("problems").replaceChildren(...(problems.length ? problems.map(item) : [element("p", { className: "quiet" }, "None.")]));
 }

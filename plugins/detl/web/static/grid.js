@@ -4,7 +4,7 @@ import { cellEditor } from "./cell_editor.js";
 import { complete } from "./completion.js";
 import { element } from "./page.js";
 
-const WIDTHS = { ruleorder: 60, maporder: 60, maptype: 95, targettable: 130, targetcolumn: 210, sourcetable: 140 };
+const WIDTHS = { ruleorder: 60, rulename: 140, maporder: 60, maptype: 95, targettable: 130, targetcolumn: 220, sourcetable: 140 };
 const CARRIED_OVER = ["ruleorder", "targetschema", "targettable", "maporder"]; // to a new row, from the one above
 
 export class Grid {
@@ -22,7 +22,7 @@ export class Grid {
       typed: (cell, text) => this.#type({ row: cell.getRow().getPosition(), column: cell.getField(), text }),
       closed: (move) => this.#closed(move),
     });
-    const size = (field) => (field === "sourcevalue" ? { minWidth: 420 } : { width: WIDTHS[field] ?? 120 });
+    const size = (field) => (field === "sourcevalue" ? { minWidth: 300 } : { width: WIDTHS[field] ?? 120 });
     const column = (label, index) => ({
       ...size(fields[index]),
       label,

@@ -1,0 +1,40 @@
+"""Freshness and id headroom, as `detl status` and the web pages give them."""
+
+import json
+from datetime import datetime
+
+import pytest
+
+from detl.overview import late_from
+from detl.project import Partner
+from small_clinic import PEOPLE, deliver, set_up
+
+
+@pytest.mark.parametrize(
+    ("schedule", "zone", "late"),
+    [
+        ("0 2 * * *", "UTC", "2024-03-02T14:00Z"),
+        ("0 2 * * *", "America/New_York", "2024-03-01T19:00Z"),
+        ("@hourly", "UTC", "2024-03-01T03:30Z"),
+        (None, "UTC", None),
+    ],
+)
+def test_a_partner_is_late_half_a_period_after_a_run_was_due(schedule, zone, late):
+    partner = Partner(name="p", rules="own", source={"type": "csv", "path": "."}, schedule=schedule, timezone=zone)
+    assert late_from(partner, datetime.fromisoformat("2024-03-01T02:10Z")) == (late and datetime.fromisoformat(late))
+
+
+def test_status_tells_lateness_and_the_ids_that_deleted_rows_used(site):
+    set_up(site, PEOPLE)
+    site.query("ALTER TABLE observation_period ALTER observation_period_id TYPE bigint")
+    deliver(site, people="a,1980 b,1981 c,1982")
+    site.run()
+    deliver(site, people="")
+    site.run(allow_deletes=True)
+    site.query("UPDATE detl.run SET published_at = now() - interval '2 days'")
+    status = json.loads(site.cli("status", "--json").stdout)
+    assert status["partners"]["p"]["is_late"]
+    assert status["ids"] == [
+        {"table": "person", "used": 3, "largest": 2**31 - 1},
+        {"table": "observation_period", "used": 3, "largest": 2**63 - 1},
+    ]

@@ -1,0 +1,335 @@
+"""The pages under /detl/, on Airflow's real API server: in Chromium, and route by route."""
+
+import csv
+import hashlib
+import io
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from detl.errors import Refused
+from detl.sample import Hospital
+from site_under_test import Site
+from small_lab import DIABETES, GLUCOSE, events, set_up
+from web_server import serving
+
+pytestmark = pytest.mark.slow
+
+MARKUP = "<img src=x onerror=window.hacked=1>"
+FORMULA = "=1+1 <b>x.csv"
+SHEET = "own/rules.csv"
+PATIENTS = 30
+
+
+@pytest.fixture(scope="module")
+def site(_server, sample_vocabulary, tmp_path_factory):
+    """north has codes of its own, and south is the sample clinic, whose last delivery was refused."""
+    site = Site(tmp_path_factory.mktemp("web") / "my project", _server.warehouse(sample_vocabulary))
+    site.write("detl.yaml", "web_saving: true")
+    glucose = ("GLU", "Glucose [Mass/volume] in Blood")
+    set_up(site, glucose, glucose, ("=X", MARKUP), partner="north")
+    Hospital(PATIENTS).write_csv(site.home / "data/south")
+    site.partner("south", "synthea-csv")
+    assert [site.cli("run", name).returncode for name in ("north", "south")] == [0, 0]
+    header, first, *_ = (site.home / "data/south/patients.csv").read_text().splitlines()
+    bad = re.sub(r",[\d-]+,", ",never,", first, count=1)
+    site.write(f"data/south/{FORMULA.removesuffix('.csv')}/patients.csv", f"{header}\n{first}\n{bad}")
+    with pytest.raises(Refused):
+        site.run("south")
+    site.partner("new", "fhir-r4")
+    return site
+
+
+@pytest.fixture(scope="module")
+def server(site):
+    with serving(site) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        expect.set_options(timeout=30_000)
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+
+
+@pytest.fixture(scope="module")
+def signed_in(browser, server):
+    """An editor's tab of Airflow, after the login form."""
+    page = browser.new_page(viewport={"width": 1440, "height": 900})
+    page.goto(server.url)
+    page.locator("[name=username]").fill("editor")
+    page.locator("[name=password]").fill(server.passwords["editor"])
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="D-ETL").click()
+    return page
+
+
+@pytest.fixture
+def page(signed_in, server):
+    """No script may fail, run a partner's text, or ask another host."""
+    faults, asked = [], []
+    signed_in.on("pageerror", lambda error: faults.append(error))
+    signed_in.on("request", lambda request: asked.append(request.url))
+    yield signed_in
+    assert faults == [url for url in asked if not url.removeprefix("blob:").startswith(server.url)] == []
+    assert not signed_in.frames[-1].evaluate("window.hacked || document.querySelector('main img, main b')")
+
+
+@pytest.fixture
+def frame(page):
+    frame = page.frame_locator("iframe")
+    frame.get_by_role("link", name="Partners").click()
+    expect(frame.get_by_role("heading", name="Partners")).to_be_visible()
+    return frame
+
+
+@pytest.fixture
+def sheet(site, page):
+    path = site.home / "include/rules" / SHEET
+    before = path.read_bytes()
+    yield path
+    path.chmod(0o644)
+    path.write_bytes(before)
+    page.evaluate("sessionStorage.clear()")
+
+
+def follow(frame, *links):
+    for name in links:
+        frame.get_by_role("link", name=name, exact=True).click()
+
+
+def downloaded(page, control):
+    with page.expect_download() as download:
+        control.click()
+    return Path(download.value.path()).read_bytes()
+
+
+def open_editor(frame, cell):
+    follow(frame, "north", "Rules", "results", "Edit and preview")
+    expect(frame.locator("#status")).to_have_text("No errors")
+    frame.locator(".tabulator-cell").get_by_text(cell, exact=True).click()
+
+
+def test_an_operator_finds_the_line_that_failed_validation(page, frame):
+    expect(frame.get_by_role("row", name="south")).to_contain_text("failed")
+    expect(frame.get_by_role("row", name="new")).to_contain_text("never run")
+    expect(frame.get_by_role("row", name="measurement")).to_contain_text("< 0.1%")
+    follow(frame, "south")
+    expect(frame.get_by_role("img", name="Rows changed by each run").locator(".point")).to_have_count(3)
+    follow(frame, "Run 3")
+    file = f"{FORMULA.removesuffix('.csv')}/patients.csv"
+    cells = frame.get_by_role("row", name="birthdate").get_by_role("cell")
+    expect(cells).to_have_text(["error", file, "3", "birthdate", re.compile("not a date")])
+    report = downloaded(page, frame.get_by_role("link", name="Download the report")).decode("utf-8-sig")
+    assert [f"'{file}", "3", "birthdate", "error"] in [row[:4] for row in csv.reader(io.StringIO(report))]
+
+    follow(frame, "Runs", "Run 2")
+    expect(frame.locator("#rule-patients td.n").nth(1)).to_have_text(str(PATIENTS))
+    follow(frame, "patients")
+    expect(frame.locator("svg")).to_contain_text("year_of_birth")
+    expect(frame.locator("#sql .k").first).to_have_text("SELECT")
+
+
+def test_an_author_breaks_mends_previews_and_saves_a_rule_by_keyboard(page, frame, sheet):
+    before, keys = sheet.read_text(), page.keyboard
+    open_editor(frame, "concept('UCUM', results.unit)")
+    keys.press("ArrowUp")
+    keys.type("results.descriptoin")
+    expect(frame.locator("#live")).to_contain_text('no column "descriptoin". Did you mean "description"?')
+    expect(frame.locator("[data-mark=error]")).to_contain_text("source_value")
+    keys.press("Enter")
+    keys.press("Control+s")
+    frame.get_by_role("button", name="Save", exact=True).click()
+    expect(frame.locator("#refusal")).to_contain_text("This would break the rules of north")
+    assert sheet.read_text() == before
+    keys.press("Escape")
+
+    keys.type("desc")
+    expect(frame.locator("#completions li")).to_have_text(["results.description"])
+    keys.press("Tab")
+    keys.press("Enter")
+    expect(frame.locator("#status")).to_have_text("No errors · not saved")
+    expect(frame.locator("[data-mark=error]")).to_have_count(0)
+    keys.press("Control+Enter")
+    expect(frame.locator("#sample")).to_contain_text("3 rows of rule results")
+    expect(frame.locator("#sample td").get_by_text(MARKUP)).to_have_count(1)
+
+    keys.press("Alt+Enter")
+    for key in ("ArrowLeft", "ArrowLeft", "w", "Enter", "Tab"):
+        keys.press(key)
+    expect(frame.locator(".tabulator-cell").get_by_text("WHERE")).to_have_count(1)
+    keys.press("Control+z")
+    keys.press("Control+z")
+    keys.press("Control+s")
+    expect(frame.locator("#difference .removed")).to_have_text([re.compile(r"source_value,VALUE,,results\.id$")])
+    expect(frame.locator("#difference .added")).to_have_text([re.compile(r",results\.description$")])
+    frame.get_by_role("button", name="Save", exact=True).click()
+    expect(frame.locator("#status")).to_contain_text("Saved")
+    assert sheet.read_text() == before.replace("VALUE,,results.id\n", "VALUE,,results.description\n")
+
+
+def test_an_edit_outlasts_the_page_and_gives_way_to_someone_elses(page, frame, sheet):
+    open_editor(frame, "32817")
+    page.keyboard.type("32856\n")
+    expect(frame.locator("#status")).to_have_text("No errors · not saved")
+    sheet.write_text(theirs := sheet.read_text().replace("2020-01-01", "2021-01-01"))
+    follow(frame, "Rules", "Edit")
+    expect(frame.locator("#restored")).to_be_visible()
+    expect(frame.locator("#outdated")).to_be_visible()
+    frame.get_by_role("button", name="Review and save").click()
+    frame.get_by_role("button", name="Save", exact=True).click()
+    expect(frame.locator("#refusal")).to_contain_text("so nothing was saved")
+    assert sheet.read_text() == theirs
+    page.keyboard.press("Escape")
+
+
+def test_a_read_only_sheet_is_offered_for_download(page, frame, sheet):
+    sheet.chmod(0o444)
+    open_editor(frame, "32817")
+    page.keyboard.type("32856\n")
+    frame.get_by_role("button", name="Review and download").click()
+    expect(frame.get_by_role("dialog")).to_contain_text("read-only")
+    expect(frame.locator("#save")).to_have_count(0)
+    assert downloaded(page, frame.locator("#download")) == sheet.read_bytes().replace(b"32817", b"32856")
+    page.keyboard.press("Escape")
+
+
+def test_a_code_is_mapped_and_the_next_run_moves_its_rows(page, frame, site):
+    follow(frame, "north", "Unmapped codes")
+    expect(frame.locator("#codes tr code")).to_have_text(["GLU", "=X"])
+    expect(frame.get_by_role("row", name="=X")).to_contain_text(MARKUP)
+    assert b"\n'=X," in downloaded(page, frame.get_by_role("link", name="Download for Usagi"))
+    frame.get_by_role("row", name="GLU LAB").get_by_role("button").click()
+    frame.get_by_role("searchbox").fill("glucose blood")
+    frame.get_by_role("radio", name=str(GLUCOSE)).check()
+    frame.get_by_role("button", name="Save mapping").click()
+    expect(frame.get_by_role("row", name="GLU LAB")).to_contain_text("Saved to include/partners/north/mappings.csv")
+    assert site.cli("run", "north").returncode == 0
+    assert events(site, "north")[:2] == [("r0", "measurement", GLUCOSE), ("r1", "measurement", GLUCOSE)]
+
+
+def test_the_data_page_draws_achilles_and_quality_in_both_themes(page, frame, site):
+    follow(frame, "Data")
+    expect(frame.locator(".facts")).to_contain_text(re.compile(rf"Persons\s*{PATIENTS + 1}\b"))
+    women = site.count("person WHERE gender_concept_id = 8532")
+    gender = frame.get_by_role("img", name="Gender")
+    expect(gender.locator(".bartext").get_by_text(str(women), exact=True).first).to_be_visible()
+    checked = site.count("detl.run_quality")
+    expect(frame.get_by_role("img", name="Failed checks after each run").locator(".xtick")).to_have_count(checked)
+    expect(frame.locator("#quality")).to_contain_text("standardConceptRecordCompleteness")
+
+    def ink():
+        return gender.locator(".ytick text").first.evaluate("text => text.style.fill")
+
+    light = ink()
+    page.evaluate("localStorage.setItem('theme', 'dark')")
+    expect(frame.locator("html")).to_have_attribute("data-theme", "dark")
+    assert ink() != light
+
+
+@pytest.fixture(scope="module")
+def routes(tmp_path_factory):
+    """All that the application has, as method and path. Importing it would set up an Airflow in this process."""
+    script = "from detl.web.app import app\nfor path, ways in app.openapi()['paths'].items(): print('>', *ways, path)"
+    home = {"AIRFLOW_HOME": str(tmp_path_factory.mktemp("routes"))}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=home, text=True)
+    values = {"partner": "north", "run": 1, "rule": "results", "name": "detl.css"}
+    found = [(way, path.format(**values)) for way, path in re.findall(r"> (\w+) /(\S*)", printed)]
+    assert len(found) > 15
+    return found
+
+
+@pytest.fixture
+def body(server):
+    """One that every write takes, and that changes nothing."""
+    state = re.search("data-state='(.*?)'", server.call("editor", "partners/north/editor").text)[1]
+    return json.loads(state) | {"vocabulary": "LAB", "code": "unused", "concept": DIABETES}
+
+
+def statuses(server, user, routes, body, **headers):
+    query = "?id=none&text=a"
+    return {
+        p: server.call(user, p + query, body if way == "post" else None, **headers).status_code for way, p in routes
+    }
+
+
+def test_every_route_refuses_an_anonymous_caller(server, routes, body):
+    assert set(statuses(server, "editor", routes, body).values()) == {200}
+    routes = [*routes, ("get", "docs"), ("get", "openapi.json")]
+    assert set(statuses(server, None, routes, body).values()) == {401}
+    assert set(statuses(server, None, routes, body, Cookie="_token=forged").values()) == {401}
+
+
+def test_every_write_refuses_a_viewer_and_another_origin(server, routes, body):
+    writes = [route for route in routes if route[0] == "post"]
+    refused = {path for path, status in statuses(server, "viewer", routes, body).items() if status != 200}
+    assert refused == {"partners/north/editor", *(path for _, path in writes)}
+    assert set(statuses(server, "viewer", writes, body).values()) == {403}
+    for origin in ("http://example.org", f"{server.url}0", "null", None):
+        assert set(statuses(server, "editor", writes, body, Origin=origin).values()) == {403}
+
+
+def test_a_user_sees_only_the_partners_whose_dags_they_may_read(server, routes, body, site):
+    assert "south" in server.call("viewer", "").text
+    assert "south" not in server.call("only_north", "").text
+    of_south = [(way, path.replace("north", "south")) for way, path in routes if "north" in path]
+    assert set(statuses(server, "only_north", of_south, body).values()) == {404}
+    assert [server.call("only_north", path).status_code for path in ("partners/north/runs/2", "data")] == [404, 403]
+    assert server.call("only_north", "partners/north/mappings", body | {"is_shared": True}).status_code == 403
+
+    assert server.call("only_north", "partners/north/editor/save", body).ok
+    site.partner("west")
+    assert "Other partners have these rules" in server.call("only_north", "partners/north/editor/save", body).text
+    (site.home / "include/partners/west.yaml").unlink()
+
+
+def test_saving_is_off_until_the_project_turns_it_on(server, body, site):
+    site.write("detl.yaml", "")
+    try:
+        answers = [server.call("admin", f"partners/north/{path}", body) for path in ("editor/save", "mappings")]
+        assert [(each.status_code, "web_saving" in each.text) for each in answers] == [(403, True)] * 2
+    finally:
+        site.write("detl.yaml", "web_saving: true")
+
+
+def test_a_tasks_link_leads_to_its_run(server, site):
+    name = site.value("SELECT name FROM detl.run WHERE id = 2")
+    assert server.call("viewer", f"partners/south/dag-run?id={name}").url.endswith("/detl/partners/south/runs/2")
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "text"),
+    [
+        ("partners/new", 200, "has not run yet"),
+        ("partners/new/unmapped", 200, "No loaded row of new"),
+        ("partners/new/editor", 200, "This sheet is built in"),
+        ("partners/broken", 200, "broken.yaml (source.type)"),
+        ("partners/broken/rules", 422, "broken.yaml (source.type)"),
+        ("partners/north/rules/reslts", 404, "Did you mean"),
+        ("partners/north/runs/99999999999999999999999", 404, "no run"),
+        ("partners/north/runs/first", 400, "malformed"),
+        ("partners/north/dag-run?id=%00", 400, "malformed"),
+        ("partners/north/editor?sheet=../../detl.yaml", 404, "no such sheet"),
+        ("static/..%2Fapp.py", 404, "Not found"),
+    ],
+)
+def test_empty_and_faulty_things_are_explained(server, site, path, status, text):
+    broken = site.write("include/partners/broken.yaml", "source: {type: cvs}\nrules: own")
+    answer = server.call("editor", path, Accept="text/html")
+    broken.unlink()
+    assert (answer.status_code, text in answer.text) == (status, True)
+
+
+def test_the_grid_library_is_the_one_that_its_makers_published(server):
+    """The digest of tabulator-tables 6.3.1 in npm."""
+    digest = hashlib.sha256(server.call("viewer", "static/tabulator.js").content).hexdigest()
+    assert digest == "e952272c3b2afa4ebb60cef5db8cbe9cbaabaa52b50c3cd3d22993ca5215a6ff"
