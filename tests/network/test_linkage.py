@@ -42,6 +42,8 @@ PAIRS = {
     "twins on one card": ({**ANN, "ssn": ""}, TWIN, "the given names differ"),
     "a family's card": (ANN, {"card": "C-17", "born": "2010-01-01"}, "the birth dates differ"),
     "namesakes": (ANN, {**NAMED, "ssn": "999-10-2031"}, "the SSNs differ"),
+    "namesakes with a card each": (ANN, {**NAMED, "card": "C-18"}, "the member ids differ"),
+    "a new card": (ANN, {**ANN, "card": "C-18"}, "SSN"),
 }
 
 

@@ -50,5 +50,5 @@ def _stand_in(column: Column) -> str:
     if column.type == "text[]":
         return f"detl.row_keys({name}, {_SALT})::text[]"
     if column.type.startswith(_NUMBERS):
-        return f"('x' || {hashed})::bit(31)::integer::{'numeric' if 'numeric' in column.type else 'bigint'}"
+        return f"('x' || left({hashed}, 8))::bit(31)::integer::{'numeric' if 'numeric' in column.type else 'bigint'}"
     return hashed if column.base_type == "text" else f"NULL::{column.type}"

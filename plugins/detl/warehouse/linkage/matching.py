@@ -82,6 +82,8 @@ class _Matcher:
     def run_pass(self, name: str) -> None:
         """The persons that a pass connects become one only if no two of them rule that out."""
         self.contradictions = _CONTRADICTIONS | ({"given_name": _OTHER_NAMES} if name in self.twin_check else {})
+        if name == "name":  # namesakes may share all else
+            self.contradictions["member_id"] = "the member ids differ"
         agreeing = []
         for pair, ssn in self._candidates(PASSES[name]):
             one, other = map(self.persons.first, pair)
