@@ -1,5 +1,6 @@
 """Ports, secrets and waiting, for the servers that detl runs in the background."""
 
+import gc
 import os
 import socket
 import time
@@ -54,3 +55,8 @@ def wait_until(condition: Callable[[], object], timeout: float, interval: float 
             return False
         time.sleep(interval)
     return True
+
+
+def collect_garbage_rarely() -> None:
+    """Rows make millions of containers and no cycles. At Python's default, looking for some takes a third of a load."""
+    gc.set_threshold(100_000, 50, 50)

@@ -90,6 +90,12 @@ class Settings(_Model):
     pseudonym_connection: str | None = None
     linkage: Linkage = Linkage()
     holder: str = Field(default="Not stated", min_length=1, max_length=255)
+    workers: int | None = Field(default=None, ge=1, le=64)
+
+    @property
+    def worker_count(self) -> int:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return self.workers or min(cores or 1, 4)
 
 
 class Source(_Model):

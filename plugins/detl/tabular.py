@@ -6,8 +6,11 @@ import itertools
 import re
 import unicodedata
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO, Any, NamedTuple
 
 from detl.workbook import BadWorkbook, Sheet, visible_sheets
 
@@ -26,6 +29,21 @@ class Unreadable(Exception):
     def __init__(self, message: str, line: int | None = None) -> None:
         super().__init__(message)
         self.line = line
+
+
+class Block(NamedTuple):
+    """Whole rows of a file, not yet parsed."""
+
+    lines: list[str]
+    lines_before: int
+    separator: str
+    header: Row
+    first_width: int  # the cells in the file's first row
+
+    def rows(self, swallowed: Callable[[int, int], None]) -> Iterator[Row]:
+        """The header first."""
+        yield self.header
+        yield from _body(_reader(self.lines, self.separator), self.lines_before, self.header[1], swallowed)
 
 
 def heading(text: str) -> str:
@@ -53,13 +71,54 @@ def read_rows(
     `swallowed` hears the first and last line of a row whose quoted cell seems to hold further rows.
     With `backslashes`, a backslash escapes a quote or another backslash.
     """
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
+    with _reading(encoding):
         if is_workbook(path):
             yield from _sheet_rows(_chosen(visible_sheets(path), known, warn), known, decimal_mark)
-        else:
-            with opener(path, "rt", encoding=encoding, newline="") as lines:
-                yield from _rows(map(_unescaped, lines) if backslashes else iter(lines), known, swallowed)
+            return
+        with _open(path, encoding) as file:
+            lines, skipped, separator = _start(map(_unescaped, file) if backslashes else iter(file), known)
+            yield from _body(_reader(lines, separator), skipped, None, swallowed)
+
+
+def read_blocks(path: Path, known: Collection[str], encoding: str, size: int) -> Iterator[Block]:
+    """Delimited text in blocks of about `size` lines. There is at least one."""
+    with _reading(encoding), _open(path, encoding) as file:
+        lines, before, separator = _start(iter(file), known)
+        reader = _reader(lines, separator)
+        header = next(_body(reader, before, None, lambda *_: None))
+        before, width = before + reader.line_num, 0
+        while (block := list(itertools.islice(lines, size))) or not width:
+            if '"' in "".join(block):
+                _complete_last_row(block, lines, separator)
+            if not width:
+                rows = _body(_reader(block, separator), before, header[1], lambda *_: None)
+                width = len(next(rows, header)[1])
+            yield Block(block, before, separator, header, width)
+            before += len(block)
+
+
+def _complete_last_row(block: list[str], lines: Iterator[str], separator: str) -> None:
+    """A quoted cell may go on in the next lines. A fault is left for whoever parses the block."""
+
+    def more() -> Iterator[str]:
+        for line in lines:
+            block.append(line)
+            yield line
+
+    count, reader = len(block), _reader(itertools.chain(block[:], more()), separator)
+    with suppress(csv.Error):
+        deque(itertools.takewhile(lambda _: reader.line_num < count, reader), maxlen=0)
+
+
+def _open(path: Path, encoding: str) -> IO[str]:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, "rt", encoding=encoding, newline="")
+
+
+@contextmanager
+def _reading(encoding: str) -> Iterator[None]:
+    try:
+        yield
     except BadWorkbook as error:
         raise Unreadable(str(error), error.line) from None
     except UnicodeError:
@@ -78,7 +137,8 @@ def _unescaped(line: str) -> str:
     return re.sub(r'\\(["\\])', lambda found: found[1].replace('"', '""'), line)
 
 
-def _rows(lines: Iterator[str], known: Collection[str] | None, swallowed: Callable[[int, int], None]) -> Iterator[Row]:
+def _start(lines: Iterator[str], known: Collection[str] | None) -> tuple[Iterator[str], int, str]:
+    """The lines from the header on, the number of those before it, and the separator."""
     csv.field_size_limit(LONGEST_CELL)
     top = list(itertools.islice(lines, HEADER_WITHIN))
     if not any(line.strip() for line in top):
@@ -87,12 +147,20 @@ def _rows(lines: Iterator[str], known: Collection[str] | None, swallowed: Callab
     if "\0" in first:  # no text has it, but UTF-16 read in another encoding is full of it
         raise UnicodeError
     skipped, separator = _find_header(top, known) if known else (0, max(SEPARATORS, key=first.count))
-    reader = csv.reader(itertools.chain(top[skipped:], lines), delimiter=separator, skipinitialspace=True, strict=True)
-    line, header = skipped + 1, None
+    return itertools.chain(top[skipped:], lines), skipped, separator
+
+
+def _reader(lines: Iterable[str], separator: str) -> Any:
+    csv.field_size_limit(LONGEST_CELL)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+
+
+def _body(reader: Any, skipped: int, header: list[str] | None, swallowed: Callable[[int, int], None]) -> Iterator[Row]:
+    line = skipped + 1
     try:
         for cells in reader:
             last = skipped + reader.line_num
-            if last > line and header and _holds_rows(cells, separator, len(header)):
+            if last > line and header and _holds_rows(cells, reader.dialect.delimiter, len(header)):
                 swallowed(line, last)
             if any(map(str.strip, cells)) and not (header and _repeats(header, cells)):
                 header = header or cells

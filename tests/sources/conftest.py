@@ -1,12 +1,10 @@
-from collections import Counter
-
 import pytest
 
 from detl.project import Partner
 from detl.rules.layout import read_layout
 from detl.rules.ruleset import RuleSet
-from detl.sources.csv_files import CsvFiles
-from detl.sources.records import RecordReader
+from detl.sources.csv_files import CsvFiles, CsvReader
+from detl.warehouse.part_writer import PartWriter, Recording
 
 LAYOUT = """table,column,type,length,precision,scale,required,optional,also_named
 visits,id,integer,,,,yes,,
@@ -19,30 +17,27 @@ visits,urgent,boolean,,,,,yes,
 """
 
 
-class Collector:
+class Collector(PartWriter):
     def __init__(self):
-        self.counts, self.severities, self.problems = Counter(), Counter(), []
-        self.rows, self.gone, self.keyless = [], [], 0
+        super().__init__(0)
+        self.rows, self.gone = [], []
 
-    def records(self, count):
-        return range(count)
-
-    def problem(self, severity, line, place, message, counts=True):
-        self.severities[severity] += counts
-        self.problems.append((severity, line, place, message))
-
-    def write(self, _table, columns, null=""):
-        rows = zip(*(cells for name, cells in columns.items() if not name.startswith("_")), strict=True)
-        (self.gone if "_gone" in columns else self.rows).extend(rows)
+    def store(self, rows):
+        kept = [index for index, name in enumerate(rows.columns) if not name.startswith("_")]
+        lines = (line.split("\t") for line in rows.text.decode().split("\n"))
+        (self.gone if "_gone" in rows.columns else self.rows).extend(tuple(line[i] for i in kept) for line in lines)
 
     @property
     def places(self):
         return [problem[:3] for problem in self.problems]
 
 
-@pytest.fixture
-def read(tmp_path):
+@pytest.fixture(params=["whole", "in pieces"])
+def read(tmp_path, request, monkeypatch):
     """Reads one file of the table `visits`, without a database."""
+    if request.param == "in pieces":
+        monkeypatch.setattr("detl.sources.pieces.PIECE", -1)
+        monkeypatch.setattr("detl.sources.csv_files._LINES", 2)
 
     def read(content, name="visits.csv", layout=LAYOUT, **settings):
         (tmp_path / "layout.csv").write_text(layout, encoding="utf-8")
@@ -50,8 +45,11 @@ def read(tmp_path):
         (path := tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         own = {key: settings.pop(key) for key in ("timezone", "validation", "staging") if key in settings}
         partner = Partner(name="p", rules="own", source={"type": "csv", "path": ".", **settings}, **own)
-        source, found = CsvFiles(tmp_path, partner, rule_set, None), Collector()
-        source._read(RecordReader(rule_set.layout["visits"], source.feeds["visits"].tables[0], partner), path, found)
+        staged = CsvFiles(tmp_path, partner, rule_set, None).feeds["visits"].tables[0]
+        reader, found = CsvReader(rule_set.layout["visits"], staged, partner), Collector()
+        for piece in reader.split(path):
+            reader.read(piece.content, recording := Recording(0))
+            found.absorb(recording)
         return found
 
     return read

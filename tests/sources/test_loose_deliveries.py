@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 
 from detl.errors import Refused
-from detl.warehouse import intake
+from detl.warehouse import part_writer
 from detl.warehouse.windows import Request
 from small_clinic import PEOPLE, VISITS, deliver, set_up
 
@@ -153,7 +153,7 @@ def test_the_report_is_a_safe_csv_of_all_that_stands(site, monkeypatch):
         assert "Secret" not in result.stdout + result.stderr
         return list(csv.reader(io.StringIO(result.stdout)))
 
-    monkeypatch.setitem(intake.KEPT_PROBLEMS, "set aside", 2)
+    monkeypatch.setitem(part_writer.KEPT_PROBLEMS, "set aside", 2)
     set_up(site, PEOPLE, validation="loose")
     deliver(site, "data/p/=1+1;@x", people="c,Secret d,Secret e,Secret")
     first = site.run()["run"]

@@ -23,6 +23,7 @@ from detl.cli import (
     testing,
 )
 from detl.errors import DetlError, UsageError
+from detl.processes import collect_garbage_rarely
 
 app = typer.Typer(
     help="Load CSV and FHIR health data into the OMOP Common Data Model.",
@@ -65,6 +66,7 @@ app.add_typer(vocabulary, name="vocab")
 
 
 def main() -> None:
+    collect_garbage_rarely()
     logging.getLogger("detl").addHandler(logging.StreamHandler())
     logging.getLogger("detl").propagate = False
     try:

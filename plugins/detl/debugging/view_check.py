@@ -9,7 +9,7 @@ from detl.errors import Problem, Refused
 from detl.fhir.definition import ViewError, read_definition
 from detl.fhir.path_check import Address, path_faults
 from detl.rules.ruleset import RuleSet, ViewFile
-from detl.sources.flattening import flat_views
+from detl.sources.flat_views import flat_views
 from detl.warehouse.model import StagedTable
 
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"')

@@ -7,7 +7,7 @@ from typing import Any
 from detl.drafting.diagrams import anchor, destination, flow_diagram, rule_diagram, templates
 from detl.drafting.lineage import Lineage, lineages
 from detl.rules.plan import Plan
-from detl.sources.flattening import flat_views
+from detl.sources.flat_views import flat_views
 
 MARK = '<meta name="generator" content="detl docs">'
 MOST_ROWS = 500  # of a lookup or the mappings

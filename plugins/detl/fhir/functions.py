@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 from detl.fhir import attachments
 from detl.fhir.operators import NUMBERS, TESTS, decimal, union
-from detl.fhir.values import Unfit, child, items, kind, single
+from detl.fhir.values import Unfit, items, kind, single
 
 
 class Function(NamedTuple):
     apply: Callable[..., Any]
     least: int = 0  # arguments
     most: int = 0
+    needs_focus: bool = True  # without any item in its focus, it gives none
 
 
 def _expect(wanted: type, value: Any) -> Any:
@@ -95,15 +96,13 @@ def _last_day(value: Any) -> list[Any]:
 
 FUNCTIONS = {
     "[]": Function(_at, 1, 1),
-    "combine": Function(lambda value, other: [value, other], 1, 1),
     "contains": _on_text(str.__contains__, 1),
-    "count": Function(lambda value: len(items(value))),
+    "count": Function(lambda value: len(items(value)), needs_focus=False),
     "distinct": Function(union),
     "endsWith": _on_text(str.endswith, 1),
-    "getResourceKey": Function(lambda value: child(value, "id")),
     "getText": Function(attachments.texts),
     "indexOf": _on_text(str.find, 1),
-    "join": Function(_join, 0, 1),
+    "join": Function(_join, 0, 1, needs_focus=False),
     "last": Function(lambda value: items(value)[-1:]),
     "lastDay": Function(_last_day),
     "length": _on_text(len),
@@ -120,6 +119,6 @@ FUNCTIONS = {
     "toInteger": Function(_to_integer),
     "toString": Function(_to_string),
     "trim": _on_text(str.strip),
-    "union": Function(union, 1, 1),
+    "union": Function(union, 1, 1, needs_focus=False),
     "upper": _on_text(str.upper),
 }

@@ -1,8 +1,8 @@
 """Collections at run time.
 
-A FHIRPath collection is held the way JSON holds it: None, one item, or a list. Most steps of most paths meet a single
-item, and so cost one dict lookup and no list. A list may come straight from the resource, with nulls or lists inside
-it; `items` is what tidies it.
+A FHIRPath collection is held as None, as its one item, or as a list of several. Most steps of most paths meet a single
+item, and so cost one dict lookup and no list. A list that comes from the resource or from a function may be shorter, or
+have nulls or lists inside it; `tidy` gives it that form.
 """
 
 from collections.abc import Iterator
@@ -27,17 +27,16 @@ def items(value: Any) -> list[Any]:
     return value
 
 
+def tidy(value: Any) -> Any:
+    found = items(value)
+    return found if len(found) > 1 else found[0] if found else None
+
+
 def single(value: Any) -> Any:
     found = items(value)
     if len(found) > 1:
         raise Unfit(f"expected one value, found {len(found)}: narrow the path with where() or first()")
     return found[0] if found else None
-
-
-def first(value: Any) -> Any:
-    for item in items(value):
-        return item
-    return None
 
 
 def truth(value: Any) -> bool | None:
@@ -54,13 +53,11 @@ def condition(value: Any) -> bool:
 
 
 def child(value: Any, name: str) -> Any:
-    if type(value) is list and len(value) == 1 and type(value[0]) is dict:
-        return value[0].get(name)
-    return [item.get(name) for item in items(value) if type(item) is dict]
+    return tidy([item.get(name) for item in items(value) if type(item) is dict])
 
 
 def choice(value: Any, names: frozenset[str]) -> Any:
-    return [item[name] for item in items(value) if type(item) is dict for name in item if name in names]
+    return tidy([item[name] for item in items(value) if type(item) is dict for name in item if name in names])
 
 
 def typed(value: Any, spelled: str, plain: str, shapes: tuple[type, ...]) -> Any:
@@ -69,11 +66,11 @@ def typed(value: Any, spelled: str, plain: str, shapes: tuple[type, ...]) -> Any
     for item in items(value):
         if type(item) is dict:
             found += items(item.get(spelled)) or [each for each in items(item.get(plain)) if type(each) in shapes]
-    return found
+    return tidy(found)
 
 
 def having(value: Any, name: str, wanted: Any) -> Any:
-    return [item for item in items(value) if type(item) is dict and item.get(name) == wanted]
+    return tidy([item for item in items(value) if type(item) is dict and item.get(name) == wanted])
 
 
 class Walk:

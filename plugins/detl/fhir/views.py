@@ -118,8 +118,9 @@ class _Writer:
 
     def _cell(self, column: Column, scope: Scope) -> _Part:
         value = self._path(column.path, _Place(f'column "{column.name}"', column.name), scope)
-        code = f"[*items({value})]" if column.collection else f"single({value}) if type({value}) is list else {value}"
-        return _Part(self._program.assign(code))
+        if column.collection:
+            return _Part(self._program.assign(f"[*{self._paths.listed(value)}]"))
+        return _Part(self._paths.cell(value))
 
     def _body(self, select: Select, scope: Scope, address: str) -> list[_Part]:
         parts = [self._cell(column, scope) for column in select.column]
@@ -139,6 +140,7 @@ class _Writer:
         program = self._program
         rows, inner = program.assign("[]"), Scope(program.variable(), program.variable())
         with program.block(f"for {inner.row_index}, {inner.this} in enumerate({nodes})"):
+            self._paths.item(inner.this), self._paths.item(inner.row_index)
             self._append(rows, self._body(select, inner, address))
         if select.for_each_or_null is not None:
             nulls = tuple(0 if column.path.strip() == "%rowIndex" else None for column in _columns(select))
@@ -151,7 +153,7 @@ class _Writer:
             raise ViewError(f"{address.rstrip('.')} may have only one of forEach, forEachOrNull and repeat")
         for key, path in (("forEach", select.for_each), ("forEachOrNull", select.for_each_or_null)):
             if path is not None:
-                return self._program.assign(f"items({self._path(path, _Place(address + key), scope)})")
+                return self._program.assign(self._paths.listed(self._path(path, _Place(address + key), scope)))
         return self._repeat(select.repeat, scope, address) if select.repeat else None
 
     def _repeat(self, paths: Sequence[str], scope: Scope, address: str) -> str:

@@ -1,21 +1,29 @@
 """The source `csv`: a folder with one or more files for each table of the layout."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from detl.errors import DetlError
+from detl.project import Partner
+from detl.rules.layout import LayoutTable
 from detl.rules.sheet import sql_name
+from detl.sources import pieces
 from detl.sources.base import Source
 from detl.sources.folder import list_files, read_deliveries, read_snapshot
+from detl.sources.pieces import Piece
 from detl.sources.records import RecordReader, table_feed
-from detl.tabular import Unreadable, is_workbook, read_rows
-from detl.warehouse.intake import Intake, PartWriter
-from detl.warehouse.model import Feed
+from detl.tabular import Block, Unreadable, is_workbook, read_blocks, read_rows
+from detl.warehouse.intake import Intake
+from detl.warehouse.model import Feed, StagedTable
+from detl.warehouse.part_writer import PartWriter
 
 _SUFFIX = re.compile(r"\.([ct]sv(\.gz)?|xlsx)$", re.IGNORECASE)
+_LINES = 10_000  # in a piece
 
 
 class CsvFiles(Source):
@@ -26,10 +34,10 @@ class CsvFiles(Source):
         return {name: table_feed(table, self.rule_set, self.partner) for name, table in self.rule_set.layout.items()}
 
     def extract(self, intake: Intake) -> None:
-        reader = RecordReader(self.rule_set.layout[intake.feed.name], intake.feed.tables[0], self.partner)
+        reader = CsvReader(self.rule_set.layout[intake.feed.name], intake.feed.tables[0], self.partner)
         files = {name: path for name, path in list_files(self.folder).items() if self._table(name) == intake.feed.name}
         read_folder = read_snapshot if self.is_snapshot else read_deliveries
-        read_folder(intake, files, partial(self._read, reader), reader.checks)
+        read_folder(intake, files, reader, reader.records.checks)
 
     def other_files(self) -> list[str]:
         return [name for name in list_files(self.folder) if not self._table(name)]
@@ -43,12 +51,44 @@ class CsvFiles(Source):
         plain = (table.name for table in tables if not table.file_pattern and _SUFFIX.search(name))
         return max((table for table in plain if sql_name(name).startswith(table)), key=len, default=None)
 
-    def _read(self, reader: RecordReader, path: Path, writer: PartWriter) -> None:
-        source, warn = self.partner.source, partial(writer.problem, "warning", None, "")
+
+@dataclass(frozen=True)
+class CsvReader:
+    table: LayoutTable
+    staged: StagedTable
+    partner: Partner
+
+    @cached_property
+    def records(self) -> RecordReader:
+        return RecordReader(self.table, self.staged, self.partner)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CsvReader, (self.table, self.staged, self.partner)
+
+    def split(self, path: Path) -> Iterator[Piece]:
+        is_small = path.stat().st_size <= pieces.PIECE and path.suffix.lower() != ".gz"
+        if is_small or is_workbook(path):
+            yield Piece(path)
+            return
         try:
-            rows = read_rows(
-                path, reader.headings, source.encoding, source.decimal, warn, partial(reader.swallowed, writer)
-            )
-            reader.read(rows, writer, is_workbook=is_workbook(path))
+            for block in read_blocks(path, self.records.headings, self.partner.source.encoding, _LINES):
+                yield Piece(block, len(block.lines))
         except Unreadable as error:
-            writer.problem("error", error.line, "", str(error))
+            yield Piece(error)
+
+    def read(self, content: Path | Block | Unreadable, writer: PartWriter) -> None:
+        source, records = self.partner.source, self.records
+        warn, swallowed = partial(writer.problem, "warning", None, ""), partial(records.swallowed, writer)
+        try:
+            if isinstance(content, Unreadable):
+                raise content
+            if isinstance(content, Block):
+                records.read(content.rows(swallowed), writer, first_width=content.first_width)
+            else:
+                rows = read_rows(content, records.headings, source.encoding, source.decimal, warn, swallowed)
+                records.read(rows, writer, is_workbook=is_workbook(content))
+        except Unreadable as error:
+            writer.stop(error.line, "", str(error))
+
+    def finish(self, writer: PartWriter) -> None:
+        pass

@@ -16,17 +16,16 @@ from typing import Any, TextIO
 from detl.errors import DetlError
 from detl.fhir.bundles import NO_RESOURCE_TYPE, Entry, Fault, Unpacker, newest_only, unpack
 from detl.fhir.json_text import Cursor, NotJson, decode
+from detl.sources import pieces
+from detl.sources.ndjson import NOT_JSON, NOT_UTF8, Block, Found, expanded, not_json
 from detl.sources.seen import SeenOnDisk
 
-__all__ = ["Entry", "Fault", "NotFhir", "read_entries"]
+__all__ = ["Entry", "Fault", "NotFhir", "is_small", "read_blocks", "read_entries"]
 
 WHOLE_LIMIT = 16 * 2**20  # characters. Up to here a document or line is parsed whole, which is several times faster
 
 _CHUNK = 2**16
-_NOT_JSON = "this is not valid JSON, or it is cut off"
-_NOT_UTF8 = "the file is not UTF-8 text: save it as UTF-8"
 _JSON_NAME = re.compile(r"\.(json|ndjson|jsonl)(\.gz)?$", re.IGNORECASE)
-_BUNDLE = re.compile(r'"resourceType"\s*:\s*"Bundle"|"entry"\s*:\s*\[\s*\{\s*"(fullUrl|request|resource)"')
 _FHIR_XML = re.compile(r"""xmlns(:\w+)?\s*=\s*["']http://hl7\.org/fhir["']""")
 
 
@@ -36,6 +35,15 @@ class NotFhir(DetlError):
 
 def read_entries(path: Path) -> Iterator[Entry | Fault]:
     """Raises NotFhir, if at all, before the first entry. Nothing follows a fatal fault."""
+    return expanded(read_blocks(path))
+
+
+def is_small(path: Path) -> bool:
+    return not _is_gzip(path) and path.stat().st_size <= (pieces.PIECE if _is_lines(path) else WHOLE_LIMIT)
+
+
+def read_blocks(path: Path) -> Iterator[Found]:
+    """The same, but most lines of NDJSON are left unparsed."""
     found = _read(path)
     first = list(islice(found, 1))
     if first and _is_foreign(first[0]):
@@ -46,28 +54,35 @@ def read_entries(path: Path) -> Iterator[Entry | Fault]:
         yield from chain(first, found)
 
 
-def _is_foreign(found: Entry | Fault) -> bool:
-    return isinstance(found, Fault) and not found.fatal and found.message in (NO_RESOURCE_TYPE, _NOT_JSON)
+def _is_foreign(found: Found) -> bool:
+    return isinstance(found, Fault) and not found.fatal and found.message in (NO_RESOURCE_TYPE, NOT_JSON)
 
 
-def _verdict(path: Path, everything: Iterable[Entry | Fault]) -> Fault | None:
+def _verdict(path: Path, everything: Iterable[Found]) -> Fault | None:
     """None if there is any FHIR in the file; else the fault that refuses it, or NotFhir."""
     broken = None
     for found in everything:
         if not _is_foreign(found):
             return None
-        if not broken and isinstance(found, Fault) and found.message == _NOT_JSON:
-            broken = Fault(found.line, None, _NOT_JSON, fatal=True)
+        if not broken and isinstance(found, Fault) and found.message == NOT_JSON:
+            broken = Fault(found.line, None, NOT_JSON, fatal=True)
     if broken and _JSON_NAME.search(path.name):
         return broken
     raise NotFhir(f"{path.name} holds no FHIR resource")
 
 
-def _open(path: Path) -> TextIO:
+def _is_gzip(path: Path) -> bool:
     with path.open("rb") as file:
-        is_gzip = file.read(2) == b"\x1f\x8b"
+        return file.read(2) == b"\x1f\x8b"
+
+
+def _is_lines(path: Path) -> bool:
+    return path.suffix.lower() in (".ndjson", ".jsonl")
+
+
+def _open(path: Path) -> TextIO:
     # Bytes that are not UTF-8 are kept until their line is parsed, so that the fault can name that line.
-    if is_gzip:
+    if _is_gzip(path):
         return gzip.open(path, "rt", encoding="utf-8-sig", errors="surrogateescape")
     return path.open(encoding="utf-8-sig", errors="surrogateescape")
 
@@ -79,6 +94,7 @@ class _Lines:
         self.number = 0
         self.is_cut = False
         self._file = file
+        self._start = ""  # of the next line
 
     def __iter__(self) -> Iterator[str]:
         while True:
@@ -86,12 +102,21 @@ class _Lines:
                 for _ in self.rest():
                     pass
             self.number += 1
-            text = self._file.readline(WHOLE_LIMIT)
+            text, self._start = self._start + self._file.readline(WHOLE_LIMIT - len(self._start)), ""
             if not text:
                 return
             self.is_cut = len(text) == WHOLE_LIMIT and text[-1] != "\n"
             if self.is_cut or not text.isspace():
                 yield text
+
+    def blocks(self) -> Iterator[Block]:
+        """The next lines, up to a long one."""
+        while not self.is_cut and len(self._start) < (size := min(pieces.PIECE, WHOLE_LIMIT // 2)):
+            text, line_end, self._start = (self._start + self._file.read(size)).rpartition("\n")
+            if not line_end:
+                return
+            yield Block(text, self.number + 1)
+            self.number += text.count("\n") + 1
 
     def rest(self) -> Iterator[str]:
         while self.is_cut:
@@ -100,7 +125,7 @@ class _Lines:
             yield text
 
 
-def _read(path: Path) -> Iterator[Entry | Fault]:
+def _read(path: Path) -> Iterator[Found]:
     # A second handle, the scout, looks ahead wherever the first could not come back.
     with _open(path) as file, _open(path) as scout:
         lines = _Lines(file)
@@ -112,7 +137,7 @@ def _read(path: Path) -> Iterator[Entry | Fault]:
             else:
                 yield from _read_document(file, scout)
         except UnicodeError:
-            yield Fault(lines.number or 1, None, _NOT_UTF8, fatal=True)
+            yield Fault(lines.number or 1, None, NOT_UTF8, fatal=True)
         except (EOFError, zlib.error, gzip.BadGzipFile):
             yield Fault(lines.number or 1, None, "the gzip file is cut off or damaged", fatal=True)
 
@@ -127,7 +152,7 @@ def _refusal(path: Path) -> str | None:
     legible = start.replace("\0", "")  # enough to recognise ASCII written as UTF-16
     is_named, has_resource = _JSON_NAME.search(path.name), '"resourceType"' in legible
     if "\0" in start[:4] and (is_named or has_resource):
-        return _NOT_UTF8
+        return NOT_UTF8
     if start[0] == "[" and (is_named or has_resource or re.match(r"\[\s*\{", start)):  # a log can start with [ too
         return None
     if re.match(r"[^\w{]*<", legible) and _FHIR_XML.search(legible):
@@ -160,19 +185,24 @@ def _is_json(text: str) -> bool:
     return True
 
 
-def _read_lines(lines: _Lines, scout: _Lines) -> Iterator[Entry | Fault]:
+def _read_lines(lines: _Lines, scout: _Lines) -> Iterator[Found]:
+    is_fhir = False
     for text in lines:
         try:
             if lines.is_cut:
                 again = next(each for each in scout if scout.number == lines.number)
-                yield from _stream(chain([text], lines.rest()), chain([again], scout.rest()), lines.number)
+                entries = _stream(chain([text], lines.rest()), chain([again], scout.rest()), lines.number)
             else:
-                yield from unpack(decode(text), lines.number)
+                entries = iter(unpack(decode(text), lines.number))
+            for found in entries:
+                is_fhir = is_fhir or not _is_foreign(found)
+                yield found
         except NotJson:
-            holds_many = bool(_BUNDLE.search(text))  # setting that aside would count it as one resource
-            yield Fault(lines.number, None, _NOT_JSON, fatal=holds_many)
-            if holds_many:
+            yield (fault := not_json(text, lines.number))
+            if fault.fatal:
                 return
+        if is_fhir:
+            yield from lines.blocks()
 
 
 def _read_document(file: TextIO, scout: TextIO) -> Iterator[Entry | Fault]:
@@ -184,21 +214,21 @@ def _read_document(file: TextIO, scout: TextIO) -> Iterator[Entry | Fault]:
             yield from unpack(decode(text), None)
     except UnicodeEncodeError as error:
         line = text.count("\n", 0, error.start) + 1 if len(text) < WHOLE_LIMIT else 1
-        yield Fault(line, None, _NOT_UTF8, fatal=True)
+        yield Fault(line, None, NOT_UTF8, fatal=True)
     except NotJson as error:
-        yield Fault(error.line, None, _NOT_JSON, fatal=True)
+        yield Fault(error.line, None, NOT_JSON, fatal=True)
 
 
 def _chunks(file: TextIO) -> Iterator[str]:
     return iter(partial(file.read, _CHUNK), "")
 
 
-def _stream(pieces: Iterable[str], same_pieces: Iterable[str], line: int | None) -> Iterator[Entry | Fault]:
+def _stream(texts: Iterable[str], same_texts: Iterable[str], line: int | None) -> Iterator[Entry | Fault]:
     """A large document, entry by entry. What kind it is may stand at its end, so that is looked up first."""
-    cursor = Cursor(pieces)
+    cursor = Cursor(texts)
     if cursor.peek() == "[":
         yield from Unpacker(line).array(cursor.items())
-    elif "resourceType" not in (head := _head(Cursor(same_pieces))):
+    elif "resourceType" not in (head := _head(Cursor(same_texts))):
         yield Fault(line or 1, None, NO_RESOURCE_TYPE)
         return
     elif head["resourceType"] != "Bundle" or head.get("entry") != "[":

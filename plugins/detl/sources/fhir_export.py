@@ -15,7 +15,7 @@ from detl.sources import http, values
 from detl.sources.fhir_remote import Reading
 from detl.sources.fhir_search import GONE, failures, is_after, spelled
 from detl.sources.fhir_server import NOT_OFFERED, FhirServer
-from detl.sources.flattening import view_feed
+from detl.sources.flat_views import view_feed
 from detl.warehouse import runs
 from detl.warehouse.intake import Intake
 from detl.warehouse.model import Feed

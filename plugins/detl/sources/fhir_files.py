@@ -1,15 +1,24 @@
 """The source `fhir-files`: a folder of NDJSON files and Bundles."""
 
-from collections.abc import Mapping
-from functools import cached_property, partial
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby, islice
 from pathlib import Path
 
+from detl.fhir.bundles import Entry, Fault
 from detl.sources.base import Source
-from detl.sources.fhir_entries import NotFhir, read_entries
-from detl.sources.flattening import Flattener, FlatView, flat_views, view_feed
+from detl.sources.fhir_entries import NotFhir, is_small, read_blocks
+from detl.sources.flat_views import FlatView, flat_views, view_feed
+from detl.sources.flattening import Flattener, identifier_key
 from detl.sources.folder import list_files, read_deliveries, read_snapshot
-from detl.warehouse.intake import OTHER_FILES, Intake, PartWriter
+from detl.sources.ndjson import Block, expanded
+from detl.sources.pieces import Piece
+from detl.warehouse.intake import OTHER_FILES, Intake
 from detl.warehouse.model import Feed
+from detl.warehouse.part_writer import PartWriter
+
+_ENTRIES = 500  # of a large Bundle, in a piece
 
 
 class FhirSource(Source):
@@ -33,14 +42,35 @@ class FhirFiles(FhirSource):
         return []
 
     def extract(self, intake: Intake) -> None:
-        read = partial(_read, Flattener(intake.run, self.rule_set))
-        (read_snapshot if self.is_snapshot else read_deliveries)(intake, list_files(self.folder), read)
+        reader = _Reader(Flattener(self.views, self.partner, identifier_key(intake.run.db)))
+        (read_snapshot if self.is_snapshot else read_deliveries)(intake, list_files(self.folder), reader)
 
 
-def _read(flattener: Flattener, path: Path, writer: PartWriter) -> None:
-    try:
-        flattener.read(read_entries(path), writer)
-    except NotFhir:
-        writer.counts[OTHER_FILES] += 1
-    if not (writer.counts or writer.severities):
-        writer.problem("warning", None, "", "the file holds no resource. Did its export fail?")
+@dataclass(frozen=True)
+class _Reader:
+    flattener: Flattener
+
+    def split(self, path: Path) -> Iterator[Piece]:
+        if is_small(path):
+            yield Piece(path)
+            return
+        try:
+            for is_block, group in groupby(read_blocks(path), lambda found: type(found) is Block):
+                while found := list(islice(group, 1 if is_block else _ENTRIES)):
+                    most = found[0].most_entries if isinstance(found[0], Block) else len(found)
+                    yield Piece(found, most, is_parsed=not is_block)
+        except NotFhir:
+            yield Piece(None)
+
+    def read(self, content: Path | list[Entry | Fault | Block] | None, writer: PartWriter) -> None:
+        try:
+            if content is None:
+                raise NotFhir
+            found = read_blocks(content) if isinstance(content, Path) else content
+            self.flattener.read(expanded(found, self.flattener.types), writer)
+        except NotFhir:
+            writer.counts[OTHER_FILES] += 1
+
+    def finish(self, writer: PartWriter) -> None:
+        if not (writer.counts or writer.severities):
+            writer.problem("warning", None, "", "the file holds no resource. Did its export fail?")

@@ -10,7 +10,8 @@ import msgspec
 from detl.connections import Connection
 from detl.fhir.bundles import Entry, Fault
 from detl.sources.fhir_files import FhirSource
-from detl.sources.flattening import Flattener, view_feed
+from detl.sources.flat_views import view_feed
+from detl.sources.flattening import Flattener, identifier_key
 from detl.warehouse.intake import Intake
 from detl.warehouse.model import Feed
 
@@ -49,7 +50,7 @@ class Reading:
 
     def __init__(self, source: RemoteSource, intake: Intake, origin: str, *, backstop_is_full: bool = False) -> None:
         self.intake, self.run, self.cursor = intake, intake.run, intake.cursor
-        self._flattener = Flattener(self.run, source.rule_set)
+        self._flattener = Flattener(source.views, source.partner, identifier_key(self.run.db))
         window, memory = self.run.window, intake.memory
         checked = datetime.fromisoformat(memory["checked"]) if "checked" in memory else None
         every = timedelta(days=source.partner.source.reconcile_days)

@@ -2,14 +2,14 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from detl.errors import DetlError, PassingError
-from detl.warehouse.intake import Intake, Part, PartWriter
-
-Reader = Callable[[Path, PartWriter], None]
+from detl.errors import DetlError
+from detl.sources.pieces import NewFile, Reader, read_files, stat, unreadable
+from detl.warehouse.intake import Intake, Part
 
 
 def list_files(root: Path) -> dict[str, Path]:
@@ -32,16 +32,16 @@ def list_files(root: Path) -> dict[str, Path]:
 
 def read_snapshot(intake: Intake, files: Mapping[str, Path], read: Reader, checks: str = "") -> None:
     """The files are the whole truth. One that was read under other `checks` is read again."""
-    parts, kept = intake.parts(), set()
+    parts, kept, new = intake.parts(), set(), []
     usable = {part.path: part for part in parts if _is_usable(intake, part, checks)}
-    for name, path in files.items():
+    for name, facts in _all_facts(intake, files, usable, checks).items():
         known = usable.get(name)
-        facts = {**_facts(path, known), "checks": checks}
         if known and known.file["sha256"] == facts["sha256"]:
             intake.note_file(known, facts)
             kept.add(known.id)
         else:
-            _read(intake, name, path, 0, facts, read)
+            new.append(NewFile(name, files[name], 0, facts))
+    read_files(intake, read, new)
     intake.discard([part for part in parts if not part.is_staged and part.id not in kept])
     intake.finish([part for part in parts if part.is_staged and part.id not in kept])
 
@@ -52,9 +52,7 @@ def read_deliveries(intake: Intake, files: Mapping[str, Path], read: Reader, che
     staged = [part for part in parts if part.is_staged]
     latest = {part.path: part for part in staged}
     waiting = {part.path: part for part in parts if not part.is_staged and _is_usable(intake, part, checks)}
-    facts = {
-        name: {**_facts(path, waiting.get(name) or latest.get(name)), "checks": checks} for name, path in files.items()
-    }
+    facts = _all_facts(intake, files, latest | waiting, checks)
     loaded = _loaded(facts, staged)
     present = {part.id for part in loaded.values()}
     if intake.is_outdated and (gone := [part.path for part in staged if part.id not in present]):
@@ -64,7 +62,7 @@ def read_deliveries(intake: Intake, files: Mapping[str, Path], read: Reader, che
         )
     groups = dict.fromkeys(name.partition("/")[0] for name in files if name not in loaded)
     numbers = {group: number for number, group in enumerate(groups, max((p.delivery for p in staged), default=0) + 1)}
-    kept, leaving = set(), []
+    kept, leaving, new = set(), [], []
     for name, path in files.items():
         known, fresh = loaded.get(name), waiting.get(name)
         if known and _is_usable(intake, known, checks):
@@ -75,7 +73,8 @@ def read_deliveries(intake: Intake, files: Mapping[str, Path], read: Reader, che
         if fresh and (fresh.file["sha256"], fresh.delivery) == (facts[name]["sha256"], delivery):
             kept.add(fresh.id)
         else:
-            _read(intake, name, path, delivery, facts[name], read)
+            new.append(NewFile(name, path, delivery, facts[name]))
+    read_files(intake, read, new)
     for part in staged:
         if part.id not in present:
             intake.note_file(part, {**part.file, "removed": True})
@@ -109,34 +108,22 @@ def _is_usable(intake: Intake, part: Part, checks: str) -> bool:
     return part.file.get("checks") == checks and not (is_stale or (part.is_staged and intake.is_outdated))
 
 
-def _stat(path: Path) -> list[int]:
-    found = path.stat()
-    return [found.st_size, found.st_mtime_ns, found.st_ctime_ns]
+def _all_facts(
+    intake: Intake, files: Mapping[str, Path], known: Mapping[str, Part], checks: str
+) -> dict[str, dict[str, Any]]:
+    with ThreadPoolExecutor(intake.run.settings.worker_count) as pool:
+        found = pool.map(_facts, files.values(), map(known.get, files))
+        return {name: {**facts, "checks": checks} for name, facts in zip(files, found, strict=True)}
 
 
 def _facts(path: Path, known: Part | None) -> dict[str, Any]:
     try:
-        stat = _stat(path)
-        if known and known.file["stat"] == stat:
-            return {"stat": stat, "sha256": known.file["sha256"]}
+        current = stat(path)
+        if known and known.file["stat"] == current:
+            return {"stat": current, "sha256": known.file["sha256"]}
         if not path.is_file():
             raise DetlError(f"{path} is not a regular file. Move it out of the source folder.")
         with path.open("rb") as file:
-            return {"stat": stat, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+            return {"stat": current, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
     except OSError as error:
-        raise _unreadable(path, error) from None
-
-
-def _read(intake: Intake, name: str, path: Path, delivery: int, facts: Mapping[str, Any], read: Reader) -> None:
-    try:
-        with intake.part(name, delivery, facts) as writer:
-            read(path, writer)
-            if _stat(path) != facts["stat"]:
-                raise PassingError(f"{name} changed while it was read. Try again when the delivery is complete.")
-    except OSError as error:
-        raise _unreadable(path, error) from None
-
-
-def _unreadable(path: Path, error: OSError) -> DetlError:
-    kind = DetlError if isinstance(error, PermissionError) else PassingError
-    return kind(f"{path} cannot be read: {error.strerror}.")
+        raise unreadable(path, error) from None

@@ -10,8 +10,8 @@ from detl.rules.usage import uses_column
 from detl.sources.columns import ColumnReader, Fault
 from detl.sql import fingerprint
 from detl.tabular import Row, Unreadable, heading
-from detl.warehouse.intake import PartWriter
 from detl.warehouse.model import Feed, ForeignKey, StagedTable
+from detl.warehouse.part_writer import PartWriter
 from detl.workbook import ROUNDED, Rounded, Stored
 
 _BATCH = 5000
@@ -56,20 +56,21 @@ class RecordReader:
     def headings(self) -> set[str]:
         return {name for column in self.table.columns for name in column.headings}
 
-    def read(self, rows: Iterator[Row], writer: PartWriter, *, is_workbook: bool = False) -> None:
-        """The first row is the header."""
+    def read(self, rows: Iterator[Row], writer: PartWriter, *, is_workbook: bool = False, first_width: int = 0) -> None:
+        """The first row is the header. `first_width` is that of the file's first row, where these are later ones."""
         line, header = next(rows)
         names = [heading(cell) for cell in header]
         writer.counts[self.table.name] += 0
         if fault := self._not_a_header(names):
-            writer.problem("error", line, "", fault)
+            writer.file_problem("error", line, "", fault)
             return
         positions = self._positions(line, header, writer)
         nameless = {index for index, name in enumerate(names) if not name}
         texts = [name for name in positions if is_workbook and self._readers[name].column.type in TEXTS]
         unwarned = list(texts)
         for batch in _batches(rows):
-            batch, faults = self._fitted(batch, len(header))
+            first_width = first_width or len(batch[0][1])
+            batch, faults = self._fitted(batch, len(header), first_width)
             lines, cells = zip(*batch, strict=True)
             columns = list(zip(*cells, strict=True))
             for index in sorted(nameless):
@@ -95,11 +96,12 @@ class RecordReader:
             'Put a cell that holds a " in quotes, and write the " twice. If it is one cell, set '
             "`validation.stray_quote: off`."
         )
-        self._report("stray_quote", writer, first, "", message)
+        if (level := self._level("stray_quote")) != "off":
+            writer.problem(level, first, "", message)
 
     def _report(self, check: str, writer: PartWriter, line: int, place: str, message: str) -> None:
         if (level := self._level(check)) != "off":
-            writer.problem(level, line, place, message)
+            writer.file_problem(level, line, place, message)
 
     def _not_a_header(self, names: list[str]) -> str | None:
         """In a file without a header, a cell can happen to spell a column's name."""
@@ -117,12 +119,12 @@ class RecordReader:
         for column in self.table.columns:
             found = [index for index, name in enumerate(names) if name in column.headings]
             if len(found) > 1:
-                writer.problem("error", line, column.name, "the header has this column more than once.")
+                writer.file_problem("error", line, column.name, "the header has this column more than once.")
             elif found:
                 positions[column.name] = found[0]
             elif column.key or (column.required and self._level("required") in ("error", "set aside")):
                 hint = suggestion(column.headings[0], extra if can_quote else ())
-                writer.problem("error", line, column.name, f"the header lacks this required column.{hint}")
+                writer.file_problem("error", line, column.name, f"the header lacks this required column.{hint}")
             elif not column.optional:
                 message = "the header lacks this column, so it counts as empty."
                 self._report("missing_column", writer, line, column.name, message)
@@ -131,12 +133,12 @@ class RecordReader:
             self._report("unknown_column", writer, line, place, "the layout has no such column, so it is not read.")
         return positions
 
-    def _fitted(self, batch: list[Row], width: int) -> tuple[list[Row], list[Fault]]:
+    def _fitted(self, batch: list[Row], width: int, first_width: int) -> tuple[list[Row], list[Fault]]:
         """Surplus cells mean that others may be in the wrong columns, unless all rows end in the same empty ones."""
         widths = {len(cells) for _, cells in batch}
         if widths == {width}:
             return batch, []
-        usual, faults = max(width, min(widths)), []
+        usual, faults = max(width, min(first_width, *widths)), []
         for row, (_, cells) in enumerate(batch):
             has_surplus = bool("".join(cells[width:]).strip())
             if len(cells) < width:

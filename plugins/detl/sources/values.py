@@ -11,7 +11,7 @@ from detl import dates
 # A column's cells, and by row what is wrong with those that were left empty.
 Converted = tuple[Sequence[str], dict[int, str]]
 
-_SPECIAL = re.compile("[\\\\\t\n\r\0\ud800-\udfff]")
+_SPECIAL = "\\\t\n\r\0"  # looking for each is ten times as fast as a pattern
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\n"})
 _INTEGER = re.compile(r"([+-]?[0-9]{1,18})(?:([.,])0*)?")
@@ -55,7 +55,9 @@ def texts(cells: Sequence[str], length: int = 0) -> Converted:
             raise Unfit(f"the text has {len(cell):,} characters, and the layout allows {length:,}")
         return cell.translate(_ESCAPES)
 
-    if _SPECIAL.search("".join(cells)) or 0 < length < max(map(len, cells), default=0):
+    joined = "".join(cells)
+    is_special = any(map(joined.__contains__, _SPECIAL)) or (not joined.isascii() and _UNSTORABLE.search(joined))
+    if is_special or 0 < length < max(map(len, cells), default=0):
         return each(cells, convert)
     return cells, {}
 

@@ -1,7 +1,6 @@
 """Where a source puts what it reads: parts, each stored whole or not at all, so a retry goes on where it stopped."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -10,10 +9,10 @@ from psycopg.types.json import Jsonb
 
 from detl.sql import ident, idents, literal
 from detl.warehouse.model import Feed, StagedTable, incoming
+from detl.warehouse.part_writer import PartWriter, Rows
 from detl.warehouse.runs import Run
 
 OTHER_FILES = "(other files)"  # in a part's counts: files that hold no data
-KEPT_PROBLEMS = {"error": 100_000, "set aside": 100_000, "warning": 10_000}  # per part; more are counted
 
 
 @dataclass(frozen=True)
@@ -37,39 +36,16 @@ def create_table(run: Run, name: str, table: StagedTable) -> None:
     run.db.run(f"CREATE TABLE IF NOT EXISTS {run.own(name)} ({columns})")
 
 
-class PartWriter:
-    def __init__(self, run: Run, id_: int) -> None:
-        self.counts: Counter[str] = Counter()  # records by table or resource type
-        self.problems: list[tuple[str, int | None, str, str]] = []
-        self.severities: Counter[str] = Counter()
-        self.keyless = 0  # rows that are set aside and leave no trace in staging
-        self._listed: Counter[str] = Counter()
+class _Copier(PartWriter):
+    def __init__(self, run: Run, part: int) -> None:
+        super().__init__(part << 32)
         self._run = run
-        self._next = id_ << 32
 
-    def records(self, count: int) -> range:
-        """Numbers for the next records."""
-        self._next += count
-        return range(self._next - count, self._next)
-
-    def write(self, table: StagedTable, columns: Mapping[str, Sequence[str]], null: str = "") -> None:
-        """Cells as COPY's text format spells them."""
-        statement = f"COPY {self._run.own(incoming(table.name))} ({idents(columns)}) FROM STDIN (NULL {literal(null)})"
-        if text := "\n".join(map("\t".join, zip(*columns.values(), strict=True))):
-            with self._run.db.connection.cursor() as cursor, cursor.copy(statement) as copy:
-                copy.write(text)
-
-    def problem(self, severity: str, line: int | None, place: str, message: str, counts: bool = True) -> None:
-        """A row that is set aside for several reasons counts once."""
-        self.severities[severity] += counts
-        self._listed[severity] += 1
-        if self._listed[severity] <= KEPT_PROBLEMS[severity]:
-            self.problems.append((severity, line, place, message))
-
-    def unlisted(self) -> Iterator[tuple[str, None, str, str]]:
-        for severity, count in self._listed.items():
-            if count > KEPT_PROBLEMS[severity]:
-                yield severity, None, "", f"{count - KEPT_PROBLEMS[severity]:,} more in this file are not listed."
+    def store(self, rows: Rows) -> None:
+        table = f"{self._run.own(incoming(rows.table))} ({idents(rows.columns)})"
+        statement = f"COPY {table} FROM STDIN (NULL {literal(rows.null)})"
+        with self._run.db.connection.cursor() as cursor, cursor.copy(statement) as copy:
+            copy.write(rows.text)
 
 
 class Intake:
@@ -104,19 +80,27 @@ class Intake:
         )
         return [Part(*row) for row in rows]
 
+    def reserve(self, count: int) -> list[int]:
+        """Ids for the next parts, in rising order."""
+        ids = "SELECT nextval(pg_get_serial_sequence('detl.part', 'id')) FROM generate_series(1, %s)"
+        return sorted(self._db.column(ids, [count])) if count else []
+
     @contextmanager
-    def part(self, path: str, delivery: int, file: Mapping[str, Any] | None = None) -> Iterator[PartWriter]:
+    def part(
+        self, path: str, delivery: int, file: Mapping[str, Any] | None = None, id_: int = 0
+    ) -> Iterator[PartWriter]:
         """Commits the part together with `cursor`."""
         self._create_tables()
+        id_ = id_ or self.reserve(1)[0]
         with self._db.transaction():
             # A crash may lose the last parts, which are then read again. Finishing waits for the disk.
             self._db.run("SET LOCAL synchronous_commit = off")
-            id_ = self._db.value(
-                "INSERT INTO detl.part (partner, feed, path, delivery, run, file) VALUES (%s, %s, %s, %s, %s, %s) "
-                "RETURNING id",
-                [*self._key, path, delivery, self.run.id, Jsonb(file or {})],
+            self._db.run(
+                "INSERT INTO detl.part (id, partner, feed, path, delivery, run, file) OVERRIDING SYSTEM VALUE "
+                "VALUES (%s, %s, %s, %s, %s, %s, %s)",
+                [id_, *self._key, path, delivery, self.run.id, Jsonb(file or {})],
             )
-            writer = PartWriter(self.run, id_)
+            writer = _Copier(self.run, id_)
             yield writer
             counts = {"records": writer.counts, "problems": writer.severities, "keyless": writer.keyless}
             self._db.run("UPDATE detl.part SET counts = %s WHERE id = %s", [Jsonb(counts), id_])

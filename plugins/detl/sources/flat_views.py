@@ -1,0 +1,68 @@
+"""A rule set's views, and the staging tables that they fill."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from detl.errors import DetlError, Problem, Refused
+from detl.fhir.views import ViewColumn, ViewError, compile_view
+from detl.project import Partner
+from detl.rules.layout import LONGEST_NAME
+from detl.rules.marks import tagged, without_columns
+from detl.rules.ruleset import RuleSet
+from detl.rules.usage import uses_column
+from detl.sql import fingerprint
+from detl.warehouse.model import Feed, StagedTable
+
+_TYPES = {
+    **dict.fromkeys(("integer", "positiveInt", "unsignedInt", "integer64"), "bigint"),
+    **dict.fromkeys(("dateTime", "instant"), "timestamp"),
+    **{"decimal": "numeric", "boolean": "boolean", "date": "date"},
+}
+
+
+@dataclass(frozen=True)
+class FlatView:
+    table: StagedTable
+    definition: Any
+
+
+def flat_views(rule_set: RuleSet) -> dict[str, list[FlatView]]:
+    """By resource type. An identifier is flattened only if a rule needs it."""
+    if not rule_set.views:
+        raise DetlError(f'The rule set "{rule_set.name}" has no views/*.json, which a FHIR source needs.')
+    views, problems = defaultdict(list), []
+    for name, file in rule_set.views.items():
+        try:
+            definition, view = file.definition, compile_view(file.definition)
+            columns = view.columns
+            if unused := [column for column in tagged(file) if not uses_column(rule_set, name, column)]:
+                columns = compile_view(definition := without_columns(definition, unused)).columns
+            views[view.resource].append(FlatView(_table(name, columns, rule_set), definition))
+        except ViewError as error:
+            problems.append(Problem(file.file, None, str(error) + "." * (not str(error).endswith("?"))))
+    if problems:
+        raise Refused(problems)
+    return dict(views)
+
+
+def view_feed(name: str, views: Iterable[FlatView], partner: Partner, *origin: object) -> Feed:
+    """`origin` is whatever else makes the staged rows worthless when it changes."""
+    made_by = [(each.table, each.definition) for each in views]
+    reading = (partner.source.type, partner.source.delivery, partner.timezone, partner.conformance == "all", origin)
+    return Feed(name, tuple(table for table, _ in made_by), fingerprint(made_by, reading))
+
+
+def _table(name: str, given: Sequence[ViewColumn], rule_set: RuleSet) -> StagedTable:
+    columns = {column.name.lower(): _type(column) for column in given}
+    if len(columns) < len(given):
+        raise ViewError("two columns' names differ only in case")
+    if not name or max(len(each.encode()) for each in (name, *columns)) > LONGEST_NAME:
+        raise ViewError(f"a view and its columns need names of 1 to {LONGEST_NAME} characters")
+    keys = {"_keys": "text[]"} if uses_column(rule_set, name, "_keys") else {}
+    return StagedTable(name, {**columns, **keys, "_id": "text"}, ("_id",), versioned=True)
+
+
+def _type(column: ViewColumn) -> str:
+    return "text[]" if column.collection else _TYPES.get((column.type or "").rpartition("/")[2], "text")

@@ -1,0 +1,101 @@
+"""Files to parts. A large file is cut into pieces, which worker processes read while PostgreSQL stores the last."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from detl import workers
+from detl.errors import DetlError, PassingError
+from detl.warehouse.intake import Intake
+from detl.warehouse.part_writer import MOST_RECORDS, PartWriter, Recording
+
+PIECE = 2**21  # characters
+WORTH_WORKERS = 2**24  # bytes. Less is read before they have started
+
+
+class Piece(NamedTuple):
+    content: Any
+    most_records: int = 0  # of all but a file's last piece
+    is_parsed: bool = False  # then sending it to a worker would cost more than reading it
+
+
+class Reader(Protocol):
+    """It is pickled, and so are its pieces."""
+
+    def split(self, path: Path) -> Iterator[Piece]: ...
+
+    def read(self, content: Any, writer: PartWriter) -> None: ...
+
+    def finish(self, writer: PartWriter) -> None:
+        """After a file's last piece."""
+
+
+@dataclass(frozen=True)
+class NewFile:
+    name: str
+    path: Path
+    delivery: int
+    facts: Mapping[str, Any]
+
+
+# A piece with the number of its first record, or one that is read; what keeps a file from being read; None at its end.
+_Job = tuple[Any, int] | Recording | DetlError | OSError | None
+
+
+def read_files(intake: Intake, reader: Reader, files: Sequence[NewFile]) -> None:
+    """Each becomes one part."""
+    numbered = list(zip(files, intake.reserve(len(files)), strict=True))
+    size = sum(file.facts["stat"][0] * (10 if file.name.lower().endswith(".gz") else 1) for file in files)
+    jobs = (job for file, part in numbered for job in _jobs(reader, file, part))
+    count = intake.run.settings.worker_count if size >= WORTH_WORKERS else 1
+    with closing(workers.mapped(partial(_work, reader), jobs, count)) as recordings:
+        for file, part in numbered:
+            try:
+                with intake.part(file.name, file.delivery, file.facts, part) as writer:
+                    for recording in iter(recordings.__next__, None):
+                        writer.absorb(recording)
+                    reader.finish(writer)
+                    if stat(file.path) != file.facts["stat"]:
+                        raise PassingError(
+                            f"{file.name} changed while it was read. Try again when the delivery is complete."
+                        )
+            except OSError as error:
+                raise unreadable(file.path, error) from None
+
+
+def stat(path: Path) -> list[int]:
+    found = path.stat()
+    return [found.st_size, found.st_mtime_ns, found.st_ctime_ns]
+
+
+def unreadable(path: Path, error: OSError) -> DetlError:
+    kind = DetlError if isinstance(error, PermissionError) else PassingError
+    return kind(f"{path} cannot be read: {error.strerror}.")
+
+
+def _jobs(reader: Reader, file: NewFile, part: int) -> Iterator[_Job]:
+    """A fault waits its turn, so that the files before it are stored."""
+    taken = 0
+    try:
+        for piece in reader.split(file.path):
+            if taken + piece.most_records > MOST_RECORDS:
+                raise DetlError(f"{file.name} holds more than 64 GB of JSON or 4 billion lines. Split it.")
+            job = piece.content, (part << 32) + taken
+            yield _work(reader, job) if piece.is_parsed else job
+            taken += piece.most_records
+    except (DetlError, OSError) as error:
+        yield error
+    yield None
+
+
+def _work(reader: Reader, job: _Job) -> Recording | None:
+    if isinstance(job, Exception):
+        raise job
+    if not isinstance(job, tuple):
+        return job
+    content, first = job
+    reader.read(content, recording := Recording(first))
+    return recording

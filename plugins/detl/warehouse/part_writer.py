@@ -1,0 +1,103 @@
+"""What a source gives of one part: rows, counts and problems."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from detl.warehouse.model import StagedTable
+
+KEPT_PROBLEMS = {"error": 100_000, "set aside": 100_000, "warning": 10_000}  # per part; more are counted
+MOST_RECORDS = 2**32  # per part
+
+_Said = tuple[str, int | None, str, str, bool]
+
+
+class Rows(NamedTuple):
+    table: str
+    columns: tuple[str, ...]
+    null: str
+    text: bytes
+
+
+class PartWriter(ABC):
+    def __init__(self, first_record: int) -> None:
+        self.counts: Counter[str] = Counter()  # records by table or resource type
+        self.problems: list[tuple[str, int | None, str, str]] = []
+        self.severities: Counter[str] = Counter()
+        self.keyless = 0  # rows that are set aside and leave no trace in staging
+        self.has_stopped = False  # at a fault after which nothing can be read
+        self._listed: Counter[str] = Counter()
+        self._said: set[_Said] = set()
+        self._next = first_record
+
+    def records(self, count: int) -> range:
+        """Numbers for the next records."""
+        self._next += count
+        return range(self._next - count, self._next)
+
+    def record(self) -> int:
+        self._next += 1
+        return self._next - 1
+
+    def write(self, table: StagedTable, columns: Mapping[str, Sequence[str]], null: str = "") -> None:
+        """Cells as COPY's text format spells them."""
+        if text := "\n".join(map("\t".join, zip(*columns.values(), strict=True))):
+            self.store(Rows(table.name, tuple(columns), null, text.encode()))
+
+    @abstractmethod
+    def store(self, rows: Rows) -> None: ...
+
+    def absorb(self, recording: "Recording") -> None:
+        """The next piece of the file."""
+        if self.has_stopped:
+            return
+        self.counts.update(recording.counts)
+        self.keyless += recording.keyless
+        self.has_stopped = recording.has_stopped
+        for said, is_of_file in recording.calls:
+            self.file_problem(*said[:4]) if is_of_file else self.problem(*said)
+        for rows in recording.rows:
+            self.store(rows)
+
+    def stop(self, line: int | None, place: str, message: str) -> None:
+        self.problem("error", line, place, message)
+        self.has_stopped = True
+
+    def file_problem(self, severity: str, line: int | None, place: str, message: str) -> None:
+        """One that each piece of the file finds anew."""
+        if (said := (severity, line, place, message, True)) not in self._said:
+            self._said.add(said)
+            self.problem(*said)
+
+    def problem(self, severity: str, line: int | None, place: str, message: str, counts: bool = True) -> None:
+        """A row that is set aside for several reasons counts once."""
+        self.severities[severity] += counts
+        self._listed[severity] += 1
+        if self._listed[severity] <= KEPT_PROBLEMS[severity]:
+            self.problems.append((severity, line, place, message))
+
+    def unlisted(self) -> Iterator[tuple[str, None, str, str]]:
+        for severity, count in self._listed.items():
+            if count > KEPT_PROBLEMS[severity]:
+                yield severity, None, "", f"{count - KEPT_PROBLEMS[severity]:,} more in this file are not listed."
+
+
+class Recording(PartWriter):
+    """Keeps what a piece of a file gives, for the process that has the connection."""
+
+    def __init__(self, first_record: int) -> None:
+        super().__init__(first_record)
+        self.rows: list[Rows] = []
+        self.calls: list[tuple[_Said, bool]] = []
+
+    def store(self, rows: Rows) -> None:
+        self.rows.append(rows)
+
+    def problem(self, severity: str, line: int | None, place: str, message: str, counts: bool = True) -> None:
+        self.severities[severity] += counts
+        self.calls.append(((severity, line, place, message, counts), False))
+
+    def file_problem(self, severity: str, line: int | None, place: str, message: str) -> None:
+        self.severities[severity] += 1
+        self.calls.append(((severity, line, place, message, True), True))
