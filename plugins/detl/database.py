@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 import psycopg
+from psycopg.pq import TransactionStatus
 from psycopg.rows import namedtuple_row
 
 from detl.errors import DetlError, PassingError
@@ -16,7 +17,11 @@ _PINNED = """
 SET TimeZone = 'UTC'; SET DateStyle = 'ISO, YMD'; SET IntervalStyle = 'postgres'; SET extra_float_digits = 1;
 SET lc_numeric = 'C'; SET lc_time = 'C'; SET lc_monetary = 'C'; SET standard_conforming_strings = on;
 SET search_path = public; SET default_transaction_isolation = 'read committed'; SET client_min_messages = error;
+"""
+# A rule's row costs far more to compute than the planner thinks, so a second core pays; and so do indexes on a day.
+_TUNED = """
 SET jit = off; SET work_mem = '64MB'; SET temp_buffers = '64MB'; SET default_statistics_target = 10;
+SET parallel_tuple_cost = 0.005; SET random_page_cost = 1.1;
 """
 _PASSING = ("08", "40", "53", "55P03", "57", "58")
 # In these classes of SQLSTATE the server's text names objects. In the others it may quote a value.
@@ -29,8 +34,14 @@ Params = Sequence[Any] | Mapping[str, Any] | None
 class Db:
     """Statements without parameters are sent as they are, so a rule's % and ? stay its own."""
 
-    def __init__(self, connection: psycopg.Connection[Any]) -> None:
-        self.connection = connection
+    def __init__(self, connection: psycopg.Connection[Any], url: str = "") -> None:
+        self.connection, self.url = connection, url
+        self.is_helper = False  # of another session, which holds the partner's lock for both
+
+    @property
+    def can_share(self) -> bool:
+        """Whether another connection can be opened, and would see all that this one has done."""
+        return bool(self.url) and self.connection.info.transaction_status == TransactionStatus.IDLE
 
     def run(self, statement: str, params: Params = None) -> int:
         return self.connection.execute(statement, params).rowcount
@@ -80,6 +91,16 @@ class Db:
         """Exclude others who lock this name, until the transaction ends."""
         self.run("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"detl {name}"])
 
+    @contextmanager
+    def locked(self, name: str) -> Iterator[None]:
+        """The same, across transactions."""
+        self.run("SELECT pg_advisory_lock(hashtextextended(%s, 0))", [f"detl {name}"])
+        try:
+            yield
+        finally:
+            with suppress(psycopg.Error):  # a lost connection holds nothing
+                self.run("SELECT pg_advisory_unlock(hashtextextended(%s, 0))", [f"detl {name}"])
+
     def exists(self, table: str) -> bool:
         return bool(self.value("SELECT to_regclass(%s) IS NOT NULL", [table]))
 
@@ -89,10 +110,11 @@ class Db:
     def temp(self, name: str, select: str) -> int:
         """Keep a query's rows as pg_temp.<name> until the transaction ends, with statistics for the planner."""
         table = f"pg_temp.{ident(name)}"
-        self.run(f"DROP TABLE IF EXISTS {table}")
-        rows = self.run(f"CREATE TEMP TABLE {table} ON COMMIT DROP AS {select}")
-        self.run(f"ANALYZE {table}")
-        return rows
+        cursor = self.connection.execute(
+            f"DROP TABLE IF EXISTS {table}; CREATE TEMP TABLE {table} ON COMMIT DROP AS {select}\n; ANALYZE {table}"
+        )
+        cursor.nextset()
+        return cursor.rowcount
 
 
 @contextmanager
@@ -102,8 +124,8 @@ def connect(url: str) -> Iterator[Db]:
         if connection.info.server_version < _OLDEST or connection.info.parameter_status("server_encoding") != "UTF8":
             raise DetlError("detl needs PostgreSQL 15 or later, and a database with the encoding UTF8.")
         try:
-            connection.execute(_PINNED)
-            yield Db(connection)
+            connection.execute(_PINNED + _TUNED)
+            yield Db(connection, url)
         except psycopg.Error as error:
             raise translated(error) from None
 

@@ -3,15 +3,16 @@
 import logging
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
 
+from detl import side_by_side
 from detl.connections import Connections
 from detl.database import Db
-from detl.errors import DetlError, PassingError, UsageError, suggestion
+from detl.errors import DetlError, PassingError, Refused, UsageError, suggestion
 from detl.project import Partner, Project
 from detl.reports import achilles, quality
 from detl.rules.marks import unmarked_lookalikes
@@ -30,7 +31,6 @@ from detl.vocabulary import codes
 from detl.warehouse import (
     erasure,
     gates,
-    intermediates,
     ledger,
     opt_out,
     runs,
@@ -39,8 +39,8 @@ from detl.warehouse import (
     staging_checks,
     upkeep,
     validation,
-    work,
 )
+from detl.warehouse.computing import Computation
 from detl.warehouse.install import ensure_schema
 from detl.warehouse.intake import OTHER_FILES, Intake, is_finished
 from detl.warehouse.model import CompiledRule, StagedTable, partner_schema
@@ -148,32 +148,37 @@ class Pipeline:
             with run.db.transaction():
                 self._stage(run, feeds, delivery)
 
-    def rule(self, run: Run, name: str, done: set[str] | None = None) -> Mapping[str, int]:
-        """Returns the records that the rule reads, those left out, and the rows that it yields.
+    def idle_rules(self, run: Run) -> list[str]:
+        """Those with nothing to do. They need no step of their own, since publish looks at all."""
+        sound = [name for name in self.plan.run_order() if not self.plan.faults(name)]
+        with suppress(Refused):  # one reads the rows of a faulty rule, whose own step will say so
+            return self._computation(self._vocabulary(run)).idle(run, map(self.plan.compiled, sound))
+        return []
 
-        Steps in one process share `done`, so that what several rules read is looked at once.
-        """
+    def rule(self, run: Run, name: str, computation: Computation | None = None) -> None:
+        """Steps in one process share a `computation`, so that what several rules read is looked at once."""
         with runs.step(run, f"rule.{name}"):
             rule = self.plan.compiled(name)
             ledger.record_rule(run, rule)
-            self._compute(run, rule, self._vocabulary(run), set() if done is None else done)
-            return ledger.rule_input(run, rule)
+            (computation or self._computation(self._vocabulary(run))).rule(run, rule)
 
-    def publish(self, run: Run, *, allow_deletes: bool = False) -> None:
+    def publish(self, run: Run, *, allow_deletes: bool = False, computation: Computation | None = None) -> None:
         """Work tables that are out of date, because a rule or the vocabulary changed meanwhile, are computed again."""
         if runs.is_history(run):
             return
         with runs.step(run, "publish", alone=True):
             self._settle_terminology(run.db)
             rules, vocabulary = self.fixed or self.plan.all(), self._vocabulary(run)
-            self._compute_all(run, rules, vocabulary)
+            if not (computation and computation.vocabulary == vocabulary):
+                computation = self._computation(vocabulary)
+            computation.all(run, rules)
             moves = recorder(vocabulary, self.plan.names.rule_set, rules)
             checks: list[Gate] = [] if run.is_side else [*quality.gates(self.project, self.partner), moves]
             checks = checks if allow_deletes else [gates.limit_deletes, *checks]
             with run.db.transaction():  # a publish that is refused erases nothing
                 erased = erasure.apply(run, rules, read_opt_outs(self.project, self.partner), self._ownership)
                 if erased.changed_staging:
-                    self._compute_all(run, rules, vocabulary)
+                    self._computation(vocabulary).all(run, rules)
                 publish(run, rules, vocabulary, checks, read_decisions(self.project))
                 if erased.has_newcomers:
                     opt_out.purge(run)
@@ -217,10 +222,21 @@ class Pipeline:
         for feed in self._feeds(run):
             self.extract(run, feed)
         self.validate(run, allow_deletes=allow_deletes)
-        done: set[str] = set()
-        for name in self.plan.run_order():
-            self.rule(run, name, done)
-        self.publish(run, allow_deletes=allow_deletes)
+        computation = self._computation(self._vocabulary(run))
+        side_by_side.run_all(
+            run.db,
+            {name: self.plan.upstream(name) for name in self.plan.run_order()},
+            lambda db, name: self.rule(replace(run, db=db), name, computation),
+            run.settings.worker_count,
+        )
+        self.publish(run, allow_deletes=allow_deletes, computation=computation)
+
+    def _computation(self, vocabulary: str) -> Computation:
+        def writers(table: str) -> list[CompiledRule]:
+            rules = self.fixed or map(self.plan.compiled, self.plan.writers(table))
+            return [rule for rule in rules if rule.fills == table]
+
+        return Computation(list(self.source.feeds.values()), writers, vocabulary)
 
     def _feeds(self, run: Run) -> list[str]:
         return self.source.feeds_for(run.window.types)
@@ -265,34 +281,3 @@ class Pipeline:
 
     def _ownership(self) -> list[erasure.Ownership]:
         return ownership(self.plan, self.tables)
-
-    def _compute_all(self, run: Run, rules: Sequence[CompiledRule], vocabulary: str) -> None:
-        done: set[str] = set()
-        for rule in rules:
-            self._compute(run, rule, vocabulary, done)
-        for table in dict.fromkeys(rule.fills for rule in rules if rule.fills):
-            self._settle(run, table, vocabulary, done)
-
-    def _compute(self, run: Run, rule: CompiledRule, vocabulary: str, done: set[str]) -> None:
-        if f"rule {rule.name}" in done:
-            return
-        done.add(f"rule {rule.name}")
-        for feed in self.source.feeds.values():
-            if any(table.name in rule.reads for table in feed.tables) and not staging.is_staged(run, feed):
-                raise DetlError(
-                    f"Rule {rule.name} needs {feed.name} as the rule set now defines it, which was not extracted. "
-                    "Clear this run from its validate task, or start a new run that reads everything."
-                )
-        for table in rule.reads:
-            self._settle(run, table, vocabulary, done)
-        work.compute(run, rule, vocabulary)
-
-    def _settle(self, run: Run, table: str, vocabulary: str, done: set[str]) -> None:
-        if f"table {table}" in done:
-            return
-        done.add(f"table {table}")
-        rules = self.fixed or map(self.plan.compiled, self.plan.writers(table))
-        if writers := [rule for rule in rules if rule.fills == table]:
-            for writer in writers:
-                self._compute(run, writer, vocabulary, done)
-            intermediates.settle(run, table, writers)

@@ -1,33 +1,32 @@
 -- The rules' periods and, for the partners that give a person none, the first to the last of their events.
 -- These are merged where they overlap or touch. A person with neither gets the day of birth.
-WITH given AS (
-    SELECT living.person_id, given.detl_partner AS partner, period_type_concept_id AS type,
-           daterange(observation_period_start_date,
-                     greatest(observation_period_start_date, observation_period_end_date), '[]') AS days
+-- It groups where it could join: the planner cannot tell these steps' sizes, and a nested loop would take hours.
+WITH facts (person_id, partner, first, last, kind, type) AS (
+    SELECT living.person_id, given.detl_partner, observation_period_start_date,
+           greatest(observation_period_start_date, observation_period_end_date), 'given', period_type_concept_id
     FROM (SELECT person_id, unnest(own_ids) AS own_id FROM pg_temp.living) AS living
     JOIN {given} AS given ON given.person_id = living.own_id
-), givers AS (
-    SELECT person_id, array_agg(DISTINCT partner) AS partners FROM given GROUP BY person_id
-), events (person_id, partner, first, last) AS (
-    {dates}
-), spans AS (
-    SELECT person_id, min(first) AS first, max(last) AS last
-    FROM events LEFT JOIN givers USING (person_id)
-    WHERE partners IS NULL OR partner <> ALL (partners)
-    GROUP BY person_id
-), parts AS (
-    SELECT person_id, type, days FROM given
     UNION ALL
-    SELECT person_id, NULL, daterange(first, last, '[]') FROM spans JOIN givers USING (person_id)
-), merged AS (
-    SELECT person_id, unnest(range_agg(days)) AS period FROM parts GROUP BY person_id
+    SELECT *, 'events', NULL FROM ({dates}) AS events
+    UNION ALL
+    SELECT person_id, NULL, born, born, 'birth', NULL FROM pg_temp.living
+), judged AS (
+    SELECT *, kind = 'events' AND NOT CASE WHEN partner IS NULL THEN bool_or(kind = 'given') OVER of_person
+                                           ELSE bool_or(kind = 'given') OVER of_partner END AS counts
+    FROM facts
+    WINDOW of_partner AS (PARTITION BY person_id, partner), of_person AS (PARTITION BY person_id)
+), persons AS (
+    SELECT person_id, min(first) FILTER (WHERE counts) AS first, max(last) FILTER (WHERE counts) AS last,
+           min(first) FILTER (WHERE kind = 'birth') AS born,
+           array_agg(daterange(first, last, '[]')) FILTER (WHERE kind = 'given') AS periods,
+           array_agg(type) FILTER (WHERE kind = 'given') AS types
+    FROM judged
+    GROUP BY person_id
 )
 SELECT person_id, lower(period) AS observation_period_start_date, upper(period) - 1 AS observation_period_end_date,
-       coalesce(min(type), 32882) AS period_type_concept_id
-FROM merged JOIN parts USING (person_id)
-WHERE days <@ period
-GROUP BY person_id, period
-UNION ALL
-SELECT person_id, coalesce(first, born), coalesce(last, born), 32882
-FROM pg_temp.living LEFT JOIN spans USING (person_id)
-WHERE NOT EXISTS (SELECT FROM givers WHERE givers.person_id = living.person_id)
+       coalesce((SELECT min(type) FROM unnest(periods, types) AS g (days, type) WHERE days <@ period), 32882)
+           AS period_type_concept_id
+FROM persons, unnest(datemultirange(VARIADIC
+    CASE WHEN first IS NOT NULL THEN periods || daterange(first, last, '[]')
+         ELSE coalesce(periods, ARRAY[daterange(born, born, '[]')]) END
+)) AS period

@@ -4,10 +4,7 @@ WITH versions AS (
     SELECT {key}, _record, min(_line) AS _line, min(_gone) AS _gone, min({updated}) AS _updated,
            array_agg(ROW({content}, _gone)::text ORDER BY ROW({content})::text) AS _content
     FROM {rows}
-    WHERE ({key}) IN (
-        SELECT {key} FROM {rows} WHERE {among}
-        GROUP BY {key} HAVING min(_record) <> max(_record) OR count(_gone) > 0
-    )
+    WHERE ({key}) IN (TABLE pg_temp.contested)
     GROUP BY {key}, _record
 ), placed AS (
     SELECT versions.*, _delivery, row_number() OVER by_place AS _place,

@@ -12,10 +12,12 @@ from croniter import croniter
 
 from detl.errors import DetlError, Problem, Refused
 from detl.orchestration import connections, tasks
+from detl.orchestration.outline import Outline, Outlines, outline
 from detl.pipeline import Pipeline
 from detl.project import Project
 
 _FIRST_DAY = (2000, 1, 1)  # how far back a backfill can go
+_AFTER_SKIPS: dict[str, Any] = {"trigger_rule": "none_failed"}  # validate skips the rules that have nothing to do
 
 
 def partner_dags(home: str | Path | None = None) -> dict[str, DAG]:
@@ -35,43 +37,46 @@ def check_partners(home: str | Path | None = None) -> None:
 def _build(home: str | Path | None) -> tuple[dict[str, DAG], list[str]]:
     project = Project.open(Path(home) if home and not os.environ.get("DETL_HOME") else None)
     only = get_parsing_context().dag_id  # a task needs no DAG but its own
-    dags, errors = {}, []
+    dags, errors, outlines = {}, [], Outlines()
     for name in dict.fromkeys(path.stem for path in project.partner_files()):
         try:
             if only in (None, f"detl_{name}"):
-                dags[f"detl_{name}"] = _dag(Pipeline(project, project.partner(name), connections.in_task))
+                dags[f"detl_{name}"] = _dag(Pipeline(project, project.partner(name), connections.in_task), outlines)
         except (DetlError, OSError) as error:
             errors.append(f"Partner {name} has no DAG:\n{error}")
     return dags, errors
 
 
-def _dag(pipeline: Pipeline) -> DAG:
-    partner, plan = pipeline.partner, pipeline.plan
+def _dag(pipeline: Pipeline, outlines: Outlines) -> DAG:
+    partner = pipeline.partner
     common = {"home": str(pipeline.project.home), "partner": partner.name}
     group, _, running = (get_parsing_context().task_id or "").partition(".")
-    if group == "rule" and running in plan.rules:  # finding the edges would take longer than most rules do
-        with _empty_dag(pipeline) as dag, TaskGroup("rule"):
+    if group == "rule" and running in pipeline.plan.rules:  # finding the edges would take longer than most rules do
+        with _empty_dag(pipeline, outline(pipeline, with_rules=False)) as dag, TaskGroup("rule"):
             tasks.RunRule(task_id=running, rule=running, **common)
         return dag
-    feeds, order = list(pipeline.source.feeds), plan.run_order()
-    with _empty_dag(pipeline) as dag:
+    found = outlines.of(pipeline)
+    with _empty_dag(pipeline, found) as dag:
         begin = tasks.Begin(task_id="begin", **common)
         with TaskGroup("extract"):
-            extracts = [tasks.Extract(task_id=feed, feed=feed, **common) for feed in feeds]
+            extracts = [tasks.Extract(task_id=feed, feed=feed, **common) for feed in found.feeds]
         validate = tasks.Validate(task_id="validate", **common)
         with TaskGroup("rule"):
-            rules = {name: tasks.RunRule.of(plan, name, **common) for name in order}
-        publish = tasks.Publish(task_id="publish", outlets=[Asset(f"detl_{partner.name}")], **common)
+            rules = {
+                name: tasks.RunRule(task_id=name, rule=name, doc_md=rule.markdown, **common, **_AFTER_SKIPS)
+                for name, rule in found.rules.items()
+            }
+        publish = tasks.Publish(task_id="publish", outlets=[Asset(f"detl_{partner.name}")], **common, **_AFTER_SKIPS)
         begin >> extracts >> validate
         for name, task in rules.items():
-            task.set_upstream([rules[writer] for writer in plan.upstream(name)] or validate)
+            task.set_upstream([rules[writer] for writer in found.rules[name].upstream] or validate)
         publish.set_upstream([task for task in rules.values() if not task.downstream_task_ids])
         reports = [tasks.RefreshAchilles(task_id="achilles", **common), tasks.CheckQuality(task_id="quality", **common)]
         publish >> tasks.SetWatermark(task_id="watermark", **common) >> reports
     return dag
 
 
-def _empty_dag(pipeline: Pipeline) -> DAG:
+def _empty_dag(pipeline: Pipeline, found: Outline) -> DAG:
     partner = pipeline.partner
     return DAG(
         f"detl_{partner.name}",
@@ -82,7 +87,7 @@ def _empty_dag(pipeline: Pipeline) -> DAG:
         auto_register=False,
         max_active_runs=1,
         tags=["detl", partner.source.type],
-        params=_form(pipeline),
+        params=_form(pipeline, found),
         default_args={
             "owner": "detl",
             "retries": partner.retries,
@@ -104,8 +109,8 @@ def _schedule(pipeline: Pipeline) -> CronDataIntervalTimetable | None:
     return CronDataIntervalTimetable(partner.schedule, timezone=partner.timezone)
 
 
-def _form(pipeline: Pipeline) -> dict[str, Param]:
-    source, limit = pipeline.source, pipeline.partner.max_deletes
+def _form(pipeline: Pipeline, source: Outline) -> dict[str, Param]:
+    limit = pipeline.partner.max_deletes
     modes = "auto: bulk the first time, then incremental. A bulk load reads all again, and keeps ids."
     time: dict[str, Any] = {"type": ["null", "string"], "format": "date-time"}
     note = "" if source.has_windows else " This source has no times to select by, and ignores it."

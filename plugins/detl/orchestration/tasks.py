@@ -1,6 +1,5 @@
 """The tasks of a partner's DAG. Each reads the project's files anew and runs one step of the pipeline."""
 
-import re
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -10,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from airflow.sdk import BaseOperator, BaseOperatorLink, BaseSensorOperator, Context, Variable
-from airflow.sdk.exceptions import AirflowFailException
+from airflow.sdk.exceptions import AirflowFailException, DownstreamTasksSkipped
 
 from detl import summary
 from detl.database import Db
@@ -19,7 +18,6 @@ from detl.orchestration import connections
 from detl.orchestration.address import web_address
 from detl.pipeline import Pipeline
 from detl.project import Partner, Project
-from detl.rules.plan import Plan
 from detl.warehouse import ledger, runs
 from detl.warehouse.install import open_warehouse
 from detl.warehouse.location import warehouse_url
@@ -91,12 +89,15 @@ class Extract(Step):
 
 
 class Validate(Step):
-    def step(self, pipeline: Pipeline, run: Run, context: Context) -> Any:
+    def step(self, pipeline: Pipeline, run: Run, context: Context) -> None:
         pipeline.validate(run, allow_deletes=context["params"]["allow_deletes"])
         report = ledger.report(run.db, run.id)
         for line in (*summary.inputs(report), *summary.problems(report)):
             self.log.info("%s", line)
-        return report["inputs"]
+        context["ti"].xcom_push("return_value", report["inputs"])
+        if idle := pipeline.idle_rules(run):
+            self.log.info("These rules have nothing to do, and are skipped: %s.", ", ".join(idle))
+            raise DownstreamTasksSkipped(tasks=[f"rule.{name}" for name in idle])  # type: ignore[no-untyped-call]
 
 
 class RunRule(Step):
@@ -104,21 +105,12 @@ class RunRule(Step):
         super().__init__(**options)
         self.rule = rule
 
-    @classmethod
-    def of(cls, plan: Plan, name: str, **options: Any) -> "RunRule":
-        try:
-            body = plan.compiled(name).select
-        except Refused as error:
-            body = str(error)
-        description = re.sub(r"([\\`*_\[\]<>#|~!&])", r"\\\1", plan.rules[name].description)
-        fence = "`" * max([2, *map(len, re.findall("`+", body))]) + "`"
-        return cls(task_id=name, rule=name, doc_md=f"{description}\n\n{fence}sql\n{body}\n{fence}", **options)
-
     def step(self, pipeline: Pipeline, run: Run, context: Context) -> Mapping[str, int]:
         with suppress(Refused):  # the step says why, and records it
             rule = pipeline.plan.compiled(self.rule)
             self.log.info("%s\n%s;", rule.description, rule.select)
-        counts = dict(pipeline.rule(run, self.rule))
+        pipeline.rule(run, self.rule)
+        counts = dict(ledger.rule_input(run, pipeline.plan.compiled(self.rule)))
         self.log.info("%s", summary.counts(counts))
         return counts
 

@@ -11,7 +11,7 @@ from detl.rules.compiler import compile_rule
 from detl.rules.identifiers import Identifiers
 from detl.rules.names import Names
 from detl.rules.rule import Rule, mentions
-from detl.warehouse.model import CompiledRule
+from detl.warehouse.model import CompiledRule, Target
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,7 @@ class Plan:
 
     def writers(self, table: str) -> list[str]:
         """The rules that fill an intermediate table."""
-        targets = {name: self.names.target(rule) for name, rule in self.rules.items()}
-        return [name for name, target in targets.items() if not target.in_cdm and str(target) == table]
+        return [name for name, target in self._targets.items() if not target.in_cdm and str(target) == table]
 
     def is_read(self, table: str) -> bool:
         return any(
@@ -81,6 +80,10 @@ class Plan:
         if problems := [self.rules[circle[0]].problem(reading_circle(circle)) for circle in circles(graph)]:
             raise Refused(problems)
         return list(TopologicalSorter(graph).static_order())
+
+    @cached_property
+    def _targets(self) -> dict[str, Target]:
+        return {name: self.names.target(rule) for name, rule in self.rules.items()}
 
     @cached_property
     def _results(self) -> dict[str, CompiledRule]:

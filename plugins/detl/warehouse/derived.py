@@ -8,7 +8,7 @@ from detl.cdm.events import EVENTS
 from detl.cdm.tables import cdm_tables
 from detl.sql import fingerprint, ident, idents, literal, template
 from detl.vocabulary import codes
-from detl.warehouse import given
+from detl.warehouse import given, upkeep
 from detl.warehouse.model import CompiledRule, Target
 from detl.warehouse.runs import Run
 from detl.warehouse.targets import Destination, cdm_table
@@ -36,6 +36,8 @@ def update(writer: Writer, rules: Sequence[CompiledRule], vocabulary: str, last_
         writer.touch_all()
     if run.db.temp("touched", f"TABLE pg_temp.persons UNION {template('linkage/electing')}"):
         run.db.temp("living", template("derived/living", person=run.cdm("person")))
+        run.db.run("CREATE INDEX ON pg_temp.living (person_id)")
+        upkeep.analyze_stale(run.db, [run.cdm(table) for table, *_ in _DATED])
         for table, query in queries.items():
             _reconcile(writer, table, query)
     return made_by
@@ -114,14 +116,13 @@ def _reconcile(writer: Writer, name: str, query: str) -> None:
         table=destination.sql,
         id=table.key,
         columns=idents(columns),
-        old=idents(columns, "old"),
-        new=idents(columns, "fresh"),
         rule=literal(RULE),
         next_id=writer.ids.next(destination),
     )
     if not writer.db.temp("pairs", pairs):
         return
     match = f"t.{table.key} = r._id"
-    writer.delete(table, "(SELECT * FROM pg_temp.pairs WHERE person_id IS NULL)", match)
-    writer.update(destination, "(SELECT * FROM pg_temp.pairs WHERE _exists AND person_id IS NOT NULL)", match)
+    if writer.db.has_rows("pg_temp.pairs WHERE _exists"):
+        writer.delete(table, "(SELECT * FROM pg_temp.pairs WHERE person_id IS NULL)", match)
+        writer.update(destination, "(SELECT * FROM pg_temp.pairs WHERE _exists AND person_id IS NOT NULL)", match)
     writer.insert(destination, "pg_temp.pairs AS r WHERE NOT _exists")

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from detl.cdm.events import DOMAINS, EVENTS, OTHER_EVENTS, main_concept
 from detl.cdm.tables import OWN_PERSON, Column
-from detl.sql import ident, literal, template
-from detl.warehouse import opt_out
+from detl.sql import ident, idents, literal, template
+from detl.warehouse import opt_out, withholding
 from detl.warehouse.model import CompiledRule, Reference, names_table
 from detl.warehouse.picking import picked, preference
 from detl.warehouse.runs import SIDE, Run
@@ -14,11 +14,14 @@ from detl.warehouse.scopes import Scope
 from detl.warehouse.targets import Destination, points_to_own_id, real_table, work_columns
 from detl.warehouse.work import NO_KEY
 
+_PLACE = ("_key", "_occurrence", "_n", "_table")
 _BITS = {"smallint": 15, "integer": 31, "bigint": 63}
 
 
-def resolve(run: Run, scope: Scope, destinations: Sequence[Destination], among: str, new_id: str) -> None:
-    """Needs the temporary table `old`. `new_id` is an expression over `r._table`."""
+def resolve(
+    run: Run, scope: Scope, destinations: Sequence[Destination], among: str, new_id: str, has_old: bool
+) -> None:
+    """`new_id` is an expression over `r._table`. Without it and the temporary table `old`, several cores can work."""
     assert scope.target
     columns = dict(work_columns(run, scope.target)) if destinations else {}
     given = {name: columns[name] for rule in scope.rules for name in rule.columns if name in columns}
@@ -29,13 +32,22 @@ def resolve(run: Run, scope: Scope, destinations: Sequence[Destination], among: 
         rows = f"SELECT *, _own_outcome AS _outcome FROM ({rows}) AS r"
     rows = _routed(run, scope, _multiplied(scope, rows))
     faults = " ".join(f"WHEN {index} THEN {_fault(scope, each)}" for index, each in enumerate(destinations))
+    holders = {"old": "TABLE pg_temp.old" * has_old, "known": _known_ids(run, scope, destinations)}
+    holders = {name: query for name, query in holders.items() if query}
+    texts = [name for name, column in given.items() if _type(scope, column) == "text"]
     statement = template(
         "publish/resolved",
         rows=rows,
         no_key=NO_KEY,
         fault=f"CASE r._table {faults} END" if faults else "NULL",
-        known=_known_ids(run, scope, destinations),
-        new_id=new_id,
+        exists="old._key IS NOT NULL" if has_old else "false",
+        has_shape=" OR ".join(withholding.hits(scope, destinations, texts).values()) or "false",
+        ids=", ".join([*(f"{name}._id" for name in holders), new_id]),
+        joins=" ".join(
+            f"LEFT JOIN ({query}) AS {name} (_table, _key, _occurrence, _n, _id) "
+            f"ON ({idents(_PLACE, name)}) = ({idents(_PLACE, 'r')})"
+            for name, query in holders.items()
+        ),
     )
     run.db.temp("resolved", statement)
     if scope.name == "death":
@@ -46,14 +58,14 @@ def _known_ids(run: Run, scope: Scope, destinations: Sequence[Destination]) -> s
     """The ids that are held for rows which are not in their table: a former patient's, or for a copy the real ones."""
     partner = literal(run.partner.name.removesuffix(SIDE))
     if scope.name == "person":
-        return f"SELECT key, occurrence, 1, 0, own_id FROM detl.person WHERE partner = {partner}"
+        return f"SELECT 0, key, occurrence, 1, own_id FROM detl.person WHERE partner = {partner}"
     real = (
-        f"SELECT detl_key, detl_occurrence, detl_n, {index}, {ident(each.table.key)} "
+        f"SELECT {index}, detl_key, detl_occurrence, detl_n, {ident(each.table.key)} "
         f"FROM {original} WHERE detl_partner = {partner}"
         for index, each in enumerate(destinations)
         if run.is_side and each.table.key and (original := _original(run, scope, each))
     )
-    return " UNION ALL ".join(real) or "SELECT NULL::uuid, 0, 0, 0, 0 WHERE false"
+    return " UNION ALL ".join(real)
 
 
 def _original(run: Run, scope: Scope, copy: Destination) -> str | None:
@@ -148,7 +160,7 @@ def _multiplied(scope: Scope, rows: str) -> str:
 
 def _routed(run: Run, scope: Scope, rows: str) -> str:
     if not (scope.target and scope.target.in_cdm and scope.target.table == "stem"):
-        return f"SELECT r.*, 0 AS _table FROM ({rows}) AS r"
+        return f"SELECT 0 AS _table, r.* FROM ({rows}) AS r"
     cases = " ".join(f"WHEN '{event.domain.lower()}' THEN {index}" for index, event in enumerate(EVENTS))
     otherwise = [event.name for event in EVENTS].index(OTHER_EVENTS)
     return template("publish/routed", rows=rows, cases=cases, otherwise=otherwise, concept=run.real("concept"))

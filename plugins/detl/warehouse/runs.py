@@ -6,11 +6,12 @@ step's connection, and for the lease's length after that unless a step has faile
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 import psycopg
 
+from detl.cdm.tables import Table
 from detl.database import Db, translated
 from detl.errors import DetlError, PassingError
 from detl.project import Partner, Settings
@@ -35,6 +36,7 @@ class Run:
     partner: Partner
     id: int
     window: Window
+    known_tables: dict[str, Table] = field(default_factory=dict, compare=False, repr=False)  # of the CDM, per step
 
     @property
     def schema(self) -> str:
@@ -131,6 +133,9 @@ def is_history(run: Run) -> bool:
 @contextmanager
 def held(db: Db, partner: str, *, alone: bool = False) -> Iterator[None]:
     """Keep newer runs waiting. `alone` also waits for this run's other steps."""
+    if db.is_helper:  # asking would put it behind whoever waits for its principal, which waits for it
+        yield
+        return
     kind = "" if alone else "_shared"
     db.run(f"SELECT pg_advisory_lock{kind}({_LOCK})", [partner])
     try:
@@ -144,6 +149,7 @@ def held(db: Db, partner: str, *, alone: bool = False) -> Iterator[None]:
 def step(run: Run, name: str, *, alone: bool = False) -> Iterator[None]:
     with held(run.db, run.partner.name, alone=alone):
         _enter(run, name)
+        run.known_tables.clear()
         try:
             yield
         except BaseException as error:

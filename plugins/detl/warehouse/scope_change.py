@@ -16,7 +16,7 @@ from detl.warehouse.writing import Writer, refusing
 _IDENTITY = {"detl_key": "r._key", "detl_occurrence": "r._occurrence", "detl_n": "r._n"}
 _NO_ROWS = (
     "SELECT 0 AS _table, NULL::uuid AS _key, 0 AS _occurrence, 0 AS _n, 0::bigint AS _id, false AS _loads, "
-    "false AS _exists, NULL::uuid[] AS _keys WHERE false"
+    "false AS _exists, false AS _has_shape, NULL::uuid[] AS _keys WHERE false"
 )
 
 
@@ -34,16 +34,19 @@ class ScopeChange:
 
     def apply(self, among: str, names_are_new: bool) -> int:
         """Returns the number of names that moved."""
-        self.db.temp("old", " UNION ALL ".join(self._old_rows(among)))
-        self._resolve(among)
+        has_old = bool(self.db.temp("old", " UNION ALL ".join(self._old_rows(among))))
+        self._resolve(among, has_old)
         moved = (
             names.update(self.run, self.scope, self.destinations, among, names_are_new) if self.scope.is_referred else 0
         )
         names.resolve_own(self.run, self.scope)
-        has_withheld = bool(self.destinations) and withhold(self.run, self.scope, self.destinations)
-        self._delete()
-        self._write()
-        self._set_aside(among, has_withheld)
+        groups = self.db.all(template("publish/tally"))
+        if has_withheld := any(each.has_shape for each in groups if each.loads):
+            withhold(self.run, self.scope, self.destinations)
+        if has_old:
+            self._delete()
+        self._write([(each.destination, each.exists) for each in groups if each.loads])
+        self._set_aside(among, not all(each.loads for each in groups), has_withheld)
         return moved
 
     def _old_rows(self, among: str) -> Iterator[str]:
@@ -52,33 +55,36 @@ class ScopeChange:
         if self.scope.rule_name:
             ours += f" AND detl_rule = {literal(self.scope.rule_name)}"
         for index, table in enumerate(self.tables):
-            if _place(table) in self.used or self.run.window.mode == "bulk":
+            if (self.run.window.mode == "bulk" and self.writer.had_rows(table)) or _place(table) in self.used:
                 yield (
                     f"SELECT * FROM (SELECT {index}, detl_key AS _key, detl_occurrence, detl_n, "
                     f"{ident(table.key) if table.key else 'NULL'}::bigint FROM {ident(*_place(table))} "
                     f"WHERE {ours}) AS t WHERE {among}"
                 )
 
-    def _resolve(self, among: str) -> None:
+    def _resolve(self, among: str, has_old: bool) -> None:
         if not self.scope.rules:
             self.db.temp("resolved", _NO_ROWS)
             return
-        numbered = (
-            [Destination(cdm_table(self.run, "person"), {})] if self.scope.name == "person" else self.destinations
-        )
-        cases = " ".join(f"WHEN {index} THEN {self.writer.ids.next(each)}" for index, each in enumerate(numbered))
-        new_id = f"CASE r._table {cases} END" if cases else "NULL::bigint"
         by_identifier = identity.applies(self.run, self.scope)
-        resolve(self.run, self.scope, self.destinations, among, "NULL::bigint" if by_identifier else new_id)
+        # Other rows take their ids as they are inserted.
+        new_id = self._new_id() if self.scope.is_referred or self.scope.name == "person" else "NULL::bigint"
+        resolve(self.run, self.scope, self.destinations, among, "NULL::bigint" if by_identifier else new_id, has_old)
         if by_identifier:
             identity.inherit_ids(self.run, self.scope, self.destinations)
-            self.db.run(f"UPDATE pg_temp.resolved AS r SET _id = {new_id} WHERE _loads AND _id IS NULL")
+            self.db.run(f"UPDATE pg_temp.resolved AS r SET _id = {self._new_id()} WHERE _loads AND _id IS NULL")
         if self.scope.name == "person":
             self.db.run(
                 "INSERT INTO detl.person SELECT _key, _occurrence, %s, _id FROM pg_temp.resolved WHERE _loads "
                 "ON CONFLICT DO NOTHING",
                 [self.run.partner.name],
             )
+
+    def _new_id(self) -> str:
+        is_person = self.scope.name == "person"
+        numbered = [Destination(cdm_table(self.run, "person"), {})] if is_person else self.destinations
+        cases = " ".join(f"WHEN {index} THEN {self.writer.ids.next(each)}" for index, each in enumerate(numbered))
+        return f"CASE r._table {cases} END" if cases else "NULL::bigint"
 
     def _delete(self) -> None:
         """Rows that others refer to go last, for the sake of a CDM that has foreign keys."""
@@ -96,12 +102,9 @@ class ScopeChange:
             else:
                 self.writer.delete(self.tables[index], rows)
 
-    def _write(self) -> None:
-        if not self.destinations:
-            return
-        for index, exists in self.db.all(
-            "SELECT DISTINCT _table, _exists FROM pg_temp.resolved WHERE _loads ORDER BY 1, 2"
-        ):
+    def _write(self, groups: list[tuple[int, bool]]) -> None:
+        """Each group is a destination's number, and whether its rows exist."""
+        for index, exists in groups if self.destinations else ():
             destination = self.destinations[index]
             rows = f"(SELECT * FROM pg_temp.resolved WHERE _loads AND _table = {index} AND _exists = {exists})"
             with refusing(destination, self.scope.rules):
@@ -111,14 +114,14 @@ class ScopeChange:
                     self.writer.insert(destination.with_lineage(detl_rule=self.rule, **_IDENTITY), f"{rows} AS r")
             self.used += [_place(destination.table)] * (_place(destination.table) not in self.used)
 
-    def _set_aside(self, among: str, has_withheld: bool) -> None:
+    def _set_aside(self, among: str, has_any: bool, has_withheld: bool) -> None:
         table, scope = self.run.own(SET_ASIDE), literal(self.scope.name)
         self.db.run(f"DELETE FROM {table} WHERE scope = {scope} AND {among}")
-        if self.scope.rules:
-            parts = {"table": table, "scope": scope, "rule": self.rule, "opted_out": literal(OPTED_OUT)}
+        parts = {"table": table, "scope": scope, "rule": self.rule, "opted_out": literal(OPTED_OUT)}
+        if has_any:
             self.db.run(template("publish/set_aside", **parts))
-            if has_withheld:
-                self.db.run(template("publish/set_aside_withheld", **parts))
+        if has_withheld:
+            self.db.run(template("publish/set_aside_withheld", **parts))
 
 
 def _place(table: Table) -> list[str]:

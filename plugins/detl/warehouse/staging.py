@@ -137,9 +137,11 @@ class _Change:
         return Counter({_CURRENT: self.db.run(f"INSERT INTO {self.rows} TABLE {self.new}") - gone})
 
     def _move_losers(self, among: str) -> None:
+        if not self.db.temp("contested", template("staging/contested", rows=self.rows, key=self.key, among=among)):
+            return
         content = idents(name for name in self.table.columns if name != "_keys")
         updated = "_updated" if self.table.versioned else "NULL::timestamptz"
-        losers = template("staging/losers", rows=self.rows, key=self.key, among=among, content=content, updated=updated)
+        losers = template("staging/losers", rows=self.rows, key=self.key, content=content, updated=updated)
         if not self.db.temp("losers", losers):
             return
         if not self.table.versioned:

@@ -8,7 +8,7 @@ from detl.cdm.tables import LINEAGE, OWN_PERSON, Column, Table, has_own_person
 from detl.errors import Refused, suggestion
 from detl.sql import ident, literal
 from detl.warehouse import given as given_tables
-from detl.warehouse.catalog import read_table
+from detl.warehouse.catalog import read_table, read_tables
 from detl.warehouse.install import ensure_schema
 from detl.warehouse.model import CompiledRule, Target, work_table
 from detl.warehouse.runs import Run
@@ -41,12 +41,14 @@ def work_columns(run: Run, target: Target) -> Mapping[str, Column]:
 def prepare(run: Run, rule: CompiledRule) -> None:
     """Create or complete a table outside the CDM, since publish changes rows only."""
     target = rule.target
+    if target.in_cdm:
+        return
     with run.db.transaction():
-        if not target.in_cdm and run.is_side:
+        if run.is_side:
             _copy_for_ids(run, target)
             if table := _other_table(run, target):
                 _complete(run, rule, table)
-        elif not target.in_cdm:
+        else:
             run.db.lock(f"target {target.schema}")
             if target.schema and not _other_table(run, target):
                 ensure_schema(run.db, target.schema)
@@ -84,8 +86,9 @@ def points_to_own_id(target: Target) -> bool:
 
 def cdm_table(run: Run, name: str) -> Table:
     """Its standard columns, with the types that they have in this warehouse."""
-    table, standard = read_table(run.db, run.cdm_schema, name), cdm_target(name, run.settings.cdm_version)
-    assert table
+    if name not in run.known_tables:
+        run.known_tables.update(read_tables(run.db, run.cdm_schema))
+    table, standard = run.known_tables[name], cdm_target(name, run.settings.cdm_version)
     columns = {
         column.name: replace(column, required=column.required or standard.columns[column.name].required)
         for column in table.columns.values()

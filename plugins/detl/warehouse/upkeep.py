@@ -1,37 +1,43 @@
 """After a publish has committed: the indexes and statistics that its tables lack. Safe to repeat."""
 
+from detl import side_by_side
 from detl.cdm.indexes import missing_indexes, standard_indexes
 from detl.cdm.tables import DERIVED
-from detl.sql import ident
+from detl.database import Db
+from detl.sql import ident, template
 from detl.warehouse import given
 from detl.warehouse.runs import Run
-
-# Never measured, or grown by a tenth since.
-_IS_STALE = """
-SELECT c.reltuples < 0 OR c.relpages * 1.1 < pg_relation_size(c.oid) / current_setting('block_size')::integer
-FROM pg_class AS c WHERE c.oid = %s::regclass
-"""
 
 
 def index_tables(run: Run) -> None:
     """Building an index holds up other publishes, but no reader."""
-    scopes = run.db.column("SELECT tables FROM detl.scope WHERE partner = %s", [run.partner.name])
+    db = run.db
+    scopes = db.column("SELECT tables FROM detl.scope WHERE partner = %s", [run.partner.name])
     written = {(schema, table) for tables in scopes for schema, table in tables}
-    for schema, table in sorted(written | {(run.cdm_schema, name) for name in (*DERIVED, *given.ELECTED)}):
-        name = ident(schema, table)
-        if not (run.db.exists(name) and run.db.has_rows(name)):
-            continue
-        if _statements(run, schema, table, (schema, table) in written):
-            with run.db.transaction():
-                run.db.lock("publish")
-                for statement in _statements(run, schema, table, (schema, table) in written):
-                    run.db.run(statement)
-        if run.db.value(_IS_STALE, [name]):
-            with run.db.transaction():
-                run.db.run(f"SET LOCAL default_statistics_target TO DEFAULT; ANALYZE (SKIP_LOCKED) {name}")
+    places = {ident(*place): place for place in written | {(run.cdm_schema, n) for n in (*DERIVED, *given.ELECTED)}}
+    filled = [row.name for row in db.all(template("sizes"), [list(places)])]
+
+    def statements() -> list[str]:
+        return [each for name in filled for each in _statements(run, places[name], places[name] in written)]
+
+    if statements():
+        with db.locked("publish"):
+            side_by_side.run_all(db, dict.fromkeys(statements(), ()), Db.run, run.settings.worker_count)
+    analyze_stale(db, filled)
 
 
-def _statements(run: Run, schema: str, table: str, has_keys: bool) -> list[str]:
+def analyze_stale(db: Db, tables: list[str]) -> None:
+    """Those that were never measured, or have grown by a tenth since."""
+    for row in db.all(template("sizes"), [tables]):
+        if row.is_stale:
+            with db.transaction():
+                usual = db.value("SHOW default_statistics_target")
+                db.run(f"SET LOCAL default_statistics_target TO DEFAULT; ANALYZE (SKIP_LOCKED) {row.name}")
+                db.run(f"SET LOCAL default_statistics_target = {usual}")
+
+
+def _statements(run: Run, place: tuple[str, str], has_keys: bool) -> list[str]:
+    schema, table = place
     name, own = ident(schema, table), ["detl_key"] * has_keys
     own += ["fhir_identifier"] * (run.partner.identity == "identifier" and has_keys and _has_identifier(run, name))
     standard = standard_indexes(run.db, schema, table) if schema == run.cdm_schema else []

@@ -14,6 +14,11 @@ def staged_state(run: Run, table: str) -> Any:
     return run.db.one("SELECT * FROM detl.staged WHERE partner = %s AND name = %s", [run.partner.name, table])
 
 
+def staged_states(run: Run, tables: Iterable[str]) -> dict[str, Any]:
+    query = "SELECT * FROM detl.staged WHERE partner = %s AND name = ANY(%s)"
+    return {row.name: row for row in run.db.all(query, [run.partner.name, list(tables)])}
+
+
 def work_state(run: Run, rule: str) -> Any:
     return run.db.one("SELECT * FROM detl.work WHERE partner = %s AND rule = %s", [run.partner.name, rule])
 
@@ -52,8 +57,8 @@ def record_change(
 
 def ensure_indexes(run: Run, table: str, columns: Iterable[str]) -> None:
     """Only changes need indexes on a partner's own tables, so the first change builds them."""
-    with run.db.transaction():
-        if missing_indexes(run.db, run.own(table), columns := list(columns)):
+    if missing_indexes(run.db, run.own(table), columns := list(columns)):
+        with run.db.transaction():
             run.db.lock(f"index {run.own(table)}")
             for statement in missing_indexes(run.db, run.own(table), columns):
                 run.db.run(statement)

@@ -1,6 +1,6 @@
 """The scan at publish: text that is shaped like an identifier is withheld, and its row is loaded without it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from detl.sql import ident, literal, template
 from detl.warehouse import staging_checks
@@ -26,24 +26,26 @@ _SIGN = literal(r"@|\+[1-9]|[0-9][ ./-]+[0-9]{4}")  # what all shapes have. It i
 
 def has_shape(text: str) -> str:
     """A condition on an SQL expression."""
-    return f"CASE WHEN octet_length({text}) > 5 AND {text} ~ {_SIGN} THEN {text} ~ {_ANY} ELSE false END"
+    # Most codes are too short for any shape but an address.
+    may = f"CASE WHEN octet_length({text}) > 9 THEN {text} ~ {_SIGN} ELSE strpos({text}, '@') > 0 END"
+    return f"CASE WHEN {may} THEN {text} ~ {_ANY} ELSE false END"
 
 
-def withhold(run: Run, scope: Scope, destinations: Sequence[Destination]) -> bool:
-    """In the temporary table `resolved`. If there was anything, the temporary table `withheld` lists it."""
-    scanned = {column: where for column in _texts(run) if (where := _scanned_in(scope, destinations, column))}
-    hits = {column: f"{where} AND {has_shape(f'r.{ident(column)}')}" for column, where in scanned.items()}
-    if not hits:
-        return False
-    cells = ", ".join(f"({literal(column)}, r.{ident(column)}, {hit})" for column, hit in hits.items())
+def hits(scope: Scope, destinations: Sequence[Destination], columns: Iterable[str]) -> dict[str, str]:
+    """For those of these text columns that are scanned, the condition on the row `r`."""
+    scanned = {column: where for column in columns if (where := _scanned_in(scope, destinations, column))}
+    return {column: f"{has_shape(f'r.{ident(column)}')} AND {where}" for column, where in scanned.items()}
+
+
+def withhold(run: Run, scope: Scope, destinations: Sequence[Destination]) -> None:
+    """In the temporary table `resolved`. The temporary table `withheld` then lists it."""
+    found = hits(scope, destinations, _texts(run))
+    cells = ", ".join(f"({literal(column)}, r.{ident(column)}, {hit})" for column, hit in found.items())
     shape = " ".join(f"WHEN cell.value ~ {literal(pattern)} THEN {literal(name)}" for name, pattern in SHAPES.items())
-    if not run.db.temp(
-        "withheld", template("publish/withheld", cells=cells, shape=shape, hit=" OR ".join(hits.values()))
-    ):
-        return False
+    run.db.temp("withheld", template("publish/withheld", cells=cells, shape=shape))
     values = (
         f"{ident(column)} = CASE WHEN {hit} THEN {_remainder(destinations, column)} ELSE r.{ident(column)} END"
-        for column, hit in hits.items()
+        for column, hit in found.items()
     )
     run.db.run(f"UPDATE pg_temp.resolved AS r SET {', '.join(values)} WHERE ctid IN (SELECT tid FROM pg_temp.withheld)")
     for index, reason in run.db.all("SELECT DISTINCT _rule, reason FROM pg_temp.withheld ORDER BY 1, 2"):
@@ -51,7 +53,6 @@ def withhold(run: Run, scope: Scope, destinations: Sequence[Destination]) -> boo
             f"SELECT DISTINCT _record, _line FROM pg_temp.withheld WHERE (_rule, reason) = ({index}, {literal(reason)})"
         )
         staging_checks.warn(run, rows, f"rule {scope.rules[index].name}", f"{reason}.")
-    return True
 
 
 def _texts(run: Run) -> list[str]:

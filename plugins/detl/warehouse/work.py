@@ -1,7 +1,6 @@
 """The rule step: bringing a rule's work table up to date with the tables that it reads."""
 
 from collections import Counter
-from collections.abc import Mapping
 from typing import Any
 
 import psycopg
@@ -12,7 +11,7 @@ from detl.sql import fingerprint, ident, literal
 from detl.warehouse import failures, left_out, targets
 from detl.warehouse.model import CompiledRule, ConstantTable, left_out_table, touched_table, work_table
 from detl.warehouse.runs import SIDE, Run
-from detl.warehouse.versions import can_follow, ensure_indexes, staged_state, versions, work_state
+from detl.warehouse.versions import can_follow, ensure_indexes, staged_states, versions, work_state
 
 NO_KEY = "'00000000-0000-0000-0000-000000000000'::uuid"
 
@@ -20,18 +19,27 @@ _DIRTY = "_record IN (TABLE pg_temp.dirty)"
 _OUTSIDE = "$run"
 
 
-def compute(run: Run, rule: CompiledRule, vocabulary: str) -> str:
-    """Says how much was done: "nothing", "changes" or "whole"."""
-    for constant in rule.constants:
-        store_constant(run, constant)
-    with run.db.transaction():
-        run.db.lock(f"work {run.own(rule.name)}")
-        run.db.run("SELECT set_config('TimeZone', %s, true)", [run.partner.timezone])
-        work = _Work(run, rule)
-        done = work.update(vocabulary)
-        run.db.run("SET LOCAL TimeZone = 'UTC'")
+def compute(run: Run, rule: CompiledRule, vocabulary: str) -> None:
+    work = _Work(run, rule, vocabulary)
+    if not work.is_current():
+        for constant in rule.constants:
+            store_constant(run, constant)
+        work.index()
+        with run.db.transaction():
+            run.db.lock(f"work {run.own(rule.name)}")
+            run.db.run("SELECT set_config('TimeZone', %s, true)", [run.partner.timezone])
+            _Work(run, rule, vocabulary).update()  # another task may have done it meanwhile
+            run.db.run("SET LOCAL TimeZone = 'UTC'")
     targets.prepare(run, rule)
-    return done
+
+
+def is_current(run: Run, rule: CompiledRule, vocabulary: str) -> bool:
+    return _Work(run, rule, vocabulary).is_current()
+
+
+def has_rows(run: Run, rule: CompiledRule) -> bool:
+    state = work_state(run, rule.name)
+    return bool(state and state.row_count)
 
 
 def drop(run: Run, rule: str) -> None:
@@ -77,32 +85,42 @@ def _hash(run: Run, function: str, column: str, scope: str) -> str:
 
 
 class _Work:
-    def __init__(self, run: Run, rule: CompiledRule) -> None:
+    def __init__(self, run: Run, rule: CompiledRule, vocabulary: str) -> None:
         self.run, self.db, self.rule = run, run.db, rule
         self.table, self.touched = run.own(work_table(rule.name)), run.own(touched_table(rule.name))
         self.select = typed_select(run, rule)
         self.left_out: Counter[str] = Counter()
         self.differs = True  # from the rows that the table held before
-
-    def update(self, vocabulary: str) -> str:
-        rule, state = self.rule, work_state(self.run, self.rule.name)
-        read = {table: staged_state(self.run, table) for table in rule.reads}
-        inputs = versions(read) | ({_OUTSIDE: self.run.id} if rule.outside else {})
-        made_by = fingerprint(
-            self.select, rule.all_keys, rule.constants, rule.uses_vocabulary and vocabulary, self.run.partner.timezone
+        self.state, self.read = work_state(run, rule.name), staged_states(run, rule.reads)
+        self.inputs = versions(self.read) | ({_OUTSIDE: run.id} if rule.outside else {})
+        self.made_by = fingerprint(
+            self.select, rule.all_keys, rule.constants, rule.uses_vocabulary and vocabulary, run.partner.timezone
         )
-        is_valid = state and state.fingerprint == made_by and self._is_intact(state)
-        if is_valid and state.inputs == inputs:
-            return "nothing"
-        changed = [table for table in read if is_valid and state.inputs.get(table) != read[table].version]
-        follows = is_valid and can_follow(state.inputs, read)
-        if follows and (counts := self._try_changes(changed, state)):
-            self._record(made_by, inputs, counts, state)
-            return "whole" if rule.affected is None else "changes"
+        self.is_same_rule = bool(self.state) and self.state.fingerprint == self.made_by
+        self.can_follow = self.is_same_rule and can_follow(self.state.inputs, self.read)
+
+    def is_current(self) -> bool:
+        return self.is_same_rule and self.state.inputs == self.inputs and self._is_intact(self.state)
+
+    def index(self) -> None:
+        """Outside of the rule's transaction, where two rules that join the same tables could deadlock."""
+        if self.can_follow and self.rule.affected is not None and self.db.exists(self.table):
+            ensure_indexes(self.run, work_table(self.rule.name), ("_record",))
+            for table, column in ((self.rule.primary or "", "_record"), *self.rule.join_columns):
+                ensure_indexes(self.run, table, (column,))
+
+    def update(self) -> None:
+        state = self.state
+        if self.is_current():
+            return
+        if self.can_follow and self._is_intact(state):
+            changed = [table for table, version in self.inputs.items() if state.inputs.get(table) != version]
+            if counts := self._try_changes(changed, state):
+                self._record(counts, state)
+                return
         counts = self._whole()
-        self.left_out = left_out.replace(self.run, rule, counts["records"])
-        self._record(made_by, inputs, counts, None)
-        return "whole"
+        self.left_out = left_out.replace(self.run, self.rule, counts["records"])
+        self._record(counts, None)
 
     def _is_intact(self, state: Any) -> bool:
         """A table that has lost rows must not read as records that were deleted."""
@@ -126,10 +144,6 @@ class _Work:
 
     def _try_changes(self, changed: list[str], state: Any) -> Counter[str] | None:
         """None where an old version of a row breaks an expression; the current ones may not."""
-        if self.rule.affected is not None:
-            ensure_indexes(self.run, work_table(self.rule.name), ("_record",))
-            for table, column in ((self.rule.primary or "", "_record"), *self.rule.join_columns):
-                ensure_indexes(self.run, table, (column,))
         try:
             with self.db.transaction():
                 return self._changes(changed, state)
@@ -174,7 +188,7 @@ class _Work:
         )
         return Counter(row._asdict())
 
-    def _record(self, made_by: str, inputs: Mapping[str, int], counts: Counter[str], before: Any) -> None:
+    def _record(self, counts: Counter[str], before: Any) -> None:
         """`before` is the state that the touched keys lead from, if the table was not replaced."""
         key = [self.run.partner.name, self.rule.name]
         kept = [before.version if before and not self.differs else None, before and before.replaced]
@@ -184,8 +198,8 @@ class _Work:
             "FROM nextval('detl.version') AS next",
             [
                 *key,
-                made_by,
-                Jsonb(inputs),
+                self.made_by,
+                Jsonb(self.inputs),
                 *kept,
                 counts["rows"],
                 counts["kept"],

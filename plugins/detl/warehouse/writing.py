@@ -32,6 +32,7 @@ class Writer:
         self.unlisted: defaultdict[str, Counter[str]] = defaultdict(Counter)  # the same, of steps on the way
         self.lost: Counter[str] = Counter()  # rows deleted without going to another table
         self.tables: dict[str, Table] = {}
+        self._had_rows: dict[str, bool] = {}
         self.db.run(template("publish/writer", recorded=RECORDED))
 
     def label(self, table: Table) -> str:
@@ -44,13 +45,13 @@ class Writer:
         """`rows` is a FROM list with the row `r`, and may end in a WHERE clause."""
         values = {name: value for name, value in self._typed(destination).items() if destination.values[name] != "NULL"}
         if (key := destination.table.key) and key not in values:
-            values[key] = "r._id"
+            values[key] = f"coalesce(r._id, {self.ids.next(destination)})"
         values = {"detl_partner": literal(self.run.partner.name), **values, "detl_run": str(self.run.id)}
-        self._count(destination.table)["created"] += self.db.run(
-            f"INSERT INTO {destination.sql} ({idents(values)}) "
-            f"OVERRIDING SYSTEM VALUE SELECT {', '.join(values.values())} FROM {rows}"
+        self._count(destination.table)["created"] += self._changed(
+            destination.table,
+            f"INSERT INTO {destination.sql} AS t ({idents(values)}) "
+            f"OVERRIDING SYSTEM VALUE SELECT {', '.join(values.values())} FROM {rows}",
         )
-        self._touch(destination, rows)
 
     def update(self, destination: Destination, rows: str, match: str = IDENTITY) -> None:
         """`rows` is a table of the rows `r`, and `match` finds for each its row `t`."""
@@ -60,10 +61,10 @@ class Writer:
         changed = f"{match} AND {before} <> {after}"
         if not self._keep(destination.table, f"{destination.sql} AS t, {rows} AS r WHERE {changed}"):
             return
-        self._touch(destination, f"{destination.sql} AS t, {rows} AS r WHERE {changed}")
-        self._count(destination.table)["updated"] += self.db.run(
+        self._count(destination.table)["updated"] += self._changed(
+            destination.table,
             f"UPDATE {destination.sql} AS t SET ({idents(values)}, detl_run) = "
-            f"({', '.join(values.values())}, {self.run.id}) FROM {rows} AS r WHERE {changed}"
+            f"({', '.join(values.values())}, {self.run.id}) FROM {rows} AS r WHERE {changed}",
         )
 
     def delete(self, table: Table, rows: str, match: str = IDENTITY) -> None:
@@ -79,6 +80,12 @@ class Writer:
             [self.run.partner.name],
         )
 
+    def had_rows(self, table: Table) -> bool:
+        """Of the partner's, when this publish first asked."""
+        if (name := ident(table.schema or "", table.name)) not in self._had_rows:
+            self._had_rows[name] = self.db.has_rows(f"{name} WHERE detl_partner = {literal(self.run.partner.name)}")
+        return self._had_rows[name]
+
     def changed(self) -> bool:
         return any(counts.total() for counts in self.counts.values())
 
@@ -92,11 +99,12 @@ class Writer:
     def _has_persons(self, table: Table) -> bool:
         return "person_id" in table.columns and (table.schema == self.run.cdm_schema or given.is_given(table))
 
-    def _touch(self, destination: Destination, rows: str) -> None:
-        table = destination.table
-        person = destination.values.get("person_id", "r._id" if table.key == "person_id" else None)
-        if person and self._has_persons(table):
-            self.db.run(f"INSERT INTO {_touched(table)} SELECT DISTINCT {person} FROM {rows}")
+    def _changed(self, table: Table, statement: str) -> int:
+        """Runs a statement that writes the rows `t`, and notes their persons. Returns how many there are."""
+        if not self._has_persons(table):
+            return self.db.run(statement)
+        count: int = self.db.value(template("publish/touching", statement=statement, touched=_touched(table)))
+        return count
 
     def _keep(self, table: Table, rows: str) -> int:
         """Store the rows `t` as they are before the change. Returns how many there are."""
