@@ -148,6 +148,17 @@ class Pipeline:
             with run.db.transaction():
                 self._stage(run, feeds, delivery)
 
+    def transform(self, run: Run, *, allow_deletes: bool = False) -> None:
+        """All rules, side by side where none reads the other's rows, and then publish."""
+        computation = self._computation(self._vocabulary(run))
+        side_by_side.run_all(
+            run.db,
+            {name: self.plan.upstream(name) for name in self.plan.run_order()},
+            lambda db, name: self.rule(replace(run, db=db), name, computation),
+            run.settings.worker_count,
+        )
+        self.publish(run, allow_deletes=allow_deletes, computation=computation)
+
     def idle_rules(self, run: Run) -> list[str]:
         """Those with nothing to do. They need no step of their own, since publish looks at all."""
         sound = [name for name in self.plan.run_order() if not self.plan.faults(name)]
@@ -222,14 +233,7 @@ class Pipeline:
         for feed in self._feeds(run):
             self.extract(run, feed)
         self.validate(run, allow_deletes=allow_deletes)
-        computation = self._computation(self._vocabulary(run))
-        side_by_side.run_all(
-            run.db,
-            {name: self.plan.upstream(name) for name in self.plan.run_order()},
-            lambda db, name: self.rule(replace(run, db=db), name, computation),
-            run.settings.worker_count,
-        )
-        self.publish(run, allow_deletes=allow_deletes, computation=computation)
+        self.transform(run, allow_deletes=allow_deletes)
 
     def _computation(self, vocabulary: str) -> Computation:
         def writers(table: str) -> list[CompiledRule]:

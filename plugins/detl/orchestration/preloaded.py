@@ -7,16 +7,21 @@ the same modules anew, which takes longer than most rules do.
 import gc
 import importlib
 
-from airflow.__main__ import main
-
 from detl.cdm.tables import cdm_tables
 from detl.project import Settings
 
 _MODULES = ("detl.orchestration.dags", "detl.sources.csv_files", "detl.sources.fhir_files", "sqlglot.dialects.postgres")
 
-if __name__ == "__main__":
+
+def preload() -> None:
     for name in _MODULES:
         importlib.import_module(name)
     cdm_tables(Settings().cdm_version)
     gc.freeze()  # else each fork's first collection copies all of their memory
+
+
+if __name__ == "__main__":
+    from airflow.__main__ import main  # not for a task's worker processes, which import this module too
+
+    preload()
     main()  # type: ignore[no-untyped-call]
