@@ -5,12 +5,15 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from detl.processes import collect_garbage_rarely
 from detl.project import Settings
 from detl.sample import write_vocabulary
 from detl.vocabulary import athena
 from detl.warehouse.embedded import EmbeddedServer
 from detl.warehouse.install import open_warehouse
 from site_under_test import Site
+
+collect_garbage_rarely()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -40,6 +40,9 @@ class Refused(DetlError):
         self.headline = headline
         super().__init__("\n".join(filter(None, [headline, *map(str, self.problems)])))
 
+    def __reduce__(self) -> tuple[type["Refused"], tuple[Sequence[Problem], str]]:
+        return Refused, (self.problems, self.headline)
+
 
 def suggestion(name: str, known: Iterable[str], likeness: float = 0.6) -> str:
     """A sentence to append to a message about an unknown name; empty if nothing is near."""

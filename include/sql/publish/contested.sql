@@ -3,7 +3,7 @@ WITH aged AS (
     SELECT w.ctid AS _tid, w.*, coalesce({delivery} < max({delivery}) OVER (PARTITION BY w._key), false) AS _is_old
     FROM {work} AS w
     LEFT JOIN detl.part ON part.id = w._record >> 32
-    WHERE w._key IN (SELECT _key FROM {work} WHERE {among} AND _key <> {no_key} GROUP BY _key HAVING count(*) > 1)
+    WHERE w._key IN (TABLE pg_temp.repeated)
 ), numbered AS (
     SELECT w.*, {occurrence} AS _occurrence
     FROM aged AS w

@@ -1,5 +1,6 @@
 """The `detl` command."""
 
+import gc
 import logging
 import sys
 from collections.abc import Callable
@@ -74,3 +75,5 @@ def main() -> None:
     except (DetlError, OSError) as error:
         print(error, file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    finally:
+        gc.freeze()  # else Python's exit looks through all objects, several times

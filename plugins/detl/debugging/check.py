@@ -24,7 +24,7 @@ from detl.sql import ident
 from detl.terminology import checking
 from detl.vocabulary.local import LocalConcept
 from detl.warehouse import intermediates, targets
-from detl.warehouse.intake import create_table
+from detl.warehouse.intake import definition
 from detl.warehouse.model import CompiledRule, StagedTable, work_table
 from detl.warehouse.runs import Run, onlooker
 from detl.warehouse.work import typed_select
@@ -89,7 +89,7 @@ def _empty_staging(run: Run, plan: Plan, tables: Sequence[StagedTable]) -> Itera
     with run.db.connection.transaction(force_rollback=True):
         run.db.run(f"CREATE SCHEMA {ident(run.schema)}")
         for table in tables:
-            create_table(run, table.name, table)
+            run.db.run(definition(run.own(table.name), table))
         for constant in (*rule_set.lookups.values(), mappings_table({})):
             columns = ", ".join(f"{ident(name)} {type_}" for name, type_ in constant.columns.items())
             run.db.run(f"CREATE TABLE IF NOT EXISTS {run.own(constant.name)} ({columns})")

@@ -9,7 +9,7 @@ from detl.errors import Problem, Refused
 from detl.fhir.definition import ViewError, read_definition
 from detl.fhir.path_check import Address, path_faults
 from detl.rules.ruleset import RuleSet, ViewFile
-from detl.sources.flat_views import flat_views
+from detl.sources.flat_views import compiled, flat_views
 from detl.warehouse.model import StagedTable
 
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
@@ -22,6 +22,7 @@ def check_views(rule_set: RuleSet) -> tuple[list[StagedTable], list[Problem]]:
         found = _path_problems(file)
         try:
             ((view,),) = flat_views(replace(rule_set, views={name: file})).values()
+            compiled([view])
             tables.append(view.table)
         except Refused as error:
             told = [each.message.rstrip(".") for each in found]

@@ -46,7 +46,7 @@ def unpack(value: Any, line: int | None) -> Iterable[Entry | Fault]:
         return (Fault(line or 1, None, NO_RESOURCE_TYPE),)
     if value["resourceType"] == "Bundle":
         return Unpacker(line).bundle(value)
-    return (_resource(value, line or 1, None, None, None),)
+    return (resource_entry(value, line or 1),)
 
 
 def newest_only(history: Iterable[Entry | Fault], seen: Seen) -> Iterator[Entry | Fault]:
@@ -113,11 +113,15 @@ def _entry(entry: Any, line: int, number: int) -> Entry | Fault:
         return Fault(line, number, "a patch cannot be applied: send the whole resource")
     if type(entry.get("resource")) is not dict:
         return Fault(line, number, "the entry has no resource")
-    return _resource(entry["resource"], line, number, full_url, url if method == "PUT" else None)
+    return resource_entry(entry["resource"], line, number, full_url, url if method == "PUT" else None)
 
 
-def _resource(
-    resource: dict[str, Any], line: int, number: int | None, full_url: str | None, put_url: str | None
+def resource_entry(
+    resource: dict[str, Any],
+    line: int,
+    number: int | None = None,
+    full_url: str | None = None,
+    put_url: str | None = None,
 ) -> Entry | Fault:
     name, key = resource.get("resourceType"), resource.get("id")
     if type(name) is not str or not (name.isascii() and name.isalpha() and name[0].isupper()) or name.isupper():

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple, NoReturn
@@ -15,7 +16,7 @@ from detl.fhir.references import Digest
 from detl.fhir.syntax import PathError, parse
 from detl.fhir.values import Unfit, Walk, condition
 
-__all__ = ["RowError", "View", "ViewColumn", "ViewError", "compile_view"]
+__all__ = ["RowError", "View", "ViewColumn", "ViewError", "compile_view", "view_shape"]
 
 
 class RowError(DetlError):
@@ -43,10 +44,22 @@ class View:
 
 def compile_view(definition: Mapping[str, Any], *, digest: Digest = str) -> View:
     """`digest` turns an identifier into the key that `getReferenceKey()` gives for it."""
-    try:
+    with _nesting():
         checked = read_definition(definition)
-        columns = _view_columns(checked)
-        return View(checked.name, checked.resource, columns, _Writer(checked, digest).function())
+        return View(checked.name, checked.resource, _view_columns(checked), _Writer(checked, digest).function())
+
+
+def view_shape(definition: Mapping[str, Any]) -> tuple[str, tuple[ViewColumn, ...]]:
+    """Its resource type and columns."""
+    with _nesting():
+        checked = read_definition(definition)
+        return checked.resource, _view_columns(checked)
+
+
+@contextmanager
+def _nesting() -> Iterator[None]:
+    try:
+        yield
     except (RecursionError, SyntaxError):  # Python allows 20 loops inside each other
         raise ViewError("the view or one of its paths is nested too deeply") from None
 

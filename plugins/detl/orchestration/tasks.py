@@ -17,6 +17,7 @@ from detl.errors import DetlError, PassingError, Refused
 from detl.orchestration import connections
 from detl.orchestration.address import web_address
 from detl.pipeline import Pipeline
+from detl.processes import collect_garbage_rarely
 from detl.project import Partner, Project
 from detl.warehouse import ledger, runs
 from detl.warehouse.install import open_warehouse
@@ -173,6 +174,7 @@ def _request(partner: Partner, context: Context) -> Request:
 @contextmanager
 def _opened(home: str, partner: str) -> Iterator[tuple[Pipeline, Db]]:
     """Only a passing fault is left for Airflow to retry."""
+    collect_garbage_rarely()
     try:
         project = Project.open(Path(home))
         with open_warehouse(warehouse_url(project, connections.in_task), project.settings) as db:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from detl.errors import Problem, Refused, suggestion
@@ -63,6 +64,10 @@ class Rule:
     @property
     def label(self) -> str:
         return f"rule {self.name}"
+
+    @cached_property
+    def plain_text(self) -> str:
+        return "\n".join(f"{row.table}\n{row.value}" for row in self.rows).casefold().replace("_", " ")
 
     def of_type(self, *types: str) -> list[RuleRow]:
         return [row for row in self.rows if row.type in types]
@@ -161,6 +166,8 @@ def _with_custom_merged(rules: list[Rule]) -> list[Rule]:
 
 def mentions(rule: Rule, name: str) -> bool:
     """Whether a name may be meant anywhere in a rule. Needs no valid SQL, and errs towards yes."""
+    if name.casefold().replace("_", " ") not in rule.plain_text:
+        return False
     word = re.compile(rf"(?<!\w){re.escape(name).replace('_', '[_ ]')}(?!\w)", re.IGNORECASE)
     return any(word.search(text) for row in rule.rows for text in (row.table, row.value))
 

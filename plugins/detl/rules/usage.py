@@ -21,7 +21,7 @@ def uses_column(rule_set: RuleSet, table: str, column: str) -> bool:
 def names_column(rule: Rule, column: str, others: Collection[str] = ()) -> bool:
     """Errs towards yes. `others` are tables whose own column of this name does not count."""
     texts = [text for row in rule.rows for text in (row.table, row.value)]
-    if any(re.search(r"(\.|select\s|distinct\s|,)\s*\*", text, re.IGNORECASE) for text in texts):
+    if any("*" in text and re.search(r"(\.|select\s|distinct\s|,)\s*\*", text, re.IGNORECASE) for text in texts):
         return True
     if not mentions(rule, column):
         return False

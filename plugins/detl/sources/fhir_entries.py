@@ -6,9 +6,10 @@ A parser's own error text can quote the file, so none of it is passed on.
 import gzip
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from functools import partial
+from io import TextIOWrapper
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -17,7 +18,7 @@ from detl.errors import DetlError
 from detl.fhir.bundles import NO_RESOURCE_TYPE, Entry, Fault, Unpacker, newest_only, unpack
 from detl.fhir.json_text import Cursor, NotJson, decode
 from detl.sources import pieces
-from detl.sources.ndjson import NOT_JSON, NOT_UTF8, Block, Found, expanded, not_json
+from detl.sources.ndjson import NOT_JSON, NOT_UTF8, Block, Found, Span, expanded, not_json
 from detl.sources.seen import SeenOnDisk
 
 __all__ = ["Entry", "Fault", "NotFhir", "is_small", "read_blocks", "read_entries"]
@@ -26,6 +27,7 @@ WHOLE_LIMIT = 16 * 2**20  # characters. Up to here a document or line is parsed 
 
 _CHUNK = 2**16
 _JSON_NAME = re.compile(r"\.(json|ndjson|jsonl)(\.gz)?$", re.IGNORECASE)
+_FIRST_RESOURCE = re.compile(rb'\{\s*"resourceType"')
 _FHIR_XML = re.compile(r"""xmlns(:\w+)?\s*=\s*["']http://hl7\.org/fhir["']""")
 
 
@@ -80,11 +82,12 @@ def _is_lines(path: Path) -> bool:
     return path.suffix.lower() in (".ndjson", ".jsonl")
 
 
-def _open(path: Path) -> TextIO:
+def _open(path: Path, start: int = 0) -> TextIO:
     # Bytes that are not UTF-8 are kept until their line is parsed, so that the fault can name that line.
     if _is_gzip(path):
         return gzip.open(path, "rt", encoding="utf-8-sig", errors="surrogateescape")
-    return path.open(encoding="utf-8-sig", errors="surrogateescape")
+    (file := path.open("rb")).seek(start)
+    return TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape")
 
 
 class _Lines:
@@ -93,7 +96,7 @@ class _Lines:
     def __init__(self, file: TextIO) -> None:
         self.number = 0
         self.is_cut = False
-        self._file = file
+        self.file = file
         self._start = ""  # of the next line
 
     def __iter__(self) -> Iterator[str]:
@@ -102,7 +105,7 @@ class _Lines:
                 for _ in self.rest():
                     pass
             self.number += 1
-            text, self._start = self._start + self._file.readline(WHOLE_LIMIT - len(self._start)), ""
+            text, self._start = self._start + self.file.readline(WHOLE_LIMIT - len(self._start)), ""
             if not text:
                 return
             self.is_cut = len(text) == WHOLE_LIMIT and text[-1] != "\n"
@@ -112,7 +115,7 @@ class _Lines:
     def blocks(self) -> Iterator[Block]:
         """The next lines, up to a long one."""
         while not self.is_cut and len(self._start) < (size := min(pieces.PIECE, WHOLE_LIMIT // 2)):
-            text, line_end, self._start = (self._start + self._file.read(size)).rpartition("\n")
+            text, line_end, self._start = (self._start + self.file.read(size)).rpartition("\n")
             if not line_end:
                 return
             yield Block(text, self.number + 1)
@@ -120,7 +123,7 @@ class _Lines:
 
     def rest(self) -> Iterator[str]:
         while self.is_cut:
-            text = self._file.readline(_CHUNK)
+            text = self.file.readline(_CHUNK)
             self.is_cut = len(text) == _CHUNK and text[-1] != "\n"
             yield text
 
@@ -133,7 +136,9 @@ def _read(path: Path) -> Iterator[Found]:
             if refusal := _refusal(path):
                 yield Fault(1, None, refusal, fatal=True)
             elif _is_ndjson(path):
-                yield from _read_lines(lines, _Lines(scout))
+                start, lines.number = yield from _spans(path)
+                with _open(path, start) as lines.file:
+                    yield from _read_lines(lines, _Lines(scout), is_fhir=bool(start))
             else:
                 yield from _read_document(file, scout)
         except UnicodeError:
@@ -185,8 +190,23 @@ def _is_json(text: str) -> bool:
     return True
 
 
-def _read_lines(lines: _Lines, scout: _Lines) -> Iterator[Found]:
-    is_fhir = False
+def _spans(path: Path) -> Generator[Block, None, tuple[int, int]]:
+    """Blocks that workers read for themselves, while the file is plain. Returns the bytes and lines passed."""
+    start, lines, size = 0, 0, min(pieces.PIECE, WHOLE_LIMIT // 2)
+    with path.open("rb") as file:
+        if not _FIRST_RESOURCE.match(first := file.readline(size)) or not _is_json(first.decode(errors="replace")):
+            return start, lines
+        file.seek(0)
+        while data := file.read(size):
+            end = data.rfind(b"\n") + 1
+            if not end or (b"\r" in data and data.count(b"\r", 0, end) != data.count(b"\r\n")):
+                break
+            yield Block(Span(path, start, end), lines + 1)
+            start, lines = file.seek(start + end), lines + data.count(b"\n")
+    return start, lines
+
+
+def _read_lines(lines: _Lines, scout: _Lines, is_fhir: bool) -> Iterator[Found]:
     for text in lines:
         try:
             if lines.is_cut:

@@ -9,11 +9,12 @@ from pathlib import Path
 from detl.fhir.bundles import Entry, Fault
 from detl.sources.base import Source
 from detl.sources.fhir_entries import NotFhir, is_small, read_blocks
-from detl.sources.flat_views import FlatView, flat_views, view_feed
+from detl.sources.flat_views import FlatView, compiled, flat_views, view_feed
 from detl.sources.flattening import Flattener, identifier_key
 from detl.sources.folder import list_files, read_deliveries, read_snapshot
 from detl.sources.ndjson import Block, expanded
 from detl.sources.pieces import Piece
+from detl.warehouse import staging
 from detl.warehouse.intake import OTHER_FILES, Intake
 from detl.warehouse.model import Feed
 from detl.warehouse.part_writer import PartWriter
@@ -25,6 +26,12 @@ class FhirSource(Source):
     @cached_property
     def views(self) -> Mapping[str, list[FlatView]]:
         return flat_views(self.rule_set)
+
+    def flattener(self, intake: Intake) -> Flattener:
+        """Views that are new must compile, also those of types that the source does not have yet."""
+        if not staging.is_staged(intake.run, intake.feed):
+            compiled(view for views in self.views.values() for view in views if view.table in intake.feed.tables)
+        return Flattener(self.views, self.partner, identifier_key(intake.run.db))
 
     def tables_of(self, input_name: str) -> list[str]:
         return [each.table.name for each in self.views.get(input_name, ())]
@@ -42,7 +49,7 @@ class FhirFiles(FhirSource):
         return []
 
     def extract(self, intake: Intake) -> None:
-        reader = _Reader(Flattener(self.views, self.partner, identifier_key(intake.run.db)))
+        reader = _Reader(self.flattener(intake))
         (read_snapshot if self.is_snapshot else read_deliveries)(intake, list_files(self.folder), reader)
 
 

@@ -11,7 +11,6 @@ from detl.connections import Connection
 from detl.fhir.bundles import Entry, Fault
 from detl.sources.fhir_files import FhirSource
 from detl.sources.flat_views import view_feed
-from detl.sources.flattening import Flattener, identifier_key
 from detl.warehouse.intake import Intake
 from detl.warehouse.model import Feed
 
@@ -50,7 +49,7 @@ class Reading:
 
     def __init__(self, source: RemoteSource, intake: Intake, origin: str, *, backstop_is_full: bool = False) -> None:
         self.intake, self.run, self.cursor = intake, intake.run, intake.cursor
-        self._flattener = Flattener(source.views, source.partner, identifier_key(self.run.db))
+        self._flattener = source.flattener(intake)
         window, memory = self.run.window, intake.memory
         checked = datetime.fromisoformat(memory["checked"]) if "checked" in memory else None
         every = timedelta(days=source.partner.source.reconcile_days)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from detl.errors import DetlError, Problem, Refused
-from detl.fhir.views import ViewColumn, ViewError, compile_view
+from detl.fhir.references import Digest
+from detl.fhir.views import View, ViewColumn, ViewError, compile_view, view_shape
 from detl.project import Partner
 from detl.rules.layout import LONGEST_NAME
 from detl.rules.marks import tagged, without_columns
@@ -26,25 +27,41 @@ _TYPES = {
 class FlatView:
     table: StagedTable
     definition: Any
+    file: str
 
 
 def flat_views(rule_set: RuleSet) -> dict[str, list[FlatView]]:
-    """By resource type. An identifier is flattened only if a rule needs it."""
+    """By resource type. An identifier is flattened only if a rule needs it. Paths are not looked at."""
     if not rule_set.views:
         raise DetlError(f'The rule set "{rule_set.name}" has no views/*.json, which a FHIR source needs.')
     views, problems = defaultdict(list), []
     for name, file in rule_set.views.items():
         try:
-            definition, view = file.definition, compile_view(file.definition)
-            columns = view.columns
+            resource, columns = view_shape(definition := file.definition)
             if unused := [column for column in tagged(file) if not uses_column(rule_set, name, column)]:
-                columns = compile_view(definition := without_columns(definition, unused)).columns
-            views[view.resource].append(FlatView(_table(name, columns, rule_set), definition))
+                _, columns = view_shape(definition := without_columns(definition, unused))
+            views[resource].append(FlatView(_table(name, columns, rule_set), definition, file.file))
         except ViewError as error:
-            problems.append(Problem(file.file, None, str(error) + "." * (not str(error).endswith("?"))))
+            problems.append(_problem(file.file, error))
     if problems:
         raise Refused(problems)
     return dict(views)
+
+
+def compiled(views: Iterable[FlatView], digest: Digest = str) -> list[View]:
+    found, problems = [], []
+    for each in views:
+        try:
+            found.append(compile_view(each.definition, digest=digest))
+        except ViewError as error:
+            problems.append(_problem(each.file, error))
+    if problems:
+        raise Refused(problems)
+    return found
+
+
+def _problem(file: str, error: ViewError) -> Problem:
+    return Problem(file, None, str(error) + "." * (not str(error).endswith("?")))
 
 
 def view_feed(name: str, views: Iterable[FlatView], partner: Partner, *origin: object) -> Feed:

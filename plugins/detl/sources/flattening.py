@@ -12,10 +12,10 @@ from zoneinfo import ZoneInfo
 from detl.database import Db
 from detl.fhir.bundles import Entry, Fault
 from detl.fhir.references import other_keys
-from detl.fhir.views import RowError, compile_view
+from detl.fhir.views import RowError
 from detl.project import Partner
 from detl.sources import conformance, values
-from detl.sources.flat_views import FlatView
+from detl.sources.flat_views import FlatView, compiled
 from detl.warehouse.model import StagedTable
 from detl.warehouse.part_writer import PartWriter
 
@@ -59,7 +59,7 @@ class Flattener:
     def __init__(self, views: Mapping[str, Sequence[FlatView]], partner: Partner, key: bytes) -> None:
         self.types = frozenset(views)
         self._views, self._partner, self._key = views, partner, key
-        self._compiled: dict[str, list[tuple[StagedTable, _Rows]]] = {}
+        self._compiled: dict[str, list[_Rows]] = {}
         self._met: Counter[str] = Counter()
         zone = ZoneInfo(partner.timezone)
         self._converters: Mapping[str, Callable[[str], str]] = {
@@ -93,12 +93,12 @@ class Flattener:
         return hashlib.blake2b(text.encode(errors="replace"), key=self._key, digest_size=16).hexdigest()
 
     def _batch(self, type_: str) -> _Batch:
+        views = self._views[type_]
         if type_ not in self._compiled:
-            self._compiled[type_] = [
-                (each.table, compile_view(each.definition, digest=self._digest).rows) for each in self._views[type_]
-            ]
-        has_keys = any("_keys" in each.table.columns for each in self._views[type_])
-        return _Batch(type_, [_Output(*each) for each in self._compiled[type_]], keys=[] if has_keys else None)
+            self._compiled[type_] = [view.rows for view in compiled(views, self._digest)]
+        has_keys = any("_keys" in each.table.columns for each in views)
+        outputs = [_Output(view.table, rows) for view, rows in zip(views, self._compiled[type_], strict=True)]
+        return _Batch(type_, outputs, keys=[] if has_keys else None)
 
     def _add(self, batch: _Batch, entry: Entry, writer: PartWriter) -> None:
         index, resource = len(batch.heads), entry.resource

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Container, Generator, Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from detl.fhir.bundles import Entry, Fault, unpack
+from detl.fhir.bundles import Entry, Fault, resource_entry, unpack
 from detl.fhir.json_text import NotJson, decode
 
 NOT_JSON = "this is not valid JSON, or it is cut off"
@@ -16,15 +17,28 @@ _BUNDLE = re.compile(r'"resourceType"\s*:\s*"Bundle"|"entry"\s*:\s*\[\s*\{\s*"(f
 _SHORTEST_ENTRY = 16  # characters; `{"resourceType":` alone has as many
 
 
-class Block(NamedTuple):
-    """Whole lines."""
+class Span(NamedTuple):
+    path: Path
+    start: int
+    size: int
 
-    text: str
+
+class Block(NamedTuple):
+    """Whole lines, or where in a file they are."""
+
+    content: str | Span
     first_line: int
 
     @property
     def most_entries(self) -> int:
-        return len(self.text) // _SHORTEST_ENTRY
+        return (self.content.size if isinstance(self.content, Span) else len(self.content)) // _SHORTEST_ENTRY
+
+    def lines(self) -> list[str]:
+        if isinstance(self.content, str):
+            return self.content.split("\n")
+        with self.content.path.open("rb") as file:
+            file.seek(self.content.start)
+            return file.read(self.content.size).decode(errors="surrogateescape").split("\n")
 
 
 Found = Entry | Fault | Block
@@ -54,15 +68,19 @@ def not_json(text: str, line: int) -> Fault:
 
 def _entries(block: Block, wanted: Container[str] | None) -> Generator[Entry | Fault, None, bool]:
     """Returns whether the file can be read on."""
-    unwanted = None  # the line before has this type, so the next is likely to
-    for line, text in enumerate(block.text.split("\n"), block.first_line):
+    usual, is_wanted = "", True  # the type of the line before, which the next is likely to have
+    for line, text in enumerate(block.lines(), block.first_line):
         try:
-            if unwanted and (head := _head_of(text)) and head.resource_type == unwanted:
-                yield Entry(line, None, unwanted, head.id, {}, None, None)
+            if not is_wanted and (head := _head_of(text)) and head.resource_type == usual:
+                yield Entry(line, None, usual, head.id, {}, None, None)
             elif text and not text.isspace():
-                for found in unpack(decode(text), line):
-                    if wanted is not None and type(found) is Entry:
-                        unwanted = None if found.type in wanted or found.entry else found.type
+                value = decode(text)
+                if usual and type(value) is dict and value.get("resourceType") == usual:
+                    yield resource_entry(value, line)
+                    continue
+                for found in unpack(value, line):
+                    usual = found.type if type(found) is Entry and not found.entry else ""
+                    is_wanted = wanted is None or not usual or usual in wanted
                     yield found
         except NotJson:
             yield (fault := not_json(text, line))

@@ -31,9 +31,13 @@ def all_columns(table: StagedTable) -> dict[str, str]:
     return {**table.columns, **updated, "_record": "bigint", "_line": "bigint", "_gone": "text"}
 
 
-def create_table(run: Run, name: str, table: StagedTable) -> None:
+def definition(name: str, table: StagedTable) -> str:
     columns = ", ".join(f"{ident(column)} {type_}" for column, type_ in all_columns(table).items())
-    run.db.run(f"CREATE TABLE IF NOT EXISTS {run.own(name)} ({columns})")
+    return f"CREATE TABLE IF NOT EXISTS {name} ({columns})"
+
+
+def create_incoming(run: Run, feed: Feed) -> None:
+    run.db.run("; ".join(definition(run.own(incoming(table.name)), table) for table in feed.tables))
 
 
 class _Copier(PartWriter):
@@ -147,8 +151,7 @@ class Intake:
 
     def _create_tables(self) -> None:
         if not self._has_tables:
-            for table in self.feed.tables:
-                create_table(self.run, incoming(table.name), table)
+            create_incoming(self.run, self.feed)
             self._has_tables = True
 
 

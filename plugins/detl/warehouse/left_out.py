@@ -7,7 +7,7 @@ import psycopg
 
 from detl.database import is_passing
 from detl.sql import template
-from detl.warehouse.model import CompiledRule, left_out_table, work_table
+from detl.warehouse.model import CompiledRule, left_out_table, limited, work_table
 from detl.warehouse.runs import Run
 from detl.warehouse.versions import ensure_indexes, staged_state
 
@@ -56,12 +56,13 @@ def _add(run: Run, rule: CompiledRule, among: str) -> Counter[str]:
 
     try:
         with run.db.transaction():
-            return added(rule.failed_condition or "SELECT 0::bigint AS _record, 0 AS _condition WHERE false")
+            failed = rule.failed_condition and limited(rule.failed_condition, primary, "_record IN (TABLE unused)")
+            return added(failed or "SELECT 0::bigint AS _record, 0 AS _condition WHERE false")
     except psycopg.Error as error:
         if is_passing(error):
             raise
         # The rule ran, so a later condition or a join spared these rows the one that fails here.
-        return added(f"SELECT _record, -1 AS _condition FROM {primary}")
+        return added("SELECT _record, -1 AS _condition FROM unused")
 
 
 def _counted(run: Run, change: str) -> Counter[str]:

@@ -185,6 +185,15 @@ class Decision:
     place: Problem
 
 
+def limited(statement: str, primary: str, records: str) -> str:
+    """A statement of a rule, for some rows of its PRIMARY table. A WHERE would be planned after many joins."""
+    before, found, after = statement.partition(f"\nFROM {primary} AS ")
+    if records == "true":
+        return statement
+    assert found
+    return f"{before}\nFROM (SELECT * FROM {primary} WHERE {records}) AS {after}"
+
+
 def _short(kind: str, name: str) -> str:
     """A readable table name within PostgreSQL's 63 bytes, with room for a suffix."""
     return f"{kind}${re.sub(r'[^a-z0-9]+', '_', name.lower())[:36]}${fingerprint(name)[:8]}"

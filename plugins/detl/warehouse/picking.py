@@ -18,10 +18,11 @@ def picked(run: Run, rule: CompiledRule, among: str, temp: str) -> str:
     Most keys have one row, so only the others are ranked, into the temporary table `temp`.
     """
     work = run.own(work_table(rule.name))
-    contested = template("publish/contested", work=work, among=among, no_key=NO_KEY, **_ranking(run, rule))
-    if not run.db.temp(temp, contested):
+    repeated = f"SELECT _key FROM {work} WHERE {among} AND _key <> {NO_KEY} GROUP BY _key HAVING count(*) > 1"
+    if not run.db.temp("repeated", repeated):
         alone = "1 AS _occurrence, NULL::text AS _outcome, false AS _shared"
         return f"SELECT w.*, {alone} FROM {work} AS w WHERE _kept AND {among}"
+    run.db.temp(temp, template("publish/contested", work=work, **_ranking(run, rule)))
     return (
         f"SELECT w.*, coalesce(c.occurrence, 1) AS _occurrence, c.outcome AS _outcome, "
         f"coalesce(c.is_shared, false) AS _shared FROM {work} AS w "

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 
 from detl.sql import ident, idents, template
 from detl.warehouse import staging_checks
-from detl.warehouse.intake import all_columns, create_table
+from detl.warehouse.intake import all_columns, create_incoming
 from detl.warehouse.model import Feed, StagedTable, incoming, pending, shadow
 from detl.warehouse.runs import Run
 from detl.warehouse.versions import ensure_indexes, record_change, staged_state
@@ -40,8 +40,8 @@ def stage(run: Run, feed: Feed, *, can_return: bool) -> None:
     keyless = sum(part.keyless for part in new) - sum(
         part.keyless for part in parts if part.state == "leaving" and not is_whole
     )
+    create_incoming(run, feed)
     for table in feed.tables:
-        create_table(run, incoming(table.name), table)
         change = _Change(run, feed, table, can_return, keyless)
         with staging_checks.watching_displaced(run, table) if new and not table.versioned else nullcontext():
             change.replace() if is_whole else change.apply(leaving)

@@ -9,7 +9,7 @@ from psycopg.types.json import Jsonb
 from detl.database import is_passing
 from detl.sql import fingerprint, ident, literal
 from detl.warehouse import failures, left_out, targets
-from detl.warehouse.model import CompiledRule, ConstantTable, left_out_table, touched_table, work_table
+from detl.warehouse.model import CompiledRule, ConstantTable, left_out_table, limited, touched_table, work_table
 from detl.warehouse.runs import SIDE, Run
 from detl.warehouse.versions import can_follow, ensure_indexes, staged_states, versions, work_state
 
@@ -88,7 +88,7 @@ class _Work:
     def __init__(self, run: Run, rule: CompiledRule, vocabulary: str) -> None:
         self.run, self.db, self.rule = run, run.db, rule
         self.table, self.touched = run.own(work_table(rule.name)), run.own(touched_table(rule.name))
-        self.select = typed_select(run, rule)
+        self.primary, self.select = run.own(rule.primary or ""), typed_select(run, rule)
         self.left_out: Counter[str] = Counter()
         self.differs = True  # from the rows that the table held before
         self.state, self.read = work_state(run, rule.name), staged_states(run, rule.reads)
@@ -118,6 +118,7 @@ class _Work:
             if counts := self._try_changes(changed, state):
                 self._record(counts, state)
                 return
+            self.differs = True
         counts = self._whole()
         self.left_out = left_out.replace(self.run, self.rule, counts["records"])
         self._record(counts, None)
@@ -154,29 +155,34 @@ class _Work:
 
     def _changes(self, changed: list[str], state: Any) -> Counter[str]:
         """Only keys whose rows differ count as touched, so that a change that a rule ignores goes no further."""
-        among, own = (_DIRTY, f"r.{_DIRTY}") if self.rule.affected is not None else ("true", "true")
+        among = _DIRTY if self.rule.affected is not None else "true"
         if affected := [f"({statement})" for table, statement in self.rule.affected or () if table in changed]:
-            self.db.temp("dirty", f"SELECT DISTINCT _record FROM ({' UNION ALL '.join(affected)}) AS affected")
+            dirty = f"SELECT DISTINCT _record FROM ({' UNION ALL '.join(affected)}) AS affected"
+            self.differs = bool(self.db.temp("dirty", dirty))
         counts = Counter(rows=state.row_count, kept=state.kept, records=state.records)
+        self.left_out = Counter(state.left_out)
+        if not self.differs:
+            return counts
         counts.subtract(self._census(among))
         digests = f"SELECT _key, sha256(convert_to((w.*)::text, 'UTF8')) AS digest FROM {self.table} AS w WHERE {among}"
         self.db.temp("digests", digests)
-        self.db.run(f"DELETE FROM {self.table} WHERE {among}; INSERT INTO {self.table} {self.select} WHERE {own}")
+        select = limited(self.select, self.primary, among)
+        self.db.run(f"DELETE FROM {self.table} WHERE {among}; INSERT INTO {self.table} {select}")
         if self.rule.all_keys:
-            self.db.run(self._dropped_keys(own))
+            self.db.run(self._dropped_keys(among))
         signed = f"SELECT *, 1 AS sign FROM ({digests}) AS new UNION ALL SELECT *, -1 FROM pg_temp.digests"
         differing = f"SELECT _key FROM ({signed}) AS both_versions GROUP BY _key, digest HAVING sum(sign) <> 0"
         self.differs = bool(self.db.run(f"INSERT INTO {self.touched} {differing}"))
         counts.update(self._census(among))
-        self.left_out = Counter(state.left_out)
         self.left_out.update(left_out.update(self.run, self.rule, among))
         return counts
 
     def _dropped_keys(self, among: str) -> str:
         key = _hash(self.run, "row_key", "_key", self.rule.scope)
+        all_keys = limited(self.rule.all_keys or "", self.primary, among)
         return (
             f"INSERT INTO {self.table} (_key, _record, _kept) SELECT DISTINCT _key, _record, false "
-            f"FROM (SELECT {key} AS _key, r._record FROM ({self.rule.all_keys}) AS r WHERE {among}) AS k "
+            f"FROM (SELECT {key} AS _key, r._record FROM ({all_keys}) AS r) AS k "
             f"WHERE _key IS NOT NULL AND _record IS NOT NULL "
             f"AND NOT EXISTS (SELECT FROM {self.table} AS w WHERE w._record = k._record AND w._key = k._key)"
         )
