@@ -81,14 +81,15 @@ class Bench:
         settings = {"source": {"type": kind, "path": str(path)}, "rules": rules, "schedule": None}
         (self.home / "include" / "partners" / f"{name}.yaml").write_text(json.dumps(settings))
 
-    def settle(self) -> None:
-        """So that no measurement pays for the writes of the one before."""
+    def settle(self, database: str) -> None:
+        """What a night would do, so that no measurement pays for the writes of the one before."""
+        self.query(database, "VACUUM")
         self.query("", "CHECKPOINT")
         os.sync()
 
     def timed(self, *command: object, database: str = "") -> Timing:
         if self.url:
-            self.settle()
+            self.settle(database)
         environment = os.environ | ({"DETL_DATABASE_URL": self.url_of(database)} if database else {})
         with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
             started = time.monotonic()

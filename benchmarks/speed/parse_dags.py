@@ -9,13 +9,15 @@ from pathlib import Path
 def main() -> None:
     os.environ["AIRFLOW_HOME"] = str(Path(".detl/parsing").resolve())
     from airflow.providers.standard.operators.empty import EmptyOperator
-    from airflow.sdk import DAG
+    from airflow.sdk import DAG, Param
 
     from detl.orchestration.dags import partner_dags
     from detl.orchestration.preloaded import preload
 
     preload()
-    with DAG("warm", schedule="@daily"):  # Airflow imports more at its first DAG
+    with DAG(
+        "warm", schedule="@daily", params={"mode": Param("auto", enum=["auto"])}
+    ):  # Airflow imports more at its first DAG
         EmptyOperator(task_id="first")
     started = time.perf_counter()
     dags = partner_dags()

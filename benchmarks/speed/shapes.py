@@ -104,7 +104,7 @@ def table_4(bench: Bench) -> None:
             ours = _detl(bench, db, Pipeline(project, project.partner("shape"), {}.__getitem__))
             for statement in bare(db, TABLES[target]):
                 db.run(statement)
-        bench.settle()
+        bench.settle("shape")
         started = time.monotonic()
         bench.query("shape", shape.insert())
         plain = time.monotonic() - started
@@ -124,7 +124,7 @@ def _detl(bench: Bench, db: Db, pipeline: Pipeline) -> float:
         for feed in pipeline.source.feeds:
             pipeline.extract(run, feed)
         pipeline.validate(run)
-        bench.settle()
+        bench.settle("shape")
         started = time.monotonic()
         pipeline.transform(run)
         return time.monotonic() - started

@@ -10,7 +10,7 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import namedtuple_row
 
 from detl.errors import DetlError, PassingError
-from detl.sql import ident
+from detl.sql import ident, idents
 
 # A result must not depend on how the server or the role is configured.
 _PINNED = """
@@ -20,9 +20,10 @@ SET search_path = public; SET default_transaction_isolation = 'read committed'; 
 """
 # A rule's row costs far more to compute than the planner thinks, so a second core pays; and so do indexes on a day.
 _TUNED = """
-SET jit = off; SET work_mem = '64MB'; SET temp_buffers = '64MB'; SET default_statistics_target = 10;
 SET parallel_tuple_cost = 0.005; SET random_page_cost = 1.1;
+SET jit = off; SET work_mem = '64MB'; SET temp_buffers = '64MB';
 """
+_QUICK_SAMPLE = "SET default_statistics_target = 10"
 _PASSING = ("08", "40", "53", "55P03", "57", "58")
 # In these classes of SQLSTATE the server's text names objects. In the others it may quote a value.
 _TEXT_IS_SAFE = ("08", "0A", "25", "28", "2B", "3D", "3F", "42", "53", "55", "57", "58")
@@ -107,6 +108,13 @@ class Db:
     def has_rows(self, table: str) -> bool:
         return bool(self.value(f"SELECT EXISTS (SELECT FROM {table})"))
 
+    def analyze(self, table: str, columns: Sequence[str] = ()) -> None:
+        """With the server's own size of sample. A bare ANALYZE takes this session's smaller one."""
+        self.run(
+            f"SET default_statistics_target TO DEFAULT; ANALYZE (SKIP_LOCKED) {table} "
+            f"{f'({idents(dict.fromkeys(columns))})' if columns else ''}; {_QUICK_SAMPLE}"
+        )
+
     def temp(self, name: str, select: str) -> int:
         """Keep a query's rows as pg_temp.<name> until the transaction ends, with statistics for the planner."""
         table = f"pg_temp.{ident(name)}"
@@ -124,7 +132,7 @@ def connect(url: str) -> Iterator[Db]:
         if connection.info.server_version < _OLDEST or connection.info.parameter_status("server_encoding") != "UTF8":
             raise DetlError("detl needs PostgreSQL 15 or later, and a database with the encoding UTF8.")
         try:
-            connection.execute(_PINNED + _TUNED)
+            connection.execute(_PINNED + _TUNED + _QUICK_SAMPLE)
             yield Db(connection, url)
         except psycopg.Error as error:
             raise translated(error) from None

@@ -36,6 +36,7 @@ def test_each_sound_partner_has_a_dag_and_the_faulty_ones_an_import_error(tmp_pa
     )
     site.partner("own")
     site.partner("synthea", "synthea-csv")
+    site.partner("twin", "synthea-csv", schedule=None)
     site.partner("server", "fhir-r4", {"type": "fhir-server", "connection": "absent"})
     site.partner("cron", schedule="every day")
     site.partner("lost", "synthea")
@@ -45,7 +46,7 @@ def test_each_sound_partner_has_a_dag_and_the_faulty_ones_an_import_error(tmp_pa
     )
     found = json.loads((tmp_path / "found.json").read_text())
 
-    assert sorted(found["dags"]) == ["detl_own", "detl_server", "detl_synthea"]
+    assert sorted(found["dags"]) == ["detl_own", "detl_server", "detl_synthea", "detl_twin"]
     assert found["dags"]["detl_own"]["edges"] == {
         "begin": [],
         "extract.a": ["begin"],
@@ -59,6 +60,7 @@ def test_each_sound_partner_has_a_dag_and_the_faulty_ones_an_import_error(tmp_pa
     }
     assert "'{{ x }}' AS \"v\"" in found["dags"]["detl_own"]["docs"]["rule.first"]
     assert "One visit per encounter" in found["dags"]["detl_synthea"]["docs"]["rule.encounters"]
+    assert 'FROM "detl_twin"."encounters"' in found["dags"]["detl_twin"]["docs"]["rule.encounters"]
     assert {"extract.Patient", "extract.Observation"} < set(found["dags"]["detl_server"]["edges"])
     assert found["dags"]["detl_server"]["form"] == ["mode", "begin", "end", "resource_types", "allow_deletes"]
     ((file, error),) = found["errors"].items()

@@ -54,6 +54,11 @@ def test_a_failed_rule_is_mended_and_the_run_goes_on_from_it(running):
     (event,) = api.get("assets/events", source_dag_id=dag)["asset_events"]
     assert event["extra"]["tables"]["person"]["created"] == 1
 
+    deliver(site, "data/north", people="a,1981", events="e,a,,44054006,2020-01-01")
+    states = tries(api, dag, finished(api, dag)[0])
+    assert [states[task][0] for task in ("rule.people", "rule.events", "quality")] == ["success", "skipped", "success"]
+    assert site.column("SELECT year_of_birth FROM person") == [1981]
+
     (error,) = api.get("importErrors")["import_errors"]
     assert "include/partners/broken.yaml (source.type)" in error["stack_trace"]
 
@@ -125,7 +130,7 @@ def test_the_watermark_moves_with_what_is_published(running):
         faulty = site.write("include/quality.csv", "check,threshold\nfatal,lots")
         site.query("ALTER TABLE results.detl_achilles_state ADD CONSTRAINT never CHECK (false) NOT VALID")
         states = tries(api, dag, finished(api, dag)[0])
-        failed = {task: each for task, each in states.items() if each[0] != "success"}
+        failed = {task: each for task, each in states.items() if each[0] not in ("success", "skipped")}
         assert failed == {"achilles": ("failed", 1), "quality": ("failed", 1)}
         assert (variable(), persons()[-1]) == (server.now, "f")
         faulty.unlink()

@@ -34,4 +34,5 @@ FROM ranked
 LEFT JOIN targets USING (concept_id);
 
 CREATE INDEX code_lookup ON detl.code (_code, _vocabulary);
+SET LOCAL default_statistics_target = 100;
 ANALYZE detl.code;

@@ -2,12 +2,15 @@
 
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import pendulum
 from airflow.sdk import DAG, Asset, CronDataIntervalTimetable, Param, TaskGroup, get_parsing_context
+from airflow.sdk.definitions.param import ParamsDict
 from croniter import croniter
 
 from detl.errors import DetlError, Problem, Refused
@@ -52,11 +55,11 @@ def _dag(pipeline: Pipeline, outlines: Outlines) -> DAG:
     common = {"home": str(pipeline.project.home), "partner": partner.name}
     group, _, running = (get_parsing_context().task_id or "").partition(".")
     if group == "rule" and running in pipeline.plan.rules:  # finding the edges would take longer than most rules do
-        with _empty_dag(pipeline, outline(pipeline, with_rules=False)) as dag, TaskGroup("rule"):
+        with _new_dag(pipeline, outline(pipeline, with_rules=False)) as dag, TaskGroup("rule"):
             tasks.RunRule(task_id=running, rule=running, **common)
         return dag
     found = outlines.of(pipeline)
-    with _empty_dag(pipeline, found) as dag:
+    with _new_dag(pipeline, found) as dag:
         begin = tasks.Begin(task_id="begin", **common)
         with TaskGroup("extract"):
             extracts = [tasks.Extract(task_id=feed, feed=feed, **common) for feed in found.feeds]
@@ -76,7 +79,14 @@ def _dag(pipeline: Pipeline, outlines: Outlines) -> DAG:
     return dag
 
 
-def _empty_dag(pipeline: Pipeline, found: Outline) -> DAG:
+@contextmanager
+def _new_dag(pipeline: Pipeline, found: Outline) -> Iterator[DAG]:
+    with _empty_dag(pipeline) as dag:
+        yield dag
+    dag.params = ParamsDict(_form(pipeline, found))  # only now, or Airflow would copy the form thrice for each task
+
+
+def _empty_dag(pipeline: Pipeline) -> DAG:
     partner = pipeline.partner
     return DAG(
         f"detl_{partner.name}",
@@ -87,7 +97,6 @@ def _empty_dag(pipeline: Pipeline, found: Outline) -> DAG:
         auto_register=False,
         max_active_runs=1,
         tags=["detl", partner.source.type],
-        params=_form(pipeline, found),
         default_args={
             "owner": "detl",
             "retries": partner.retries,

@@ -13,7 +13,7 @@ from detl.rules.ruleset import RuleSet
 from detl.sql import ident
 from detl.warehouse.model import partner_schema
 
-_ALIKE = ("rules", "options", "lineage", "staging", "dialect", "allow_identifiers", "match")
+_ALIKE = ("rules", "options", "lineage", "staging", "dialect", "match")
 
 
 class RuleOutline(NamedTuple):
@@ -59,7 +59,7 @@ def outline(pipeline: Pipeline, *, with_rules: bool = True) -> Outline:
 
 def _rule(plan: Plan, name: str) -> RuleOutline:
     try:
-        statement = plan.compiled(name).select
+        statement = plan.unchecked(name).select
     except Refused as error:
         statement = str(error)
     return RuleOutline(plan.rules[name].description, statement, plan.upstream(name))

@@ -38,12 +38,17 @@ class Plan:
 
     def compiled(self, name: str) -> CompiledRule:
         if name not in self._results:
-            rule = self.rules[name]
-            compiled = compile_rule(rule, self.names)
-            if problems := list(self.identifiers.problems(rule)):
+            compiled = self.unchecked(name)
+            if problems := list(self.identifiers.problems(self.rules[name])):
                 raise Refused(problems)
             self._results[name] = self.identifiers.noted(compiled)
         return self._results[name]
+
+    def unchecked(self, name: str) -> CompiledRule:
+        """To look at and not to run: its identifiers have not been followed."""
+        if name not in self._unchecked:
+            self._unchecked[name] = compile_rule(self.rules[name], self.names)
+        return self._unchecked[name]
 
     def all(self) -> list[CompiledRule]:
         """In rule order. Raises Refused with the faults of all rules."""
@@ -66,13 +71,12 @@ class Plan:
 
     def upstream(self, name: str) -> list[str]:
         """The rules whose rows this one reads."""
-        tables: Iterable[str] = self.names.intermediates
-        if self.faults(name):
-            tables = [
-                table for table in tables if mentions(self.rules[name], table) and name not in self.writers(table)
-            ]
-        else:
-            tables = self.compiled(name).reads
+        tables: Iterable[str]
+        try:
+            tables = self.unchecked(name).reads
+        except Refused:
+            mentioned = (table for table in self.names.intermediates if mentions(self.rules[name], table))
+            tables = [table for table in mentioned if name not in self.writers(table)]
         return [writer for table in tables for writer in self.writers(table)]
 
     def run_order(self) -> list[str]:
@@ -84,6 +88,10 @@ class Plan:
     @cached_property
     def _targets(self) -> dict[str, Target]:
         return {name: self.names.target(rule) for name, rule in self.rules.items()}
+
+    @cached_property
+    def _unchecked(self) -> dict[str, CompiledRule]:
+        return {}
 
     @cached_property
     def _results(self) -> dict[str, CompiledRule]:

@@ -23,6 +23,8 @@ from detl.sql import ident
 from detl.warehouse.model import MAPPINGS
 
 _KEY = "(SELECT inner_key FROM detl.secret), (SELECT outer_key FROM detl.secret)"
+# Without one of these, an expression reads no table and no other row.
+_QUERY_WORD = re.compile(r"select|over|table|into|with|values|insert|update|delete|merge|from|for|join", re.IGNORECASE)
 _ARGUMENTS = {"concept": (2, 3), "source_concept": (2, 3), "pseudonym": (1,), "zip3": (1,)}
 _MISPLACED = {
     "occurrence": "occurrence() can only be the last part of a PRIMARY key, or of the key in a ref().",
@@ -82,8 +84,8 @@ class Translator:
         return self._functions(self._places(self._tables(text, prefix)), joins, clear)
 
     def _tables(self, text: str, prefix: str) -> str:
-        tree = parsed(text, prefix)
-        if tree is None:
+        is_plain = prefix == "SELECT " and not _QUERY_WORD.search(text)
+        if is_plain or (tree := parsed(text, prefix)) is None:
             return text
         if tree.find(exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Into, exp.Lock):
             raise ExpressionError("a rule can only read.")

@@ -185,7 +185,7 @@ def _index(db: Db, cdm: str, restore: list[str]) -> None:
         for name in VOCABULARY:
             for statement in standard_indexes(db, cdm, name):
                 db.run(statement)
-            db.run(f"SET LOCAL default_statistics_target = 100; ANALYZE {ident(cdm, name)}")
+            db.analyze(ident(cdm, name))
     except psycopg.Error as error:
         if is_passing(error):
             raise

@@ -36,7 +36,9 @@ class Run:
     partner: Partner
     id: int
     window: Window
-    known_tables: dict[str, Table] = field(default_factory=dict, compare=False, repr=False)  # of the CDM, per step
+    # What this step has seen in the catalog: the CDM's tables, and the partner's indexes as a table and its columns.
+    known_tables: dict[str, Table] = field(default_factory=dict, init=False, compare=False)
+    indexed: set[tuple[str, ...]] = field(default_factory=set, init=False, compare=False)
 
     @property
     def schema(self) -> str:
@@ -150,6 +152,7 @@ def step(run: Run, name: str, *, alone: bool = False) -> Iterator[None]:
     with held(run.db, run.partner.name, alone=alone):
         _enter(run, name)
         run.known_tables.clear()
+        run.indexed.clear()
         try:
             yield
         except BaseException as error:

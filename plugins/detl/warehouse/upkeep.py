@@ -30,10 +30,7 @@ def analyze_stale(db: Db, tables: list[str]) -> None:
     """Those that were never measured, or have grown by a tenth since."""
     for row in db.all(template("sizes"), [tables]):
         if row.is_stale:
-            with db.transaction():
-                usual = db.value("SHOW default_statistics_target")
-                db.run(f"SET LOCAL default_statistics_target TO DEFAULT; ANALYZE (SKIP_LOCKED) {row.name}")
-                db.run(f"SET LOCAL default_statistics_target = {usual}")
+            db.analyze(row.name)
 
 
 def _statements(run: Run, place: tuple[str, str], has_keys: bool) -> list[str]:

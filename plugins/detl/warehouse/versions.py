@@ -9,6 +9,8 @@ from detl.cdm.indexes import missing_indexes
 from detl.warehouse.model import pending
 from detl.warehouse.runs import Run
 
+_SAMPLED_WELL = 2**22  # bytes
+
 
 def staged_state(run: Run, table: str) -> Any:
     return run.db.one("SELECT * FROM detl.staged WHERE partner = %s AND name = %s", [run.partner.name, table])
@@ -57,8 +59,14 @@ def record_change(
 
 def ensure_indexes(run: Run, table: str, columns: Iterable[str]) -> None:
     """Only changes need indexes on a partner's own tables, so the first change builds them."""
-    if missing_indexes(run.db, run.own(table), columns := list(columns)):
-        with run.db.transaction():
-            run.db.lock(f"index {run.own(table)}")
-            for statement in missing_indexes(run.db, run.own(table), columns):
-                run.db.run(statement)
+    db, name, columns = run.db, run.own(table), list(columns)
+    if (name, *columns) in run.indexed:
+        return
+    if missing_indexes(db, name, columns):
+        with db.transaction():
+            db.lock(f"index {name}")
+            for statement in missing_indexes(db, name, columns):
+                db.run(statement)
+            if db.value("SELECT pg_relation_size(%s::regclass)", [name]) > _SAMPLED_WELL:
+                db.analyze(name, columns)  # from the quick sample of a bulk load, the planner would not trust an index
+    run.indexed.add((name, *columns))
