@@ -75,7 +75,8 @@ def _server(tmp_path_factory):
     binaries = os.environ.get("DETL_TEST_POSTGRES_BIN")
     server = EmbeddedServer(tmp_path_factory.mktemp("postgres"), binaries and Path(binaries))
     databases = Databases(server.start())
-    databases.execute("ALTER SYSTEM SET fsync = off")
+    for setting in ("fsync", "synchronous_commit", "full_page_writes", "autovacuum"):
+        databases.execute(f"ALTER SYSTEM SET {setting} = off")
     databases.execute("SELECT pg_reload_conf()")
     yield databases
     server.stop()

@@ -151,14 +151,14 @@ class Pipeline:
     def transform(self, run: Run, *, allow_deletes: bool = False) -> None:
         """All rules, side by side where none reads the other's rows, and then publish."""
         computation = self._computation(self._vocabulary(run))
-        idle = self.idle_rules(run)
 
         def step(db: Db, name: str) -> None:
-            if name not in idle:
-                self.rule(replace(run, db=db), name, computation)
+            own = run if db is run.db else replace(run, db=db)
+            if not computation.is_done(own, self.plan.compiled(name)):
+                self.rule(own, name, computation)
 
         graph = {name: self.plan.upstream(name) for name in self.plan.run_order()}
-        side_by_side.run_all(run.db, graph, step, run.settings.worker_count)
+        side_by_side.run_all(run.db, graph, step, staging.connections(run))
         self.publish(run, allow_deletes=allow_deletes, computation=computation)
 
     def idle_rules(self, run: Run) -> list[str]:

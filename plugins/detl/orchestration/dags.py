@@ -2,14 +2,14 @@
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import pendulum
-from airflow.sdk import DAG, Asset, CronDataIntervalTimetable, Param, TaskGroup, get_parsing_context
+from airflow.sdk import DAG, Asset, BaseOperator, CronDataIntervalTimetable, Param, TaskGroup, get_parsing_context
 from airflow.sdk.definitions.param import ParamsDict
 from croniter import croniter
 
@@ -20,7 +20,14 @@ from detl.pipeline import Pipeline
 from detl.project import Project
 
 _FIRST_DAY = (2000, 1, 1)  # how far back a backfill can go
-_AFTER_SKIPS: dict[str, Any] = {"trigger_rule": "none_failed"}  # validate skips the rules that have nothing to do
+_AFTER_SKIPS = "none_failed"  # validate skips the rules that have nothing to do
+_STEPS: dict[str, Callable[..., BaseOperator]] = {
+    "begin": tasks.Begin,
+    "validate": tasks.Validate,
+    "watermark": tasks.SetWatermark,
+    "achilles": tasks.RefreshAchilles,
+    "quality": tasks.CheckQuality,
+}
 
 
 def partner_dags(home: str | Path | None = None) -> dict[str, DAG]:
@@ -51,32 +58,44 @@ def _build(home: str | Path | None) -> tuple[dict[str, DAG], list[str]]:
 
 
 def _dag(pipeline: Pipeline, outlines: Outlines) -> DAG:
-    partner = pipeline.partner
-    common = {"home": str(pipeline.project.home), "partner": partner.name}
-    group, _, running = (get_parsing_context().task_id or "").partition(".")
-    if group == "rule" and running in pipeline.plan.rules:  # finding the edges would take longer than most rules do
-        with _new_dag(pipeline, outline(pipeline, with_rules=False)) as dag, TaskGroup("rule"):
-            tasks.RunRule(task_id=running, rule=running, **common)
+    running = get_parsing_context().task_id or ""
+    group, name = running.split(".", 1) if "." in running else ("", running)
+    if name in {"extract": [name], "rule": pipeline.plan.rules, "": [*_STEPS, "publish"]}.get(group, ()):
+        # A task builds a DAG of itself alone. Finding the edges would take longer than most tasks do.
+        with (
+            _new_dag(pipeline, outline(pipeline, with_rules=False)) as dag,
+            TaskGroup(group) if group else nullcontext(),
+        ):
+            _task(pipeline, name, group)
         return dag
     found = outlines.of(pipeline)
     with _new_dag(pipeline, found) as dag:
-        begin = tasks.Begin(task_id="begin", **common)
+        begin = _task(pipeline, "begin")
         with TaskGroup("extract"):
-            extracts = [tasks.Extract(task_id=feed, feed=feed, **common) for feed in found.feeds]
-        validate = tasks.Validate(task_id="validate", **common)
+            extracts = [_task(pipeline, feed, "extract") for feed in found.feeds]
+        validate = _task(pipeline, "validate")
         with TaskGroup("rule"):
-            rules = {
-                name: tasks.RunRule(task_id=name, rule=name, doc_md=rule.markdown, **common, **_AFTER_SKIPS)
-                for name, rule in found.rules.items()
-            }
-        publish = tasks.Publish(task_id="publish", outlets=[Asset(f"detl_{partner.name}")], **common, **_AFTER_SKIPS)
+            rules = {name: _task(pipeline, name, "rule", doc_md=rule.markdown) for name, rule in found.rules.items()}
+        publish, watermark, *reports = (
+            _task(pipeline, name) for name in ("publish", "watermark", "achilles", "quality")
+        )
         begin >> extracts >> validate
         for name, task in rules.items():
             task.set_upstream([rules[writer] for writer in found.rules[name].upstream] or validate)
         publish.set_upstream([task for task in rules.values() if not task.downstream_task_ids])
-        reports = [tasks.RefreshAchilles(task_id="achilles", **common), tasks.CheckQuality(task_id="quality", **common)]
-        publish >> tasks.SetWatermark(task_id="watermark", **common) >> reports
+        publish >> watermark >> reports
     return dag
+
+
+def _task(pipeline: Pipeline, name: str, group: str = "", **options: Any) -> BaseOperator:
+    options |= {"task_id": name, "home": str(pipeline.project.home), "partner": pipeline.partner.name}
+    if group == "extract":
+        return tasks.Extract(feed=name, **options)
+    if group == "rule":
+        return tasks.RunRule(rule=name, trigger_rule=_AFTER_SKIPS, **options)
+    if name == "publish":
+        return tasks.Publish(outlets=[Asset(f"detl_{pipeline.partner.name}")], trigger_rule=_AFTER_SKIPS, **options)
+    return _STEPS[name](**options)
 
 
 @contextmanager

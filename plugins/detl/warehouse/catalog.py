@@ -2,7 +2,7 @@
 
 from detl.cdm.tables import Column, Table
 from detl.database import Db
-from detl.sql import template
+from detl.sql import ident, template
 
 _TYPES = {"timestamp without time zone": "timestamp"}
 
@@ -19,4 +19,4 @@ def read_tables(db: Db, schema: str, only: str | None = None) -> dict[str, Table
 
 
 def read_table(db: Db, schema: str, name: str) -> Table | None:
-    return read_tables(db, schema, name).get(name)
+    return read_tables(db, schema, name).get(name) if db.exists(ident(schema, name)) else None

@@ -1,7 +1,7 @@
 """New ids for one publish. They count on from the largest ever used, and a publish that fails uses up none."""
 
 from detl.database import Db
-from detl.sql import ident
+from detl.sql import ident, literal
 from detl.warehouse.targets import Destination
 
 
@@ -19,10 +19,11 @@ class Ids:
         column = destination.table.columns[key]
         if table not in self._sequences:
             name = self._sequences[table] = f"pg_temp.ids{len(self._sequences)}"
-            taken = self._db.value(f"SELECT max({ident(key)}) FROM {table}") or 0
-            used = self._db.value("SELECT id FROM detl.last_id WHERE target = %s", [table]) or 0
-            self._db.run(f"CREATE TEMP SEQUENCE {name} AS {column.type} MINVALUE 0")
-            self._db.run(f"SELECT setval('{name}', {max(taken, used, 0)})")
+            used = f"SELECT id FROM detl.last_id WHERE target = {literal(table)}"
+            self._db.run(
+                f"CREATE TEMP SEQUENCE {name} AS {column.type} MINVALUE 0; "
+                f"SELECT setval('{name}', greatest(max({ident(key)}), ({used}), 0)) FROM {table}"
+            )
             if column.has_default:
                 self._serials[table] = self._db.value("SELECT pg_get_serial_sequence(%s, %s)", [table, key])
         return f"nextval('{self._sequences[table]}')"

@@ -14,7 +14,6 @@ from detl.warehouse import left_out
 from detl.warehouse.given import ELECTED, SUFFIX
 from detl.warehouse.model import ERASED, OPTED_OUT, SET_ASIDE, CompiledRule
 from detl.warehouse.runs import Run, is_abandoned
-from detl.warehouse.versions import staged_state, work_state
 from detl.warehouse.windows import ledger_watermark
 
 OUTCOMES = ("loaded", "duplicate", "conflict", "superseded", "filtered", "waiting", "rejected")
@@ -64,30 +63,39 @@ def record_rule(
 
 def rule_input(run: Run, rule: CompiledRule) -> Counter[str]:
     """The records that a rule reads, those that staging or the rule itself leaves out, and the rows that it yields."""
-    work = work_state(run, rule.name)
-    if not rule.primary:
-        return Counter(records=work.kept, rows=work.kept)
-    staged = staged_state(run, rule.primary)
-    beaten = Counter(staged.shadowed)
-    query = "SELECT outcome, records FROM detl.run_dropped WHERE run = %s AND name = %s"
-    beaten.update(dict(run.db.all(query, [run.id, rule.primary])))
-    beaten["filtered"] += _erased(run, rule)
-    counts = Counter({outcome: beaten[outcome] for outcome in OUTCOMES if beaten[outcome]})
-    counts.update(records=staged.records + counts.total(), filtered=staged.records - work.records, rows=work.kept)
-    return counts
+    return _Inputs(run).of(rule)
 
 
-def _erased(run: Run, rule: CompiledRule) -> int:
-    if not (rule.primary and run.db.exists(run.own(ERASED))):
-        return 0
-    query = f"SELECT count(*) FROM {run.own(ERASED)} JOIN detl.part ON part.id = _record >> 32 WHERE name = %s"
-    return int(run.db.value(query, [rule.primary]))
+class _Inputs:
+    """What is known of all of a partner's rules and tables."""
+
+    def __init__(self, run: Run) -> None:
+        db, partner = run.db, [run.partner.name]
+        self.work = {row.rule: row for row in db.all("SELECT * FROM detl.work WHERE partner = %s", partner)}
+        self.staged = {row.name: row for row in db.all("SELECT * FROM detl.staged WHERE partner = %s", partner)}
+        self.dropped = db.all("SELECT name, outcome, records FROM detl.run_dropped WHERE run = %s", [run.id])
+        erased = f"SELECT name, count(*) FROM {run.own(ERASED)} JOIN detl.part ON part.id = _record >> 32 GROUP BY 1"
+        self.erased = Counter[str | None](dict(db.all(erased)) if db.exists(run.own(ERASED)) else {})
+
+    def of(self, rule: CompiledRule) -> Counter[str]:
+        work = self.work[rule.name]
+        if not rule.primary:
+            return Counter(records=work.kept, rows=work.kept)
+        staged = self.staged[rule.primary]
+        beaten = Counter(staged.shadowed)
+        beaten.update({outcome: records for name, outcome, records in self.dropped if name == rule.primary})
+        beaten["filtered"] += self.erased[rule.primary]
+        counts = Counter({outcome: beaten[outcome] for outcome in OUTCOMES if beaten[outcome]})
+        filtered = staged.records - work.records
+        counts.update(records=staged.records + counts.total(), filtered=filtered, rows=work.kept)
+        return counts
 
 
 def record_publish(run: Run, rules: Sequence[CompiledRule], changes: Mapping[str, Counter[str]]) -> None:
     scopes = run.db.column("SELECT set_aside FROM detl.scope WHERE partner = %s", [run.partner.name])
+    inputs = _Inputs(run)
     for rule in rules:
-        _record_outcomes(run, rule, [row[1:] for rows in scopes for row in rows if row[0] == rule.name])
+        _record_outcomes(run, rule, inputs, [row[1:] for rows in scopes for row in rows if row[0] == rule.name])
     run.db.run("DELETE FROM detl.run_rejection WHERE run = %s", [run.id])
     if any(outcome == "rejected" for rows in scopes for _, outcome, *_ in rows):
         run.db.run(template("publish/rejections", run=run.id, set_aside=run.own(SET_ASIDE)))
@@ -106,11 +114,11 @@ def record_publish(run: Run, rules: Sequence[CompiledRule], changes: Mapping[str
     )
 
 
-def _record_outcomes(run: Run, rule: CompiledRule, set_aside: list[list[Any]]) -> None:
-    counts = rule_input(run, rule)
+def _record_outcomes(run: Run, rule: CompiledRule, inputs: _Inputs, set_aside: list[list[Any]]) -> None:
+    counts = inputs.of(rule)
     reasons = +Counter({"set aside when it was read": counts["rejected"]})
-    by_rule = left_out.reasons(rule, work_state(run, rule.name).left_out)
-    by_rule += Counter({OPTED_OUT: _erased(run, rule)})
+    by_rule = left_out.reasons(rule, inputs.work[rule.name].left_out)
+    by_rule += Counter({OPTED_OUT: inputs.erased[rule.primary]})
     reasons += by_rule + Counter({"the view gives no row": counts["filtered"] - by_rule.total()})
     counts["loaded"] = counts["rows"]
     for outcome, reason, count in set_aside:

@@ -8,7 +8,7 @@ import psycopg
 from psycopg.types.json import Jsonb
 
 from detl.errors import DetlError, PassingError
-from detl.sql import fingerprint, template
+from detl.sql import fingerprint, literal, template
 from detl.vocabulary import codes
 from detl.warehouse import derived, election, ledger, linkage, names, opt_out, published, work
 from detl.warehouse.linkage import moving
@@ -158,9 +158,10 @@ class _Publisher:
         self, name: str, made_by: str, inputs: dict[str, int], tables: list[list[str]], set_aside: list[Any]
     ) -> None:
         key = [self.run.partner.name, name]
-        self.db.run("DELETE FROM detl.scope WHERE partner = %s AND name = %s", key)
         self.db.run(
-            "INSERT INTO detl.scope VALUES (%s, %s, %s, %s, %s, %s)",
+            "INSERT INTO detl.scope VALUES (%s, %s, %s, %s, %s, %s) ON CONFLICT (partner, name) DO UPDATE SET "
+            "(fingerprint, inputs, tables, set_aside) = "
+            "(excluded.fingerprint, excluded.inputs, excluded.tables, excluded.set_aside)",
             [*key, made_by, Jsonb(inputs), Jsonb(tables), Jsonb([list(row) for row in set_aside])],
         )
 
@@ -173,5 +174,6 @@ def _clear_changes(run: Run, rules: Sequence[CompiledRule]) -> None:
         work.drop(run, name)
     staged = run.db.column("SELECT name FROM detl.staged WHERE partner = %s", [run.partner.name])
     tables = [run.own(name) for name in (*map(pending, staged), *map(touched_table, current))]
-    if filled := [table for table in tables if run.db.has_rows(table)]:
+    tests = (f"SELECT {literal(table)} WHERE EXISTS (SELECT FROM {table})" for table in tables)
+    if filled := tables and run.db.column(" UNION ALL ".join(tests)):
         run.db.run(f"TRUNCATE {', '.join(filled)}")

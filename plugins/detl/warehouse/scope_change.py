@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from detl.cdm.tables import SHARED, Table
 from detl.sql import ident, literal, template
-from detl.warehouse import identity, names
+from detl.warehouse import identity, names, work
 from detl.warehouse.catalog import read_table
 from detl.warehouse.model import OPTED_OUT, SET_ASIDE
 from detl.warehouse.resolving import resolve
@@ -34,7 +34,11 @@ class ScopeChange:
 
     def apply(self, among: str, names_are_new: bool) -> int:
         """Returns the number of names that moved."""
-        has_old = bool(self.db.temp("old", " UNION ALL ".join(self._old_rows(among))))
+        old = list(self._old_rows(among))
+        if len(old) == 1 and not self.scope.is_referred and not self._has_rows():
+            self._set_aside(among, has_any=False, has_withheld=False)
+            return 0
+        has_old = bool(self.db.temp("old", " UNION ALL ".join(old)))
         self._resolve(among, has_old)
         moved = (
             names.update(self.run, self.scope, self.destinations, among, names_are_new) if self.scope.is_referred else 0
@@ -48,6 +52,9 @@ class ScopeChange:
         self._write([(each.destination, each.exists) for each in groups if each.loads])
         self._set_aside(among, not all(each.loads for each in groups), has_withheld)
         return moved
+
+    def _has_rows(self) -> bool:
+        return any(work.has_rows(self.run, rule) for rule in self.scope.rules)
 
     def _old_rows(self, among: str) -> Iterator[str]:
         yield "SELECT 0 AS _table, NULL::uuid AS _key, 0 AS _occurrence, 0 AS _n, 0::bigint AS _id WHERE false"

@@ -11,6 +11,7 @@ from detl.warehouse.model import Feed, StagedTable, incoming, pending, shadow
 from detl.warehouse.runs import Run
 from detl.warehouse.versions import ensure_indexes, record_change, staged_state
 
+_WORTH_CONNECTIONS = 5000  # records
 _CURRENT = "current"
 _LEAVING = "pg_temp.leaving AS l WHERE t._record BETWEEN l.first AND l.first + 4294967295"
 _SET_ASIDE = (
@@ -62,6 +63,12 @@ def is_new(run: Run, feed: Feed) -> bool:
     """Never read, not even in part. Its tables are then staged empty, so that all rules can run."""
     query = "SELECT 1 FROM detl.part WHERE partner = %s AND feed = %s LIMIT 1"
     return not run.db.value(query, [run.partner.name, feed.name])
+
+
+def connections(run: Run) -> int:
+    """How many are worth opening for the partner's data."""
+    records = run.db.value("SELECT coalesce(sum(records), 0) FROM detl.staged WHERE partner = %s", [run.partner.name])
+    return run.settings.worker_count if records >= _WORTH_CONNECTIONS else 1
 
 
 def shrinking(run: Run) -> list[str]:

@@ -5,7 +5,7 @@ from detl.cdm.indexes import missing_indexes, standard_indexes
 from detl.cdm.tables import DERIVED
 from detl.database import Db
 from detl.sql import ident, template
-from detl.warehouse import given
+from detl.warehouse import given, staging
 from detl.warehouse.runs import Run
 
 
@@ -22,7 +22,7 @@ def index_tables(run: Run) -> None:
 
     if statements():
         with db.locked("publish"):
-            side_by_side.run_all(db, dict.fromkeys(statements(), ()), Db.run, run.settings.worker_count)
+            side_by_side.run_all(db, dict.fromkeys(statements(), ()), Db.run, staging.connections(run))
     analyze_stale(db, filled)
 
 

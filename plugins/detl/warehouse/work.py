@@ -125,12 +125,14 @@ class _Work:
 
     def _is_intact(self, state: Any) -> bool:
         """A table that has lost rows must not read as records that were deleted."""
-        if not (self.db.exists(self.table) and self.db.exists(self.touched)):
+        found = self.db.one(
+            "SELECT to_regclass(%s) IS NOT NULL AND to_regclass(%s) IS NOT NULL AS exists, "
+            "EXISTS (SELECT FROM detl.scope WHERE partner = %s AND (inputs ->> %s)::bigint >= %s) AS was_published",
+            [self.table, self.touched, self.run.partner.name, self.rule.name, state.replaced],
+        )
+        if not found.exists:
             return False
-        if self.db.value(
-            "SELECT 1 FROM detl.scope WHERE partner = %s AND (inputs ->> %s)::bigint >= %s",
-            [self.run.partner.name, self.rule.name, state.replaced],
-        ):
+        if found.was_published:
             return self.db.has_rows(self.table) == bool(state.row_count)
         return bool(self.db.value(f"SELECT count(*) FROM {self.table}") == state.row_count)
 
