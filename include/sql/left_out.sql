@@ -6,5 +6,5 @@ WITH unused AS MATERIALIZED (
 SELECT _record, coalesce(failed._condition, 0)
 FROM unused
 LEFT JOIN (
-    SELECT _record, min(_condition) AS _condition FROM ({failed}) AS r GROUP BY _record
+    SELECT _record, min(_condition) AS _condition FROM ({failed}) AS r WHERE _record IN (TABLE unused) GROUP BY _record
 ) AS failed USING (_record)

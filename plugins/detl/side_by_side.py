@@ -42,8 +42,8 @@ def run_all(db: Db, graph: Mapping[Job, Collection[Job]], work: Callable[[Db, Jo
             except BaseException:  # such as Ctrl-C
                 sessions.cancel()
                 raise
-        if errors:
-            raise next(errors[job] for job in graph if job in errors)
+    if errors:
+        raise next(errors[job] for job in graph if job in errors)
 
 
 class _Sessions:

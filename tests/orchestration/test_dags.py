@@ -53,7 +53,7 @@ def test_each_sound_partner_has_a_dag_and_the_faulty_ones_an_import_error(tmp_pa
         "validate": ["extract.a"],
         "rule.first": ["validate"],
         "rule.second": ["rule.first"],
-        "publish": ["rule.second"],
+        "publish": ["rule.first", "rule.second"],
         "watermark": ["publish"],
         "achilles": ["watermark"],
         "quality": ["watermark"],

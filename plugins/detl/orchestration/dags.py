@@ -82,7 +82,7 @@ def _dag(pipeline: Pipeline, outlines: Outlines) -> DAG:
         begin >> extracts >> validate
         for name, task in rules.items():
             task.set_upstream([rules[writer] for writer in found.rules[name].upstream] or validate)
-        publish.set_upstream([task for task in rules.values() if not task.downstream_task_ids])
+        publish.set_upstream(list(rules.values()))  # each, since a rule that follows another may be skipped
         publish >> watermark >> reports
     return dag
 

@@ -56,7 +56,9 @@ def _add(run: Run, rule: CompiledRule, among: str) -> Counter[str]:
 
     try:
         with run.db.transaction():
-            failed = rule.failed_condition and limited(rule.failed_condition, primary, "_record IN (TABLE unused)")
+            failed = rule.failed_condition
+            if failed and rule.affected is not None:
+                failed = limited(failed, primary, "_record IN (TABLE unused)")
             return added(failed or "SELECT 0::bigint AS _record, 0 AS _condition WHERE false")
     except psycopg.Error as error:
         if is_passing(error):

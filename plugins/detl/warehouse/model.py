@@ -186,7 +186,7 @@ class Decision:
 
 
 def limited(statement: str, primary: str, records: str) -> str:
-    """A statement of a rule, for some rows of its PRIMARY table. A WHERE would be planned after many joins."""
+    """A statement of a rule that has `affected`, for some PRIMARY rows. A WHERE would be planned after many joins."""
     before, found, after = statement.partition(f"\nFROM {primary} AS ")
     if records == "true":
         return statement
