@@ -20,12 +20,12 @@ CASES = {
     "fhir": loads.fhir,
     "scaling": loads.scaling,
     "csv": loads.csv,
-    "crossover": loads.crossover,
     "pyomop": peer.pyomop,
     "shapes": shapes.table_4,
-    "vocabulary": vocabulary.real_size,
     "dags": airflow_cases.parsing,
     "scheduler": airflow_cases.scheduler,
+    "crossover": loads.crossover,
+    "vocabulary": vocabulary.real_size,
 }
 
 

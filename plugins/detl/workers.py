@@ -8,7 +8,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from detl import processes
@@ -16,6 +16,8 @@ from detl.errors import PassingError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_pools: dict[int, ProcessPoolExecutor] = {}
 
 
 def mapped(function: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Generator[Result]:
@@ -32,17 +34,24 @@ def mapped(function: Callable[[Item], Result], items: Iterable[Item], workers: i
         while ahead:
             yield ahead.popleft().result()
     except BrokenExecutor:
-        _pool.cache_clear()
+        stop()
         raise PassingError("A worker process ended, perhaps for lack of memory. Nothing is lost: try again.") from None
     finally:
         for future in ahead:
             future.cancel()
 
 
-@cache
+def stop() -> None:
+    """Workers wait for more until then. A process that ends without Python's own clean-up must call this."""
+    while _pools:
+        _pools.popitem()[1].shutdown(cancel_futures=True)
+
+
 def _pool(workers: int) -> ProcessPoolExecutor:
     """Not forked: a copy of this process's connection would keep its locks after its death."""
-    return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start)
+    if workers not in _pools:
+        _pools[workers] = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start)
+    return _pools[workers]
 
 
 def _start() -> None:

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from airflow.sdk import BaseOperator, BaseOperatorLink, BaseSensorOperator, Context, Variable
 from airflow.sdk.exceptions import AirflowFailException, DownstreamTasksSkipped
 
-from detl import summary
+from detl import summary, workers
 from detl.database import Db
 from detl.errors import DetlError, PassingError, Refused
 from detl.orchestration import connections
@@ -189,3 +189,5 @@ def _opened(home: str, partner: str) -> Iterator[tuple[Pipeline, Db]]:
         # Its text could hold a cell's value.
         frames = "".join(traceback.format_tb(error.__traceback__))
         raise AirflowFailException(f"A fault in detl: {type(error).__name__}\n{frames}") from None
+    finally:
+        workers.stop()
