@@ -60,7 +60,7 @@ def _build(home: str | Path | None) -> tuple[dict[str, DAG], list[str]]:
 def _dag(pipeline: Pipeline, outlines: Outlines) -> DAG:
     running = get_parsing_context().task_id or ""
     group, name = running.split(".", 1) if "." in running else ("", running)
-    if name in {"extract": [name], "rule": pipeline.plan.rules, "": [*_STEPS, "publish"]}.get(group, ()):
+    if group == "extract" or running in (*_STEPS, "publish") or (group == "rule" and name in pipeline.plan.rules):
         # A task builds a DAG of itself alone. Finding the edges would take longer than most tasks do.
         with (
             _new_dag(pipeline, outline(pipeline, with_rules=False)) as dag,
