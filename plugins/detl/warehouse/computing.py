@@ -28,7 +28,7 @@ class Computation:
     def rule(self, run: Run, rule: CompiledRule) -> None:
         if ("rule", rule.name) in self._done:
             return
-        for feed in self._unstaged(run, rule):
+        if feed := self._unstaged(run, rule):
             raise DetlError(
                 f"Rule {rule.name} needs {feed.name} as the rule set now defines it, which was not extracted. "
                 "Clear this run from its validate task, or start a new run that reads everything."
@@ -65,14 +65,14 @@ class Computation:
                 unchanged += [rule.name] * work.is_current(run, rule, self.vocabulary)
         return unchanged + empty
 
-    def _unstaged(self, run: Run, rule: CompiledRule) -> list[Feed]:
+    def _unstaged(self, run: Run, rule: CompiledRule) -> Feed | None:
         for feed in self.feeds:
             is_read = any(table.name in rule.reads for table in feed.tables)
             if is_read and ("feed", feed.name) not in self._done:
                 if not staging.is_staged(run, feed):
-                    return [feed]
+                    return feed
                 self._done.add(("feed", feed.name))
-        return []
+        return None
 
     def _table(self, run: Run, table: str) -> None:
         if ("table", table) not in self._done and (writers := self.writers(table)):

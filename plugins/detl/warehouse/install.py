@@ -64,17 +64,16 @@ def own_columns(table: Table) -> tuple[Column, ...]:
 
 
 def _install(db: Db, url: str, settings: Settings) -> None:
-    db.run("SELECT pg_advisory_lock(hashtextextended('detl install', 0))")
-    ensure_schema(db, "detl")
-    if not migrations.is_current(db):
-        migrations.upgrade(url)
-    with db.transaction():
-        ensure_schema(db, settings.cdm_schema)
-        ensure_schema(db, settings.results_schema)
-        for statement in _missing(db, settings):
-            db.run(statement)
-        codes.watch(db, settings.cdm_schema)
-    db.run("SELECT pg_advisory_unlock(hashtextextended('detl install', 0))")
+    with db.locked("install"):
+        ensure_schema(db, "detl")
+        if not migrations.is_current(db):
+            migrations.upgrade(url)
+        with db.transaction():
+            ensure_schema(db, settings.cdm_schema)
+            ensure_schema(db, settings.results_schema)
+            for statement in _missing(db, settings):
+                db.run(statement)
+            codes.watch(db, settings.cdm_schema)
 
 
 def _missing(db: Db, settings: Settings) -> list[str]:

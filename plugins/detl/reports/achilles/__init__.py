@@ -1,12 +1,10 @@
 """Achilles results: in full, or by taking out the changed persons' old share and adding their new one."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
-import psycopg
 from psycopg.types.json import Jsonb
 
 from detl.connections import Connections
@@ -50,16 +48,9 @@ def refresh(db: Db, settings: Settings, connections: Connections, *, full: bool 
     return done
 
 
-@contextmanager
-def _alone(db: Db, settings: Settings) -> Iterator[None]:
+def _alone(db: Db, settings: Settings) -> AbstractContextManager[None]:
     """Taken before the transaction, whose snapshot must show the refresh that it waited for."""
-    name = [f"detl achilles {settings.results_schema}"]
-    db.run("SELECT pg_advisory_lock(hashtextextended(%s, 0))", name)
-    try:
-        yield
-    finally:
-        with suppress(psycopg.Error):  # a lost connection holds nothing
-            db.run("SELECT pg_advisory_unlock(hashtextextended(%s, 0))", name)
+    return db.locked(f"achilles {settings.results_schema}")
 
 
 class _Refresher:
