@@ -1,6 +1,6 @@
 -- The rules' periods and, for the partners that give a person none, the first to the last of their events.
 -- These are merged where they overlap or touch. A person with neither gets the day of birth.
--- It groups where it could join: the planner cannot tell these steps' sizes, and a nested loop would take hours.
+-- It groups where it could join: the planner cannot tell these steps' sizes, and a nested loop is quadratic.
 WITH facts (person_id, partner, first, last, kind, type) AS (
     SELECT living.person_id, given.detl_partner, observation_period_start_date,
            greatest(observation_period_start_date, observation_period_end_date), 'given', period_type_concept_id

@@ -41,7 +41,7 @@ class _Output:
 
 @dataclass
 class _Batch:
-    """Entries of one type. It holds no resource: flattening one while it is in the CPU's cache is twice as fast."""
+    """Entries of one type. It holds no resource: each is flattened at once, while it is in the CPU's cache."""
 
     type: str
     outputs: list[_Output]

@@ -11,7 +11,7 @@ from detl import dates
 # A column's cells, and by row what is wrong with those that were left empty.
 Converted = tuple[Sequence[str], dict[int, str]]
 
-_SPECIAL = "\\\t\n\r\0"  # looking for each is ten times as fast as a pattern
+_SPECIAL = "\\\t\n\r\0"
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\n"})
 _INTEGER = re.compile(r"([+-]?[0-9]{1,18})(?:([.,])0*)?")
@@ -103,7 +103,7 @@ def local(when: datetime, zone: tzinfo) -> str:
     """A time without a zone is local already."""
     try:
         there = when.astimezone(zone) if when.tzinfo else when
-        return datetime.combine(there, there.time()).isoformat()  # a third faster than replace()
+        return datetime.combine(there, there.time()).isoformat()
     except OverflowError:
         return when.replace(tzinfo=None).isoformat()  # 9999-12-31T23:59:59Z stands for "open"
 
