@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import pendulum
+from airflow.configuration import AIRFLOW_HOME
 from airflow.sdk import DAG, Asset, BaseOperator, CronDataIntervalTimetable, Param, TaskGroup, get_parsing_context
-from airflow.sdk.definitions.param import ParamsDict
 from croniter import croniter
 
 from detl.errors import DetlError, Problem, Refused
@@ -47,13 +47,15 @@ def check_partners(home: str | Path | None = None) -> None:
 def _build(home: str | Path | None) -> tuple[dict[str, DAG], list[str]]:
     project = Project.open(Path(home) if home and not os.environ.get("DETL_HOME") else None)
     only = get_parsing_context().dag_id  # a task needs no DAG but its own
-    dags, errors, outlines = {}, [], Outlines()
+    dags, errors, outlines = {}, [], Outlines(project, Path(AIRFLOW_HOME))
     for name in dict.fromkeys(path.stem for path in project.partner_files()):
         try:
             if only in (None, f"detl_{name}"):
                 dags[f"detl_{name}"] = _dag(Pipeline(project, project.partner(name), connections.in_task), outlines)
         except (DetlError, OSError) as error:
             errors.append(f"Partner {name} has no DAG:\n{error}")
+    if not only:
+        outlines.save()
     return dags, errors
 
 
@@ -102,7 +104,8 @@ def _task(pipeline: Pipeline, name: str, group: str = "", **options: Any) -> Bas
 def _new_dag(pipeline: Pipeline, found: Outline) -> Iterator[DAG]:
     with _empty_dag(pipeline) as dag:
         yield dag
-    dag.params = ParamsDict(_form(pipeline, found))  # only now, or Airflow would copy the form thrice for each task
+    for name, field in _form(pipeline, found).items():  # only now, or Airflow would copy the form for each task
+        dag.params[name] = field
 
 
 def _empty_dag(pipeline: Pipeline) -> DAG:

@@ -205,4 +205,4 @@ def _boolean(text: str) -> str:
 
 
 def _local(zone: ZoneInfo, length: int | None, text: str) -> str:
-    return values.local(values.fhir_moment(text), zone)[:length]
+    return values.fhir_local(text, zone)[:length]

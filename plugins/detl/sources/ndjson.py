@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Generator, Iterable, Iterator
+from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,12 +34,12 @@ class Block(NamedTuple):
     def most_entries(self) -> int:
         return (self.content.size if isinstance(self.content, Span) else len(self.content)) // _SHORTEST_ENTRY
 
-    def lines(self) -> list[str]:
+    def lines(self) -> Iterable[str]:
         if isinstance(self.content, str):
             return self.content.split("\n")
         with self.content.path.open("rb") as file:
             file.seek(self.content.start)
-            return file.read(self.content.size).decode(errors="surrogateescape").split("\n")
+            return (line.decode("utf-8", "surrogateescape") for line in BytesIO(file.read(self.content.size)))
 
 
 Found = Entry | Fault | Block

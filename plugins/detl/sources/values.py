@@ -21,6 +21,7 @@ _MINUS = "\u2212"  # the typographic one
 _IN_ACCOUNTS = re.compile(r"\([0-9.,]+\)|[0-9.,]+-")
 _EITHER_WAY = re.compile(r"[0-9]{1,2}[/-][0-9]{1,2}[/-][0-9]{2,4}\b.*|[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{2}\b.*")
 _SHORT_YEAR = re.compile(r"[0-9]{1,2}([/.-])[0-9]{1,2}\1[0-9]{2}\b.*")
+_USUAL = re.compile(r"\d{4}-\d\d-\d\dT[0-2]\d(?<!24):\d\d:\d\d(?:Z|[+-]\d\d:\d\d)", re.ASCII)
 _TIME_FORMATS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S %p", "%I:%M %p")
 
 
@@ -118,9 +119,20 @@ def fhir_moment(text: str) -> datetime:
         raise Unfit(f'not a date: it has the shape "{shape(text)}"') from None
 
 
+def fhir_local(text: str, zone: tzinfo) -> str:
+    """The usual form needs no trial of others, and in the zone's own offset no conversion."""
+    if _USUAL.fullmatch(text):
+        try:
+            when = datetime.fromisoformat(text)
+            there = when.astimezone(zone)
+            return text[:19] if there.utcoffset() == when.utcoffset() else there.isoformat()[:19]
+        except (ValueError, OverflowError):
+            pass
+    return local(fhir_moment(text), zone)
+
+
 def instant(text: str) -> str:
-    when = fhir_moment(text)
-    return local(when, UTC) + "Z"
+    return fhir_local(text, UTC) + "Z"
 
 
 def is_number_with(text: str, mark: str) -> bool:

@@ -18,8 +18,7 @@ def picked(run: Run, rule: CompiledRule, among: str, temp: str) -> str:
     Most keys have one row, so only the others are ranked, into the temporary table `temp`.
     """
     work = run.own(work_table(rule.name))
-    repeated = f"SELECT _key FROM {work} WHERE {among} AND _key <> {NO_KEY} GROUP BY _key HAVING count(*) > 1"
-    if not run.db.temp("repeated", repeated):
+    if not run.db.temp("repeated", template("publish/repeated", work=work, among=among, no_key=NO_KEY)):
         alone = "1 AS _occurrence, NULL::text AS _outcome, false AS _shared"
         return f"SELECT w.*, {alone} FROM {work} AS w WHERE _kept AND {among}"
     run.db.temp(temp, template("publish/contested", work=work, **_ranking(run, rule)))
