@@ -132,6 +132,10 @@ class Site:
     def count(self, table):
         return self.value(f"SELECT count(*) FROM {table}")
 
+    def take_key_of(self, other):
+        """So that a warehouse from elsewhere can be compared with this one."""
+        self.query("UPDATE detl.secret SET inner_key = %s, outer_key = %s", other.query("TABLE detl.secret")[0][1:])
+
     def holding(self, pattern):
         """The tables of the whole database that have a row whose text matches."""
         names = self.column(

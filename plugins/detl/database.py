@@ -23,6 +23,9 @@ _TUNED = """
 SET parallel_tuple_cost = 0.005; SET random_page_cost = 1.1;
 SET jit = off; SET work_mem = '64MB'; SET temp_buffers = '64MB';
 """
+# A machine that dies closes no connection. Without these, its locks or its task would wait for two hours.
+_WATCHFUL = "SET tcp_keepalives_idle = 60; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 6;"
+_KEEPALIVES: dict[str, Any] = {"keepalives_idle": 60, "keepalives_interval": 10, "keepalives_count": 6}
 _QUICK_SAMPLE = "SET default_statistics_target = 10"
 _PASSING = ("08", "40", "53", "55P03", "57", "58")
 # In these classes of SQLSTATE the server's text names objects. In the others it may quote a value.
@@ -70,7 +73,7 @@ class Db:
         upsert = "ON CONFLICT (name) DO UPDATE SET value = excluded.value WHERE setting.value <> excluded.value"
         return bool(self.run(f"INSERT INTO detl.setting VALUES (%s, %s) {upsert}", [name, value]))
 
-    def transaction(self) -> AbstractContextManager[object]:
+    def transaction(self) -> AbstractContextManager[psycopg.Transaction]:
         return self.connection.transaction()
 
     def run_one(self, statement: str) -> None:
@@ -132,7 +135,9 @@ def connect(url: str) -> Iterator[Db]:
         if connection.info.server_version < _OLDEST or connection.info.parameter_status("server_encoding") != "UTF8":
             raise DetlError("detl needs PostgreSQL 15 or later, and a database with the encoding UTF8.")
         try:
-            connection.execute(_PINNED + _TUNED + _QUICK_SAMPLE)
+            connection.execute(_PINNED + _TUNED + _WATCHFUL + _QUICK_SAMPLE)
+            with suppress(psycopg.errors.InvalidParameterValue):  # on a server under Windows
+                connection.execute("SET client_connection_check_interval = '5s'")  # ends a killed task's statement
             yield Db(connection, url)
         except psycopg.Error as error:
             raise translated(error) from None
@@ -148,6 +153,7 @@ def open_connection(url: str, which: str) -> psycopg.Connection[Any]:
             client_encoding="UTF8",
             fallback_application_name="detl",
             connect_timeout=30,
+            **_KEEPALIVES,
         )
     except psycopg.ProgrammingError:  # its text can hold the password
         raise DetlError(f"{which} has a malformed URL. Expected postgresql://user:password@host:port/name.") from None

@@ -1,7 +1,7 @@
 """How the partners and the warehouse are doing, for `detl status` and the web pages."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -11,7 +11,7 @@ from detl.cdm.tables import NOT_LOADED, cdm_tables
 from detl.database import Db
 from detl.errors import DetlError
 from detl.project import Partner, Project, Settings
-from detl.sql import ident
+from detl.sql import ident, template
 from detl.warehouse import given, ledger
 from detl.warehouse.catalog import read_tables
 
@@ -43,6 +43,20 @@ def partner_status(db: Db, project: Project, name: str, runs: int) -> dict[str, 
         "is_late": due is not None and due < datetime.now(UTC),
         "fault": fault,
     }
+
+
+def staleness(db: Db, project: Project, name: str) -> str | None:
+    """Why the partner's data is stale, if it is. One that has never begun a run has none."""
+    status = partner_status(db, project, name, 1)
+    if status["fault"] and status["runs"]:
+        return f"{name} is no longer loaded. {status['fault']}"
+    if status["is_late"]:
+        return f"{name} has missed its schedule. Its last complete load was at {status['loaded_at'][:19]}Z."
+    days = status["runs"] and project.partner(name).stale_after_days
+    changed = db.value(template("last_change"), [name]) if days else None
+    if days and changed and datetime.now(UTC) - changed > timedelta(days=days):
+        return f"No row of {name} has changed since {changed.isoformat()[:19]}Z. Does its source still deliver?"
+    return None
 
 
 def late_from(partner: Partner, loaded: datetime) -> datetime | None:

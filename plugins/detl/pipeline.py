@@ -33,8 +33,10 @@ from detl.warehouse import (
     gates,
     ledger,
     opt_out,
+    pruning,
     runs,
     secret,
+    slices,
     staging,
     staging_checks,
     upkeep,
@@ -48,6 +50,7 @@ from detl.warehouse.publish import Gate, publish
 from detl.warehouse.runs import SIDE, Run
 from detl.warehouse.windows import RERUN, Request, Window, ledger_watermark, no_window, window
 
+_MOST_SHARES = 1000  # Airflow maps at most 1,024 tasks by default
 log = logging.getLogger("detl")
 
 
@@ -124,19 +127,29 @@ class Pipeline:
     def resume(self, db: Db, name: str) -> Run:
         return runs.find(db, self.project.settings, self.partner, name)
 
-    def extract(self, run: Run, feed: str) -> None:
+    def extract(self, run: Run, feed: str, *, may_share: bool = False) -> dict[int, str]:
+        """Returns the shares that it leaves to `read_share`, each with what it starts with."""
         with runs.step(run, f"extract.{feed}"):
-            if feed in self._feeds(run):
-                self.source.extract(Intake(run, self.source.feeds[feed]))
+            if feed not in self._feeds(run):
+                return {}
+            most = min(_MOST_SHARES // len(self.source.feeds), 64) * may_share
+            self.source.extract(intake := Intake(run, self.source.feeds[feed], most))
+            return {} if is_finished(run, intake.feed) else slices.shares(run, intake.feed)
+
+    def read_share(self, run: Run, feed: str, share: int) -> None:
+        with runs.step(run, f"extract.{feed}.{share}"):
+            if feed in self.source.feeds:
+                self.source.read_share(run, self.source.feeds[feed], share)
 
     def validate(self, run: Run, *, allow_deletes: bool = False) -> None:
-        """Judge what was read, then stage it. Files that were mended since are read again."""
+        """Judge what was read, then stage it. Files that changed since are read again, lest two deliveries be mixed."""
         with runs.step(run, "validate", alone=True):
             feeds = self._feeds(run)
             for name in feeds:
                 feed = self.source.feeds[name]
                 was_refused = validation.delivery(run, [name]).is_refused(self.partner.max_unreadable)
-                if (was_refused and not self.source.has_windows) or not is_finished(run, feed):
+                is_outdated = (was_refused and not self.source.has_windows) or self.source.has_changed(run, feed)
+                if is_outdated or not is_finished(run, feed):
                     self.source.extract(Intake(run, feed))
             delivery = validation.delivery(run, feeds)
             validation.judge(run, feeds, delivery)
@@ -197,6 +210,7 @@ class Pipeline:
                     opt_out.purge(run)
             if not run.is_side:
                 upkeep.index_tables(run)
+                pruning.prune(run)
 
     def refresh_achilles(self, run: Run) -> achilles.Refresh:
         return achilles.refresh(run.db, self.project.settings, self.connections)

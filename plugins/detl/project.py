@@ -28,6 +28,7 @@ from detl.errors import DetlError, Problem, Refused, UsageError, suggestion
 # The name becomes part of a DAG id, a Variable's key and a schema's name.
 _PARTNER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
 
+_YAML = (".yaml", ".yml")
 _NOT_SETTINGS = "expected lines of the form `setting: value`"
 
 _REMOTE = ("overlap_minutes", "reconcile_days")
@@ -91,6 +92,8 @@ class Settings(_Model):
     linkage: Linkage = Linkage()
     holder: str = Field(default="Not stated", min_length=1, max_length=255)
     workers: int | None = Field(default=None, ge=1, le=64)
+    task_megabytes: float = Field(default=256, gt=0, le=10**6)
+    keep_days: float = Field(default=90, ge=0, le=10**5)
 
     @property
     def worker_count(self) -> int:
@@ -199,6 +202,7 @@ class PartnerFile(_Model):
     quality_gate: Texts = ()
     max_deletes: float = Field(default=0.2, ge=0, le=1)
     max_unreadable: float = Field(default=0.01, ge=0, le=1)
+    stale_after_days: float | None = Field(default=None, gt=0, le=10**5)
     retries: int = Field(default=3, ge=0)
 
     @field_validator("match")
@@ -250,13 +254,13 @@ class Project:
 
     def partner_files(self) -> list[Path]:
         files = (self.home / "include" / "partners").glob("[!.]*")
-        return sorted(path for path in files if path.suffix in (".yaml", ".yml"))
+        return sorted(path for path in files if path.suffix in _YAML)
 
     def partner(self, name: str) -> Partner:
-        files = self.partner_files()
-        found = [path for path in files if path.stem == name]
+        paths = (self.home / "include" / "partners" / f"{name}{suffix}" for suffix in _YAML)
+        found = [path for path in paths if path.stem == name and os.path.lexists(path)]
         if not found:
-            hint = suggestion(name, (path.stem for path in files))
+            hint = suggestion(name, (path.stem for path in self.partner_files()))
             raise UsageError(f'There is no partner "{name}": include/partners/{name}.yaml does not exist.{hint}')
         if len(found) > 1:
             raise DetlError(f"include/partners has both {name}.yaml and {name}.yml. Remove one.")

@@ -71,6 +71,8 @@ def problems(report: Report) -> Iterator[str]:
 
 def whole(report: Report) -> Iterator[str]:
     yield f"Run {report['run']} of {report['partner']} ({report['mode']}): {report['state']}"
+    if report["is_pruned"]:
+        yield "It is older than `keep_days`, so only its counts are left."
     for title, section in (("Read", inputs), ("Problems", problems), ("Rules", rules), ("CDM", tables)):
         if lines := list(section(report)):
             yield f"\n{title}"

@@ -9,15 +9,18 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from detl.limits import LONGEST_CELL, LONGEST_LINE
 from detl.workbook import BadWorkbook, Sheet, visible_sheets
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 30
-LONGEST_CELL = 10_000_000
+_LARGEST_BLOCK = 2**23  # characters
 
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _EMPTY = "the file is empty: it needs at least a header line."
 
 Row = tuple[int, list[str]]
@@ -63,6 +66,7 @@ def read_rows(
     warn: Callable[[str], None] = lambda _: None,
     swallowed: Callable[[int, int], None] = lambda *_: None,
     backslashes: bool = False,
+    errors: str = "strict",
 ) -> Iterator[Row]:
     """The header, then every row that is not blank, each with the line it starts on.
 
@@ -75,19 +79,19 @@ def read_rows(
         if is_workbook(path):
             yield from _sheet_rows(_chosen(visible_sheets(path), known, warn), known, decimal_mark)
             return
-        with _open(path, encoding) as file:
-            lines, skipped, separator = _start(map(_unescaped, file) if backslashes else iter(file), known)
+        with _open(path, encoding, errors) as file:
+            lines, skipped, separator = _start(map(_unescaped, _lines(file)) if backslashes else _lines(file), known)
             yield from _body(_reader(lines, separator), skipped, None, swallowed)
 
 
-def read_blocks(path: Path, known: Collection[str], encoding: str, size: int) -> Iterator[Block]:
+def read_blocks(path: Path, known: Collection[str], encoding: str, errors: str, size: int) -> Iterator[Block]:
     """Delimited text in blocks of about `size` lines. There is at least one."""
-    with _reading(encoding), _open(path, encoding) as file:
-        lines, before, separator = _start(iter(file), known)
+    with _reading(encoding), _open(path, encoding, errors) as file:
+        lines, before, separator = _start(_lines(file), known)
         reader = _reader(lines, separator)
         header = next(_body(reader, before, None, lambda *_: None))
         before, width = before + reader.line_num, 0
-        while (block := list(itertools.islice(lines, size))) or not width:
+        while (block := _taken(lines, size)) or not width:
             if '"' in "".join(block):
                 _complete_last_row(block, lines, separator)
             if not width:
@@ -95,6 +99,22 @@ def read_blocks(path: Path, known: Collection[str], encoding: str, size: int) ->
                 width = len(next(rows, header)[1])
             yield Block(block, before, separator, header, width)
             before += len(block)
+
+
+def _taken(lines: Iterator[str], most: int) -> list[str]:
+    block, size = [], 0
+    for line in itertools.islice(lines, most):
+        block.append(line)
+        if (size := size + len(line)) > _LARGEST_BLOCK:
+            break
+    return block
+
+
+def _lines(file: IO[str]) -> Iterator[str]:
+    for number, line in enumerate(iter(partial(file.readline, LONGEST_LINE + 1), ""), 1):
+        if len(line) > LONGEST_LINE:
+            raise Unreadable(f"the line is longer than {LONGEST_LINE:,} characters.", number)
+        yield line
 
 
 def _complete_last_row(block: list[str], lines: Iterator[str], separator: str) -> None:
@@ -110,9 +130,9 @@ def _complete_last_row(block: list[str], lines: Iterator[str], separator: str) -
         deque(itertools.takewhile(lambda _: reader.line_num < count, reader), maxlen=0)
 
 
-def _open(path: Path, encoding: str) -> IO[str]:
+def _open(path: Path, encoding: str, errors: str) -> IO[str]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, "rt", encoding=encoding, newline="")
+    return opener(path, "rt", encoding=encoding, errors=errors, newline="")
 
 
 @contextmanager

@@ -46,12 +46,6 @@ def test_the_known_head_is_the_last_migration():
     assert ScriptDirectory(Path(migrations.__file__).parent).get_current_head() == migrations.HEAD
 
 
-def test_a_warehouse_of_a_newer_detl_is_refused(site):
-    site.query("UPDATE detl.alembic_version SET version_num = '9999'")
-    with pytest.raises(DetlError, match="newer detl"), site.db():
-        pass
-
-
 def test_the_cdm_version_cannot_change(site):
     site.write("detl.yaml", 'cdm_version: "5.3"')
     with pytest.raises(DetlError, match=r'made with cdm_version "5\.4"'), site.db():

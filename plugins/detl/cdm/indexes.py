@@ -39,8 +39,12 @@ def standard_indexes(db: Db, schema: str, table: str) -> list[str]:
     return missing_indexes(db, ident(schema, table), _STANDARD.get(table, ()))
 
 
-def missing_indexes(db: Db, table: str, columns: Iterable[str], method: str = "btree") -> list[str]:
+def missing_indexes(db: Db, table: str, columns: Iterable[str]) -> list[str]:
     """Statements for the columns that no index starts with, whatever its name and whoever made it."""
     indexed = db.column(_LEADING_COLUMNS, [table])
     wanted = (column for column in dict.fromkeys(columns) if column not in indexed)
-    return [f"CREATE INDEX ON {table} USING {method} ({ident(column)})" for column in wanted]
+    return [index_statement(table, column) for column in wanted]
+
+
+def index_statement(table: str, column: str, method: str = "btree") -> str:
+    return f"CREATE INDEX ON {table} USING {method} ({ident(column)})"

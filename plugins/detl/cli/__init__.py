@@ -43,6 +43,7 @@ commands: tuple[Callable[..., None], ...] = (
     servers.down,
     loading.run,
     inspection.status,
+    inspection.doctor,
     inspection.verify,
     project.sql,
     *problems.COMMANDS,

@@ -1,4 +1,4 @@
-"""The commands that look and change nothing: `status` and `verify`."""
+"""The commands that look and change nothing: `status`, `doctor` and `verify`."""
 
 import json
 from dataclasses import asdict
@@ -52,6 +52,20 @@ def _partner(name: str, found: dict[str, Any]) -> list[str]:
         result = summary.counts(run["changes"]) if run["state"] == "published" else (run["error"] or "").split("\n")[0]
         lines.append(f"  run {run['run']:<5} {run['started_at'][:19]}Z  {run['mode']:11}  {run['state']:10}  {result}")
     return lines
+
+
+def doctor(as_json: AsJson = False) -> None:
+    """Check the database, rights, vocabulary, ids and sources. Exits with 1 if a run would fail."""
+    from detl.doctor import examine
+    from detl.orchestration.connections import for_command_line
+
+    with failure_as_json(as_json):
+        project = Project.open()
+        findings = examine(project, for_command_line(project))
+    width = max(len(each.check) for each in findings)
+    lines = (f"{each.level:7}  {each.check:{width}}  {each.message}" for each in findings)
+    print(json.dumps({"findings": list(map(asdict, findings))}, indent=2) if as_json else "\n".join(lines))
+    raise typer.Exit(any(each.level == "error" for each in findings))
 
 
 def verify(partner: PartnerName, as_json: AsJson = False) -> None:

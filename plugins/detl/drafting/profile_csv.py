@@ -8,6 +8,7 @@ from detl.drafting.profile import ColumnSeen, Seen, TableSeen, described
 from detl.drafting.survey import is_data
 from detl.drafting.tally import Tally, batches, columns_of
 from detl.errors import Problem
+from detl.limits import checked_size
 from detl.rules import wording
 from detl.rules.layout import LayoutColumn, LayoutTable
 from detl.rules.lookalikes import is_identifying
@@ -15,7 +16,6 @@ from detl.rules.names import Names
 from detl.rules.sheet import sql_name
 from detl.sources.csv_files import CsvFiles
 from detl.sources.csv_queries import CsvQueries
-from detl.sources.folder import list_files
 from detl.tabular import Row, Unreadable, heading, read_rows
 
 
@@ -41,8 +41,9 @@ def _inputs(source: CsvFiles, table: LayoutTable) -> Iterator[tuple[str, Iterato
             yield f"query {table.name}", source._rows(table.name)
         return
     known = {name for column in table.columns for name in column.headings}
-    for file, path in list_files(source.folder).items():
-        if source._table(file) == table.name and path.is_file():
+    for file, path in source.files(source.feeds[table.name]).items():
+        if path.is_file():
+            checked_size(path)
             yield file, read_rows(path, known, source.partner.source.encoding)
 
 

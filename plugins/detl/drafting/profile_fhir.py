@@ -11,6 +11,7 @@ from detl.drafting.profile import ColumnSeen, Seen, TableSeen, described
 from detl.drafting.tally import Tally, batches
 from detl.errors import DetlError, Problem
 from detl.fhir.bundles import Entry, Fault
+from detl.limits import checked_size
 from detl.rules.names import Names
 from detl.sources.base import Source
 from detl.sources.fhir_entries import NotFhir, read_entries
@@ -81,7 +82,8 @@ def _entries(source: Source, limit: int | None, problems: list[str]) -> Iterator
     if isinstance(source, FhirFiles):
         for file, path in list_files(source.folder).items():
             try:
-                yield from ((file, entry) for entry in (read_entries(path) if path.is_file() else ()))
+                if path.is_file() and checked_size(path):
+                    yield from ((file, entry) for entry in read_entries(path))
             except NotFhir:
                 problems.append(f"{file}: this file holds no FHIR resource.")
     elif isinstance(source, FhirServer):

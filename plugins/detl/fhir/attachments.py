@@ -13,8 +13,8 @@ def texts(attachments: Any) -> list[str]:
     for attachment in items(attachments):
         if type(attachment) is dict and type(data := attachment.get("data")) is str:
             header = Message()
-            header["Content-Type"] = str(attachment.get("contentType"))
-            if header["Content-Type"].lower().startswith("text/"):
+            header["Content-Type"] = type_ = str(attachment.get("contentType")).encode("ascii", "replace").decode()
+            if type_.lower().startswith("text/"):
                 found.append(_decoded(data, header.get_content_charset("utf-8")))
     return found
 

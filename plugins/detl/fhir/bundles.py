@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import msgspec
 
+from detl.fhir.json_text import TOO_DEEP
 from detl.fhir.references import locate
 
 NO_RESOURCE_TYPE = "this JSON value has no resourceType"
@@ -131,6 +132,8 @@ def resource_entry(
             key = resource["id"] = _missing_id(resource, put_url, full_url)
         except UnicodeError:
             return Fault(line, number, "the resource has no id, and holds half a Unicode character")
+        except RecursionError:
+            return Fault(line, number, TOO_DEEP)
     elif type(key) is int:
         key = resource["id"] = str(key)
     elif type(key) is not str:

@@ -12,14 +12,19 @@ from typing import Any
 
 import msgspec
 
+from detl import limits
+
+NOT_JSON = "this is not valid JSON, or it is cut off"
+TOO_DEEP = "this JSON is nested more than 500 levels deep"
+TOO_LONG = f"a resource or entry is longer than {limits.LONGEST_RESOURCE:,} characters, or a quote is open"
 _BLANK = re.compile(r"[ \t\r\n\ufeff]*")  # files that were joined have a byte-order mark where each one starts
 _LONGEST_TOKEN = 12  # outside of strings and digits: a fault further from the end is not due to missing text
 
 
 class NotJson(Exception):
-    def __init__(self, line: int) -> None:
-        super().__init__(line)
-        self.line = line
+    def __init__(self, line: int, reason: str) -> None:
+        super().__init__(line, reason)
+        self.line, self.reason = line, reason
 
 
 def _whole(digits: str) -> int | Decimal:
@@ -68,12 +73,14 @@ class Cursor:
             try:
                 value, end = _tolerant(self._text, self._at)
             except RecursionError:
-                raise self._fault(self._at) from None
+                raise self._fault(self._at, TOO_DEEP) from None
             except json.JSONDecodeError as error:
                 is_short = error.msg.startswith("Unterminated") or self._is_near_end(error.pos)
+                self._check_length(len(self._text) if is_short else error.pos)
                 if not (is_short and self._extend()):
                     raise self._fault(error.pos) from None
             else:
+                self._check_length(end)
                 if not (self._is_near_end(end) and self._extend()):  # a number may go on
                     self._at = end
                     return value
@@ -115,6 +122,10 @@ class Cursor:
             raise self._fault(self._at)
         self._at += 1
 
+    def _check_length(self, end: int) -> None:
+        if end - self._at > limits.LONGEST_RESOURCE:
+            raise self._fault(self._at, TOO_LONG)
+
     def _is_near_end(self, position: int) -> bool:
         return len(self._text) - position <= _LONGEST_TOKEN
 
@@ -131,5 +142,6 @@ class Cursor:
             self._text, self._at = "".join([self._text[self._at :], *more]), 0
         return bool(more)
 
-    def _fault(self, position: int) -> NotJson:
-        return NotJson(self._lines_passed + self._text.count("\n", 0, min(position, len(self._text.rstrip()))) + 1)
+    def _fault(self, position: int, reason: str = NOT_JSON) -> NotJson:
+        lines = self._text.count("\n", 0, min(position, len(self._text.rstrip())))
+        return NotJson(self._lines_passed + lines + 1, reason)

@@ -18,14 +18,14 @@ from detl.fhir.references import qualified_key, reference_key
 from detl.fhir.syntax import THIS, Call, Literal, Member, Node, Operation, PathError, Variable
 
 # What the generated lines call by name. They also need `digest`.
-RUNTIME = {
+RUNTIME: dict[str, object] = {
     function.__name__: function
     for function in (
         *(values.items, values.single, values.tidy, values.truth, values.child, values.choice, values.typed),
         *(values.having, operators.equal, operators.equal_dates, operators.member, operators.union),
         *(reference_key, qualified_key),
     )
-}
+} | {"zero": 0}
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Scope:
     """The code for `$this` and `%rowIndex`."""
 
     this: str = "resource"
-    row_index: str = "0"
+    row_index: str = "zero"
 
 
 class Paths:
@@ -44,7 +44,7 @@ class Paths:
         self._assign = program.assign
         self._constants = constants
         self._booleans: set[str] = set()  # variables that hold True, False or None
-        self._singles = {"resource", "0"}  # variables that hold no list
+        self._singles = {"resource", "zero"}  # variables that hold no list
 
     def write(self, node: Node, scope: Scope) -> str:
         known = self._program.known

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from pathlib import Path
@@ -14,13 +14,13 @@ from airflow.sdk import DAG, Asset, BaseOperator, CronDataIntervalTimetable, Par
 from croniter import croniter
 
 from detl.errors import DetlError, Problem, Refused
-from detl.orchestration import connections, tasks
+from detl.orchestration import alerts, connections, tasks
 from detl.orchestration.outline import Outline, Outlines, outline
 from detl.pipeline import Pipeline
 from detl.project import Project
 
 _FIRST_DAY = (2000, 1, 1)  # how far back a backfill can go
-_AFTER_SKIPS = "none_failed"  # validate skips the rules that have nothing to do
+_AFTER_SKIPS = "none_failed"  # shares and rules are skipped when they have nothing to do
 _STEPS: dict[str, Callable[..., BaseOperator]] = {
     "begin": tasks.Begin,
     "validate": tasks.Validate,
@@ -30,22 +30,34 @@ _STEPS: dict[str, Callable[..., BaseOperator]] = {
 }
 
 
-def partner_dags(home: str | Path | None = None) -> dict[str, DAG]:
-    """By id, for a DAG file's globals. The project is $DETL_HOME, else `home`. A faulty partner gets none."""
-    dags, errors = _build(home)
+def partner_dags(home: str | Path | None = None, *, notifiers: Sequence[alerts.Notifier] = ()) -> dict[str, DAG]:
+    """By id, for a DAG file's globals. The project is $DETL_HOME, else `home`. A faulty partner gets none.
+
+    The `notifiers` hear of failed runs, and from one more DAG of stale data.
+    """
+    project = _project(home)
+    dags, errors = _build(project)
     for error in errors:
         logging.getLogger("detl").warning(error)
+    if notifiers:
+        for id_, dag in dags.items():
+            dag.on_failure_callback = alerts.failure_callbacks(notifiers, str(project.home), id_.removeprefix("detl_"))
+            dag.has_on_failure_callback = True
+        dags[alerts.WATCH_DAG] = alerts.watch_dag(notifiers, str(project.home))
     return dags
 
 
 def check_partners(home: str | Path | None = None) -> None:
     """Raises if a partner has no DAG, with the reasons."""
-    if errors := _build(home)[1]:
+    if errors := _build(_project(home))[1]:
         raise DetlError("\n\n".join(errors))
 
 
-def _build(home: str | Path | None) -> tuple[dict[str, DAG], list[str]]:
-    project = Project.open(Path(home) if home and not os.environ.get("DETL_HOME") else None)
+def _project(home: str | Path | None) -> Project:
+    return Project.open(Path(home) if home and not os.environ.get("DETL_HOME") else None)
+
+
+def _build(project: Project) -> tuple[dict[str, DAG], list[str]]:
     only = get_parsing_context().dag_id  # a task needs no DAG but its own
     dags, errors, outlines = {}, [], Outlines(project, Path(AIRFLOW_HOME))
     for name in dict.fromkeys(path.stem for path in project.partner_files()):
@@ -64,29 +76,41 @@ def _dag(pipeline: Pipeline, outlines: Outlines) -> DAG:
     group, name = running.split(".", 1) if "." in running else ("", running)
     if group == "extract" or running in (*_STEPS, "publish") or (group == "rule" and name in pipeline.plan.rules):
         # A task builds a DAG of itself alone. Finding the edges would take longer than most tasks do.
-        with (
-            _new_dag(pipeline, outline(pipeline, with_rules=False)) as dag,
-            TaskGroup(group) if group else nullcontext(),
-        ):
-            _task(pipeline, name, group)
+        with _new_dag(pipeline, outline(pipeline, with_rules=False)) as dag:
+            with TaskGroup(group) if group else nullcontext():
+                task = _task(pipeline, name, group)
+            if group == "extract":
+                _shares(pipeline, [task])  # else the task would not tell Airflow how many it leaves
         return dag
     found = outlines.of(pipeline)
     with _new_dag(pipeline, found) as dag:
         begin = _task(pipeline, "begin")
         with TaskGroup("extract"):
             extracts = [_task(pipeline, feed, "extract") for feed in found.feeds]
-        validate = _task(pipeline, "validate")
+        read = [_shares(pipeline, extracts)] if pipeline.partner.source.path else extracts
+        validate = _task(pipeline, "validate", trigger_rule=_AFTER_SKIPS)
         with TaskGroup("rule"):
             rules = {name: _task(pipeline, name, "rule", doc_md=rule.markdown) for name, rule in found.rules.items()}
         publish, watermark, *reports = (
             _task(pipeline, name) for name in ("publish", "watermark", "achilles", "quality")
         )
-        begin >> extracts >> validate
+        begin >> extracts
+        validate.set_upstream(read)
         for name, task in rules.items():
             task.set_upstream([rules[writer] for writer in found.rules[name].upstream] or validate)
         publish.set_upstream(list(rules.values()))  # each, since a rule that follows another may be skipped
         publish >> watermark >> reports
     return dag
+
+
+def _shares(pipeline: Pipeline, extracts: Sequence[BaseOperator]) -> Any:
+    first, *others = (each.output for each in extracts)
+    return tasks.ExtractShare.partial(
+        task_id="extract_share",
+        home=str(pipeline.project.home),
+        partner=pipeline.partner.name,
+        map_index_template="{{ task.share.label }}",
+    ).expand(share=first.concat(*others))
 
 
 def _task(pipeline: Pipeline, name: str, group: str = "", **options: Any) -> BaseOperator:

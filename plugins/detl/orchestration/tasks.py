@@ -1,32 +1,29 @@
 """The tasks of a partner's DAG. Each reads the project's files anew and runs one step of the pipeline."""
 
-import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from airflow.sdk import BaseOperator, BaseOperatorLink, BaseSensorOperator, Context, Variable
 from airflow.sdk.exceptions import AirflowFailException, DownstreamTasksSkipped
 
-from detl import summary, workers
+from detl import summary
 from detl.database import Db
-from detl.errors import DetlError, PassingError, Refused
-from detl.orchestration import connections
+from detl.errors import DetlError, Refused
+from detl.orchestration import connections, lineage, metrics
 from detl.orchestration.address import web_address
+from detl.orchestration.opening import opened
 from detl.pipeline import Pipeline
-from detl.processes import collect_garbage_rarely
-from detl.project import Partner, Project
+from detl.project import Partner
 from detl.warehouse import ledger, runs
-from detl.warehouse.install import open_warehouse
-from detl.warehouse.location import warehouse_url
 from detl.warehouse.runs import Run
 from detl.warehouse.windows import Request, instant, ledger_watermark
 
 # How long a run stays live between two of its tasks. Longer than the wait before a retry.
 LEASE = timedelta(minutes=10)
+_PARTS = {"extract": "read", "extract_share": "read", "validate": "problems", "publish": "changes"}
 
 
 class RunPage(BaseOperatorLink):
@@ -36,7 +33,7 @@ class RunPage(BaseOperatorLink):
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
         step, _, rule = operator.task_id.partition(".")
-        part = {"rule": f"rule-{rule}", "extract": "read", "validate": "problems", "publish": "changes"}.get(step, "")
+        part = f"rule-{rule}" if step == "rule" else _PARTS.get(step, "")
         return f"{web_address()}partners/{operator.partner}/dag-run?id={quote(ti_key.run_id, safe='')}#{part}"
 
 
@@ -66,6 +63,7 @@ class Step(BaseOperator):
         super().__init__(**options)
         self.home, self.partner = home, partner
         self.on_failure_callback = [*self.on_failure_callback, self._give_up_lease]
+        self._lineage = lineage.Lineage([], [])
 
     def execute(self, context: Context) -> Any:
         with _opened(self.home, self.partner) as (pipeline, db):
@@ -73,6 +71,9 @@ class Step(BaseOperator):
 
     def step(self, pipeline: Pipeline, run: Run, context: Context) -> Any:
         raise NotImplementedError
+
+    def get_openlineage_facets_on_complete(self, _: object) -> Any:
+        return self._lineage.for_airflow()
 
     def _give_up_lease(self, context: Context) -> None:
         """After the last retry, and when the task was killed. If this fails too, the lease expires."""
@@ -85,8 +86,23 @@ class Extract(Step):
         super().__init__(**options)
         self.feed = feed
 
+    def step(self, pipeline: Pipeline, run: Run, context: Context) -> list[dict[str, Any]]:
+        shares = pipeline.extract(run, self.feed, may_share=True)
+        if shares:
+            self.log.info("The files are left to %s tasks of extract_share.", len(shares))
+        self._lineage = lineage.of_extract(pipeline, run, self.feed)
+        return [{"feed": self.feed, "number": number, "label": label} for number, label in shares.items()]
+
+
+class ExtractShare(Step):
+    """Mapped over what the extract tasks leave."""
+
+    def __init__(self, *, share: Mapping[str, Any], **options: Any) -> None:
+        super().__init__(**options)
+        self.share = share
+
     def step(self, pipeline: Pipeline, run: Run, context: Context) -> None:
-        pipeline.extract(run, self.feed)
+        pipeline.read_share(run, self.share["feed"], self.share["number"])
 
 
 class Validate(Step):
@@ -111,7 +127,8 @@ class RunRule(Step):
             rule = pipeline.plan.compiled(self.rule)
             self.log.info("%s\n%s;", rule.description, rule.select)
         pipeline.rule(run, self.rule)
-        counts = dict(ledger.rule_input(run, pipeline.plan.compiled(self.rule)))
+        counts = dict(ledger.rule_input(run, rule := pipeline.plan.compiled(self.rule)))
+        self._lineage = lineage.of_rule(pipeline, run, rule)
         self.log.info("%s", summary.counts(counts))
         return counts
 
@@ -123,6 +140,8 @@ class Publish(Step):
         for line in (*summary.rules(report), *summary.tables(report)):
             self.log.info("%s", line)
         context["outlet_events"][self.outlets[0]].extra = {"run": run.id, "tables": report["tables"]}
+        metrics.emit(report)
+        self._lineage = lineage.of_publish(run)
         return report["tables"]
 
 
@@ -173,21 +192,5 @@ def _request(partner: Partner, context: Context) -> Request:
 
 @contextmanager
 def _opened(home: str, partner: str) -> Iterator[tuple[Pipeline, Db]]:
-    """Only a passing fault is left for Airflow to retry."""
-    collect_garbage_rarely()
-    try:
-        project = Project.open(Path(home))
-        with open_warehouse(warehouse_url(project, connections.in_task), project.settings) as db:
-            yield Pipeline(project, project.partner(partner), connections.in_task), db
-    except (PassingError, OSError, MemoryError):
-        raise
-    except DetlError as error:
-        raise AirflowFailException(str(error)) from None
-    except Exception as error:
-        if type(error).__module__.startswith("airflow"):
-            raise
-        # Its text could hold a cell's value.
-        frames = "".join(traceback.format_tb(error.__traceback__))
-        raise AirflowFailException(f"A fault in detl: {type(error).__name__}\n{frames}") from None
-    finally:
-        workers.stop()
+    with opened(home) as (project, db):
+        yield Pipeline(project, project.partner(partner), connections.in_task), db

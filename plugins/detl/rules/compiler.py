@@ -11,7 +11,7 @@ from detl.rules import joins
 from detl.rules.codings import codings
 from detl.rules.custom import as_ordinary
 from detl.rules.dialects import in_postgres
-from detl.rules.expression import Call, ExpressionError, ordering, split, trimmed, whole_call
+from detl.rules.expression import TOO_DEEP, Call, ExpressionError, ordering, split, trimmed, whole_call
 from detl.rules.names import Names
 from detl.rules.rule import JOINS, Rule, RuleRow, shape_faults
 from detl.rules.targets import LINEAGE_COLUMNS, OTHER_KEYS, check_target, missing_columns, requires, target_column
@@ -31,7 +31,10 @@ def compile_rule(rule: Rule, names: Names) -> CompiledRule:
     """Raises Refused with every fault that shows without a database."""
     if problems := list(shape_faults(rule)):
         raise Refused(problems)
-    return _Compiler(rule, names).compile()
+    try:
+        return _Compiler(rule, names).compile()
+    except RecursionError:
+        raise Refused([rule.problem(TOO_DEEP)]) from None
 
 
 def compile_part(rule: Rule, names: Names) -> CompiledRule:

@@ -14,7 +14,7 @@ from detl.errors import Problem, Refused, suggestion
 from detl.rules import joins
 from detl.rules.custom import as_ordinary
 from detl.rules.dialects import in_postgres
-from detl.rules.expression import Edit, ExpressionError, calls, parsed, spliced, tokens, trimmed, whole_call
+from detl.rules.expression import TOO_DEEP, Edit, ExpressionError, calls, parsed, spliced, tokens, trimmed, whole_call
 from detl.rules.flow import NOTHING, Carried, Rows, Scope, joined
 from detl.rules.marks import Marks, marks
 from detl.rules.names import Names
@@ -86,8 +86,12 @@ class Identifiers:
         """A rule that cannot be compiled, or that reads its own rows, is refused for that."""
         if rule.name not in self._found:
             self._found[rule.name] = {}
-            with suppress(Refused, ExpressionError):
-                self._found[rule.name] = self._follow(in_postgres(rule, self.names))
+            try:
+                with suppress(Refused, ExpressionError):
+                    self._found[rule.name] = self._follow(in_postgres(rule, self.names))
+            except RecursionError:
+                del self._found[rule.name]
+                raise Refused([rule.problem(TOO_DEEP)]) from None
         return self._found[rule.name]
 
     def _follow(self, rule: Rule) -> dict[RuleRow, Carried]:

@@ -11,6 +11,7 @@ from detl.project import Partner
 from detl.rules.ruleset import RuleSet
 from detl.warehouse.intake import Intake
 from detl.warehouse.model import Feed
+from detl.warehouse.runs import Run
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,17 @@ class Source(ABC):
     @abstractmethod
     def extract(self, intake: Intake) -> None:
         """Read the intake's feed, and finish it."""
+
+    @abstractmethod
+    def probe(self) -> str:
+        """Raises what would keep a run from reading the source. Else says in a few words what is there."""
+
+    def has_changed(self, run: Run, feed: Feed) -> bool:
+        """Whether it shows cheaply that the feed is no longer as it was read."""
+        return False
+
+    def read_share(self, run: Run, feed: Feed, share: int) -> None:  # noqa: B027
+        """Only a source that leaves shares has anything to do."""
 
     @property
     def types(self) -> list[str]:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from detl.limits import LONGEST_KEY
 from detl.project import Partner
 from detl.rules.layout import BOOLEANS, NUMBERS, TEXTS, LayoutColumn
 from detl.sources import values
@@ -25,6 +26,7 @@ class Fault(NamedTuple):
 class ColumnReader:
     def __init__(self, column: LayoutColumn, partner: Partner) -> None:
         self.column, self._level = column, partner.validation.level
+        self._spares = not partner.validation.type  # even under `strict`, what no database holds costs only its row
         self._missing = frozenset(partner.source.missing)
         self._keeps_text = partner.staging == "text" and column.type not in TEXTS and not column.delete_flag
         self._convert = _converter(column, partner)
@@ -37,6 +39,10 @@ class ColumnReader:
             cells = ["" if cell in self._missing else cell for cell in cells]
         converted, faults = self._typed(cells)
         faults += self._beyond_limits(cells, converted)
+        if self.column.key and max(map(len, cells)) > LONGEST_KEY:
+            message = f"a key has at most {LONGEST_KEY} characters."
+            long = (row for row, cell in enumerate(cells) if len(cell) > LONGEST_KEY)
+            faults += [Fault(row, self.column.name, message, "set aside", False) for row in long]
         level = self._level("required")
         if self.column.required and "" in converted and (level != "off" or self.column.key):
             explained = {fault.row for fault in faults if fault.severity != "warning"}
@@ -51,7 +57,11 @@ class ColumnReader:
         converted, bad = self._convert(cells)
         level, name = self._level("type"), self.column.name
         if not bad or level in ("error", "set aside"):
-            return converted, [Fault(row, name, f"{fault}.", level, False) for row, fault in bad.items()]
+            spared = {row for row in bad if self._spares and values.is_unstorable(cells[row], self.column.type)}
+            return converted, [
+                Fault(row, name, f"{fault}.", "set aside" if row in spared else level, False)
+                for row, fault in bad.items()
+            ]
         if self._keeps_text:
             as_text, unstorable = values.texts(cells)
             converted = [as_text[row] if row in bad else cell for row, cell in enumerate(converted)]

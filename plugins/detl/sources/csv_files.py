@@ -13,31 +13,31 @@ from detl.project import Partner
 from detl.rules.layout import LayoutTable
 from detl.rules.sheet import sql_name
 from detl.sources import pieces
-from detl.sources.base import Source
-from detl.sources.folder import list_files, read_deliveries, read_snapshot
+from detl.sources.folder import FolderSource, list_files
 from detl.sources.pieces import Piece
 from detl.sources.records import RecordReader, table_feed
 from detl.tabular import Block, Unreadable, is_workbook, read_blocks, read_rows
-from detl.warehouse.intake import Intake
 from detl.warehouse.model import Feed, StagedTable
 from detl.warehouse.part_writer import PartWriter
+from detl.warehouse.runs import Run
 
 _SUFFIX = re.compile(r"\.([ct]sv(\.gz)?|xlsx)$", re.IGNORECASE)
+_HALVES = "surrogatepass"  # half a Unicode character costs its row, and not the file
 _LINES = 10_000  # in a piece
 
 
-class CsvFiles(Source):
+class CsvFiles(FolderSource):
     @cached_property
     def feeds(self) -> Mapping[str, Feed]:
         if not self.rule_set.layout:
             raise DetlError(f'The rule set "{self.rule_set.name}" has no layout.csv, which a CSV source needs.')
         return {name: table_feed(table, self.rule_set, self.partner) for name, table in self.rule_set.layout.items()}
 
-    def extract(self, intake: Intake) -> None:
-        reader = CsvReader(self.rule_set.layout[intake.feed.name], intake.feed.tables[0], self.partner)
-        files = {name: path for name, path in list_files(self.folder).items() if self._table(name) == intake.feed.name}
-        read_folder = read_snapshot if self.is_snapshot else read_deliveries
-        read_folder(intake, files, reader, reader.records.checks)
+    def files(self, feed: Feed) -> Mapping[str, Path]:
+        return {name: path for name, path in list_files(self.folder).items() if self._table(name) == feed.name}
+
+    def reader(self, run: Run, feed: Feed) -> "CsvReader":
+        return CsvReader(self.rule_set.layout[feed.name], feed.tables[0], self.partner)
 
     def other_files(self) -> list[str]:
         return [name for name in list_files(self.folder) if not self._table(name)]
@@ -65,14 +65,21 @@ class CsvReader:
     def __reduce__(self) -> tuple[Any, ...]:
         return CsvReader, (self.table, self.staged, self.partner)
 
+    @property
+    def checks(self) -> str:
+        return self.records.checks
+
+    def can_cut(self, path: Path) -> bool:
+        return not is_workbook(path)
+
     def split(self, path: Path) -> Iterator[Piece]:
         is_small = path.stat().st_size <= pieces.PIECE and path.suffix.lower() != ".gz"
         if is_small or is_workbook(path):
             yield Piece(path)
             return
         try:
-            for block in read_blocks(path, self.records.headings, self.partner.source.encoding, _LINES):
-                yield Piece(block, len(block.lines))
+            for block in read_blocks(path, self.records.headings, self.partner.source.encoding, _HALVES, _LINES):
+                yield Piece(block, len(block.lines), sum(map(len, block.lines)))
         except Unreadable as error:
             yield Piece(error)
 
@@ -85,7 +92,9 @@ class CsvReader:
             if isinstance(content, Block):
                 records.read(content.rows(swallowed), writer, first_width=content.first_width)
             else:
-                rows = read_rows(content, records.headings, source.encoding, source.decimal, warn, swallowed)
+                rows = read_rows(
+                    content, records.headings, source.encoding, source.decimal, warn, swallowed, errors=_HALVES
+                )
                 records.read(rows, writer, is_workbook=is_workbook(content))
         except Unreadable as error:
             writer.stop(error.line, "", str(error))

@@ -16,6 +16,8 @@ from detl.sources.csv_files import CsvFiles
 from detl.sources.records import RecordReader
 from detl.tabular import Row
 from detl.warehouse.intake import Intake
+from detl.warehouse.model import Feed
+from detl.warehouse.runs import Run
 
 _BATCH = 5000
 
@@ -43,6 +45,13 @@ class CsvQueries(CsvFiles):
             with intake.part(f"query {table}", delivery) as writer, closing(self._rows(table)) as rows:
                 reader.read(rows, writer)
         intake.finish(staged if self.is_snapshot else ())
+
+    def has_changed(self, run: Run, feed: Feed) -> bool:
+        return False
+
+    def probe(self) -> str:
+        with _errors("a test"), self._cursor():
+            return f"the database takes the login, for {len(self.queries)} queries"
 
     def other_files(self) -> list[str]:
         return []

@@ -16,9 +16,10 @@ from typing import Any, TextIO
 
 from detl.errors import DetlError
 from detl.fhir.bundles import NO_RESOURCE_TYPE, Entry, Fault, Unpacker, newest_only, unpack
-from detl.fhir.json_text import Cursor, NotJson, decode
+from detl.fhir.json_text import NOT_JSON, Cursor, NotJson, decode
+from detl.limits import is_gzip
 from detl.sources import pieces
-from detl.sources.ndjson import NOT_JSON, NOT_UTF8, Block, Found, Span, expanded, not_json
+from detl.sources.ndjson import NOT_UTF8, Block, Found, Span, expanded, not_json
 from detl.sources.seen import SeenOnDisk
 
 __all__ = ["Entry", "Fault", "NotFhir", "is_small", "read_blocks", "read_entries"]
@@ -41,7 +42,7 @@ def read_entries(path: Path) -> Iterator[Entry | Fault]:
 
 
 def is_small(path: Path) -> bool:
-    return not _is_gzip(path) and path.stat().st_size <= (pieces.PIECE if _is_lines(path) else WHOLE_LIMIT)
+    return not is_gzip(path) and path.stat().st_size <= (pieces.PIECE if _is_lines(path) else WHOLE_LIMIT)
 
 
 def read_blocks(path: Path) -> Iterator[Found]:
@@ -73,18 +74,13 @@ def _verdict(path: Path, everything: Iterable[Found]) -> Fault | None:
     raise NotFhir(f"{path.name} holds no FHIR resource")
 
 
-def _is_gzip(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(2) == b"\x1f\x8b"
-
-
 def _is_lines(path: Path) -> bool:
     return path.suffix.lower() in (".ndjson", ".jsonl")
 
 
 def _open(path: Path, start: int = 0) -> TextIO:
     # Bytes that are not UTF-8 are kept until their line is parsed, so that the fault can name that line.
-    if _is_gzip(path):
+    if is_gzip(path):
         return gzip.open(path, "rt", encoding="utf-8-sig", errors="surrogateescape")
     (file := path.open("rb")).seek(start)
     return TextIOWrapper(file, encoding="utf-8-sig", errors="surrogateescape")
@@ -217,8 +213,8 @@ def _read_lines(lines: _Lines, scout: _Lines, is_fhir: bool) -> Iterator[Found]:
             for found in entries:
                 is_fhir = is_fhir or not _is_foreign(found)
                 yield found
-        except NotJson:
-            yield (fault := not_json(text, lines.number))
+        except NotJson as error:
+            yield (fault := not_json(error, text, lines.number))
             if fault.fatal:
                 return
         if is_fhir:
@@ -236,7 +232,7 @@ def _read_document(file: TextIO, scout: TextIO) -> Iterator[Entry | Fault]:
         line = text.count("\n", 0, error.start) + 1 if len(text) < WHOLE_LIMIT else 1
         yield Fault(line, None, NOT_UTF8, fatal=True)
     except NotJson as error:
-        yield Fault(error.line, None, NOT_JSON, fatal=True)
+        yield Fault(error.line, None, error.reason, fatal=True)
 
 
 def _chunks(file: TextIO) -> Iterator[str]:

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from detl.errors import DetlError, PassingError
 from detl.fhir.bundles import Entry, Fault, unpack
+from detl.fhir.json_text import NotJson, decode
 from detl.fhir.values import items
 from detl.sources import http, values
 from detl.sources.fhir_remote import Reading
@@ -35,6 +36,11 @@ class FhirExport(FhirServer):
 
     def feeds_for(self, types: tuple[str, ...]) -> list[str]:
         return [_FEED]
+
+    def probe(self) -> str:
+        """An export is too much to ask for, and the server may offer nothing else."""
+        self.client.get("metadata", "its CapabilityStatement")
+        return "the server answers"
 
     def extract(self, intake: Intake) -> None:
         reading = Reading(self, intake, self.client.base, backstop_is_full=not intake.run.window.types)
@@ -141,13 +147,13 @@ class FhirExport(FhirServer):
         }
         count = 0
         with http.failures(what), self.client.request("GET", file["url"], what, stream=True, **options) as response:
-            for line in response.iter_lines(2**18):
-                if line.strip():
-                    count += 1
-                    try:
-                        yield from unpack(http.decode(line.removeprefix(b"\xef\xbb\xbf")), count)
-                    except (ValueError, ArithmeticError, RecursionError):
-                        yield Fault(count, None, "this is not valid JSON, or it is cut off")
+            for count, line in enumerate(http.lines(response, what), 1):
+                try:
+                    yield from unpack(decode(line.decode("utf-8-sig")), count)
+                except NotJson as error:
+                    yield Fault(count, None, error.reason)
+                except UnicodeError:
+                    yield Fault(count, None, "this is not UTF-8 text")
         if type(file.get("count")) is int and count < file["count"] and name.startswith("output"):
             raise PassingError(f"There are {count:,} resources where the manifest says {file['count']:,} ({what}).")
 

@@ -11,13 +11,14 @@ from detl.sources.base import Source
 from detl.sources.fhir_entries import NotFhir, is_small, read_blocks
 from detl.sources.flat_views import FlatView, compiled, flat_views, view_feed
 from detl.sources.flattening import Flattener, identifier_key
-from detl.sources.folder import list_files, read_deliveries, read_snapshot
+from detl.sources.folder import FolderSource, list_files
 from detl.sources.ndjson import Block, expanded
 from detl.sources.pieces import Piece
 from detl.warehouse import staging
-from detl.warehouse.intake import OTHER_FILES, Intake
+from detl.warehouse.intake import OTHER_FILES
 from detl.warehouse.model import Feed
 from detl.warehouse.part_writer import PartWriter
+from detl.warehouse.runs import Run
 
 _ENTRIES = 500  # of a large Bundle, in a piece
 
@@ -27,17 +28,17 @@ class FhirSource(Source):
     def views(self) -> Mapping[str, list[FlatView]]:
         return flat_views(self.rule_set)
 
-    def flattener(self, intake: Intake) -> Flattener:
+    def flattener(self, run: Run, feed: Feed) -> Flattener:
         """Views that are new must compile, also those of types that the source does not have yet."""
-        if not staging.is_staged(intake.run, intake.feed):
-            compiled(view for views in self.views.values() for view in views if view.table in intake.feed.tables)
-        return Flattener(self.views, self.partner, identifier_key(intake.run.db))
+        if not staging.is_staged(run, feed):
+            compiled(view for views in self.views.values() for view in views if view.table in feed.tables)
+        return Flattener(self.views, self.partner, identifier_key(run.db))
 
     def tables_of(self, input_name: str) -> list[str]:
         return [each.table.name for each in self.views.get(input_name, ())]
 
 
-class FhirFiles(FhirSource):
+class FhirFiles(FhirSource, FolderSource):
     @cached_property
     def feeds(self) -> Mapping[str, Feed]:
         """One for all types, since any file may hold any."""
@@ -48,14 +49,20 @@ class FhirFiles(FhirSource):
     def types(self) -> list[str]:
         return []
 
-    def extract(self, intake: Intake) -> None:
-        reader = _Reader(self.flattener(intake))
-        (read_snapshot if self.is_snapshot else read_deliveries)(intake, list_files(self.folder), reader)
+    def files(self, feed: Feed) -> Mapping[str, Path]:
+        return list_files(self.folder)
+
+    def reader(self, run: Run, feed: Feed) -> "_Reader":
+        return _Reader(self.flattener(run, feed))
 
 
 @dataclass(frozen=True)
 class _Reader:
     flattener: Flattener
+    checks: str = ""
+
+    def can_cut(self, path: Path) -> bool:
+        return path.name.lower().removesuffix(".gz").endswith((".ndjson", ".jsonl"))
 
     def split(self, path: Path) -> Iterator[Piece]:
         if is_small(path):
@@ -64,8 +71,10 @@ class _Reader:
         try:
             for is_block, group in groupby(read_blocks(path), lambda found: type(found) is Block):
                 while found := list(islice(group, 1 if is_block else _ENTRIES)):
-                    most = found[0].most_entries if isinstance(found[0], Block) else len(found)
-                    yield Piece(found, most, is_parsed=not is_block)
+                    if isinstance(found[0], Block):
+                        yield Piece(found, found[0].most_entries, found[0].size)
+                    else:
+                        yield Piece(found, len(found), is_parsed=True)
         except NotFhir:
             yield Piece(None)
 

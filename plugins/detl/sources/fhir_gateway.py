@@ -11,8 +11,8 @@ from msgspec import structs
 from detl.database import Db, described, is_passing, open_connection
 from detl.errors import DetlError, PassingError
 from detl.fhir.bundles import Entry, Fault
+from detl.fhir.json_text import NotJson, decode
 from detl.sources.fhir_remote import PART_SIZE, Reading, RemoteSource
-from detl.sources.http import decode
 from detl.sql import fingerprint, ident, template
 from detl.warehouse.intake import Intake
 
@@ -30,6 +30,11 @@ class FhirGateway(RemoteSource):
         with self._gateway() as gateway, _errors():
             now: datetime = gateway.value(_CLOCK)
             return now
+
+    def probe(self) -> str:
+        with self._gateway() as gateway, _errors():
+            gateway.run(f"SELECT FROM {ident(*self.partner.source.table.split('.'))} LIMIT 1")
+        return "the gateway's table can be read"
 
     def extract(self, intake: Intake) -> None:
         with self._gateway() as gateway:
@@ -83,7 +88,7 @@ def _entries(type_: str, row: Any) -> list[Entry | Fault]:
         return [gone]
     try:
         resource = decode(row.data or "null")
-    except (ValueError, ArithmeticError, RecursionError):
+    except NotJson:
         resource = None
     if type(resource) is not dict or resource.get("resourceType") != type_:
         return [Fault(row.id, None, f"the row's data is not a {type_}"), gone]

@@ -49,7 +49,7 @@ class Reading:
 
     def __init__(self, source: RemoteSource, intake: Intake, origin: str, *, backstop_is_full: bool = False) -> None:
         self.intake, self.run, self.cursor = intake, intake.run, intake.cursor
-        self._flattener = source.flattener(intake)
+        self._flattener = source.flattener(intake.run, intake.feed)
         window, memory = self.run.window, intake.memory
         checked = datetime.fromisoformat(memory["checked"]) if "checked" in memory else None
         every = timedelta(days=source.partner.source.reconcile_days)

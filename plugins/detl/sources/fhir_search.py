@@ -11,11 +11,9 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-import msgspec
-
 from detl.errors import DetlError, PassingError
 from detl.fhir.bundles import Entry, Fault, Unpacker
-from detl.fhir.values import items
+from detl.fhir.values import child, items
 from detl.sources import values
 from detl.sources.http import Client, Refusal
 from detl.sources.seen import SeenOnDisk
@@ -79,7 +77,9 @@ def linked(client: Client, bundle: dict[str, Any], what: str) -> Iterator[dict[s
         yield bundle
         if not (link := next_link(bundle)):
             return
-        if (page := hash((link, msgspec.json.encode(bundle.get("entry"))))) in met:
+        names = [child(bundle.get("entry"), name) for name in ("fullUrl", "request", "response")]
+        names += [child(child(bundle.get("entry"), "resource"), name) for name in ("id", "meta")]
+        if (page := hash((link, repr(names)))) in met:
             raise DetlError(f"The server's links lead back to the same page ({what}).")
         met.add(page)
         bundle = bundle_at(client, link, what)

@@ -11,7 +11,7 @@ from detl.fhir.values import child, items
 from detl.sources import fhir_deletes, values
 from detl.sources.fhir_auth import open_client
 from detl.sources.fhir_remote import Reading, RemoteSource
-from detl.sources.fhir_search import GONE, NOT_SUPPORTED, Search
+from detl.sources.fhir_search import GONE, NOT_SUPPORTED, Search, bundle_at
 from detl.sources.http import Client, Refusal, json_of
 from detl.sources.seen import SeenOnDisk
 from detl.warehouse.intake import Intake
@@ -49,6 +49,10 @@ class FhirServer(RemoteSource):
                     stamps = items(child(json_of(response, what).get("meta"), "lastUpdated")) if params else []
                     times += [datetime.fromisoformat(values.instant(str(stamp))) for stamp in stamps]
         return min(times, default=datetime.now(UTC))
+
+    def probe(self) -> str:
+        bundle_at(self.client, "Patient", "a search for Patient", {"_count": 1})
+        return "the server answers a search"
 
     def extract(self, intake: Intake) -> None:
         type_, reading = intake.feed.name, Reading(self, intake, self.client.base)

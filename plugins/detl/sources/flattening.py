@@ -13,13 +13,12 @@ from detl.database import Db
 from detl.fhir.bundles import Entry, Fault
 from detl.fhir.references import other_keys
 from detl.fhir.views import RowError
+from detl.limits import LONGEST_KEY
 from detl.project import Partner
 from detl.sources import conformance, values
 from detl.sources.flat_views import FlatView, compiled
 from detl.warehouse.model import StagedTable
 from detl.warehouse.part_writer import PartWriter
-
-LONGEST_ID = 500
 
 _BATCH = 3000
 _SAMPLE = 100  # of each type the first hundred, then every hundredth
@@ -131,10 +130,10 @@ class Flattener:
         """A resource that one view cannot take gives no row in any."""
         given_ids, times, records, lines, numbers, is_delete = zip(*batch.heads, strict=True)
         writer.counts[batch.type] += len(records)
-        ids, bad_ids = values.texts(given_ids, LONGEST_ID)
+        ids, bad_ids = values.texts(given_ids, LONGEST_KEY)
         updated, bad_times = values.each(times, values.instant)
         faults = batch.faults | {index: ("meta.lastUpdated", fault) for index, fault in bad_times.items()}
-        faults |= dict.fromkeys(bad_ids, ("id", f"not an id of up to {LONGEST_ID} characters"))
+        faults |= dict.fromkeys(bad_ids, ("id", f"not an id of up to {LONGEST_KEY} characters"))
         own = {"_id": ids, "_updated": updated, "_record": [*map(str, records)], "_line": [*map(str, lines)]}
         flattened = [(each.table, each.owners, self._columns(each, batch, faults)) for each in batch.outputs]
         for table, owners, columns in flattened:

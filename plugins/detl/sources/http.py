@@ -5,18 +5,19 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import partial
+from itertools import chain
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
-import msgspec
 import requests
 from requests.adapters import HTTPAdapter
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
+from detl import limits
 from detl.errors import DetlError, PassingError
+from detl.fhir.json_text import NOT_JSON, NotJson, decode
 
 for _name in ("urllib3.connection", "urllib3.connectionpool", "urllib3.util.retry"):  # they log URLs
     logging.getLogger(_name).addFilter(lambda _: False)
@@ -43,7 +44,7 @@ RETRY = _Retry(
 _REDIRECTS = 5
 _BROKEN_BODY = (requests.exceptions.ChunkedEncodingError, requests.exceptions.ContentDecodingError)
 
-decode = msgspec.json.Decoder(float_hook=Decimal).decode
+_CHUNK = 2**18
 
 
 class Refusal(DetlError):
@@ -87,12 +88,41 @@ class Transport:
             verify=tls.ca or True,
             cert=certificate if is_trusted else None,
             auth=lambda request: request,  # keeps ~/.netrc out
+            hooks={"response": partial(_fetch, what)},
             **options,
         )
         with failures(what):
             with suppress(*_BROKEN_BODY):  # Retry covers a reply only up to its headers
                 return request()
             return request()
+
+
+def _fetch(what: str, response: requests.Response, *, stream: bool, **_: Any) -> None:
+    """Reads a reply as requests would, but not without end."""
+    if stream and not response.is_redirect:
+        return
+    body = bytearray()
+    for chunk in response.iter_content(_CHUNK):
+        body += chunk
+        if len(body) > limits.LARGEST_REPLY:
+            response.close()
+            most = limits.LARGEST_REPLY // 2**20
+            raise DetlError(f"The server's answer is larger than {most} MB ({what}). Lower `source.page_size`.")
+    response._content = bytes(body)
+
+
+def lines(response: requests.Response, what: str) -> Iterator[bytes]:
+    """Those of a streamed reply that are not blank."""
+    line, size = bytearray(), 0
+    for chunk in chain(response.iter_content(_CHUNK), [b"\n"]):
+        limits.check_size(what.capitalize(), response.raw.tell() or size, size := size + len(chunk))
+        first, *others = chunk.replace(b"\r", b"\n").split(b"\n")
+        line += first
+        if len(line) > limits.LONGEST_RESOURCE:
+            raise DetlError(f"A line is longer than {limits.LONGEST_RESOURCE:,} characters ({what}).")
+        if others:
+            yield from filter(bytes.strip, [bytes(line), *others[:-1]])
+            line = bytearray(others[-1])
 
 
 @contextmanager
@@ -130,8 +160,10 @@ def checked(response: requests.Response, what: str) -> requests.Response:
 
 def json_of(response: requests.Response, what: str) -> dict[str, Any]:
     try:
-        found = decode(response.content.removeprefix(b"\xef\xbb\xbf"))
-    except (ValueError, ArithmeticError, RecursionError):
+        found = decode(response.content.decode("utf-8-sig"))
+    except (NotJson, UnicodeError) as error:
+        if isinstance(error, NotJson) and error.reason != NOT_JSON:
+            raise DetlError(f"The server's answer is refused: {error.reason} ({what}).") from None
         found = None
     if type(found) is not dict:
         kind = PassingError if response.content.lstrip().startswith(b"{") else DetlError

@@ -9,9 +9,8 @@ from typing import NamedTuple
 import msgspec
 
 from detl.fhir.bundles import Entry, Fault, resource_entry, unpack
-from detl.fhir.json_text import NotJson, decode
+from detl.fhir.json_text import TOO_LONG, NotJson, decode
 
-NOT_JSON = "this is not valid JSON, or it is cut off"
 NOT_UTF8 = "the file is not UTF-8 text: save it as UTF-8"
 
 _BUNDLE = re.compile(r'"resourceType"\s*:\s*"Bundle"|"entry"\s*:\s*\[\s*\{\s*"(fullUrl|request|resource)"')
@@ -31,8 +30,12 @@ class Block(NamedTuple):
     first_line: int
 
     @property
+    def size(self) -> int:
+        return self.content.size if isinstance(self.content, Span) else len(self.content)
+
+    @property
     def most_entries(self) -> int:
-        return (self.content.size if isinstance(self.content, Span) else len(self.content)) // _SHORTEST_ENTRY
+        return self.size // _SHORTEST_ENTRY
 
     def lines(self) -> Iterable[str]:
         if isinstance(self.content, str):
@@ -62,9 +65,9 @@ def expanded(found: Iterable[Found], wanted: Container[str] | None = None) -> It
             return
 
 
-def not_json(text: str, line: int) -> Fault:
+def not_json(error: NotJson, text: str, line: int) -> Fault:
     """Setting a Bundle aside would count it as one resource."""
-    return Fault(line, None, NOT_JSON, fatal=bool(_BUNDLE.search(text)))
+    return Fault(line, None, error.reason, fatal=error.reason == TOO_LONG or bool(_BUNDLE.search(text)))
 
 
 def _entries(block: Block, wanted: Container[str] | None) -> Generator[Entry | Fault, None, bool]:
@@ -83,8 +86,8 @@ def _entries(block: Block, wanted: Container[str] | None) -> Generator[Entry | F
                     usual = found.type if type(found) is Entry and not found.entry else ""
                     is_wanted = wanted is None or not usual or usual in wanted
                     yield found
-        except NotJson:
-            yield (fault := not_json(text, line))
+        except NotJson as error:
+            yield (fault := not_json(error, text, line))
             if fault.fatal:
                 return False
         except UnicodeError:

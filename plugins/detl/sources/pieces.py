@@ -19,11 +19,19 @@ WORTH_WORKERS = 2**24  # bytes. Less is read before they have started
 class Piece(NamedTuple):
     content: Any
     most_records: int = 0  # of all but a file's last piece
+    size: int = 0  # in characters, where that is known
     is_parsed: bool = False  # then sending it to a worker would cost more than reading it
 
 
 class Reader(Protocol):
     """It is pickled, and so are its pieces."""
+
+    @property
+    def checks(self) -> str:
+        """A file that was read under other checks is read again."""
+
+    def can_cut(self, path: Path) -> bool:
+        """Whether passing over its pieces is far quicker than reading them."""
 
     def split(self, path: Path) -> Iterator[Piece]: ...
 
@@ -47,12 +55,12 @@ _Job = tuple[Any, int] | Recording | DetlError | OSError | None
 
 def read_files(intake: Intake, reader: Reader, files: Sequence[NewFile]) -> None:
     """Each becomes one part."""
-    numbered = list(zip(files, intake.reserve(len(files)), strict=True))
-    size = sum(file.facts["stat"][0] * (10 if file.name.lower().endswith(".gz") else 1) for file in files)
-    jobs = (job for file, part in numbered for job in _jobs(reader, file, part))
+    parts = list(zip(files, intake.reserve(len(files)), strict=True))
+    size = sum(file.facts["size"] for file in files)
+    jobs = (job for file, part in parts for job in _jobs(reader, file, part))
     count = intake.run.settings.worker_count if size >= WORTH_WORKERS else 1
     with closing(workers.mapped(partial(_work, reader), jobs, count)) as recordings:
-        for file, part in numbered:
+        for file, part in parts:
             try:
                 with intake.part(file.name, file.delivery, file.facts, part) as writer:
                     for recording in iter(recordings.__next__, None):
@@ -76,16 +84,21 @@ def unreadable(path: Path, error: OSError) -> DetlError:
     return kind(f"{path} cannot be read: {error.strerror}.")
 
 
+def numbered(reader: Reader, path: Path, part: int) -> Iterator[tuple[Piece, int]]:
+    """Each piece, with the number of its first record."""
+    taken = 0
+    for piece in reader.split(path):
+        if taken + piece.most_records > MOST_RECORDS:
+            raise DetlError(f"{path.name} holds more than 4 billion records. Split it.")
+        yield piece, (part << 32) + taken
+        taken += piece.most_records
+
+
 def _jobs(reader: Reader, file: NewFile, part: int) -> Iterator[_Job]:
     """A fault waits its turn, so that the files before it are stored."""
-    taken = 0
     try:
-        for piece in reader.split(file.path):
-            if taken + piece.most_records > MOST_RECORDS:
-                raise DetlError(f"{file.name} holds more than 64 GB of JSON or 4 billion lines. Split it.")
-            job = piece.content, (part << 32) + taken
-            yield _work(reader, job) if piece.is_parsed else job
-            taken += piece.most_records
+        for piece, first in numbered(reader, file.path, part):
+            yield _work(reader, (piece.content, first)) if piece.is_parsed else (piece.content, first)
     except (DetlError, OSError) as error:
         yield error
     yield None

@@ -9,7 +9,7 @@ from detl.rules.ruleset import RuleSet
 from detl.rules.usage import uses_column
 from detl.sources.columns import ColumnReader, Fault
 from detl.sql import fingerprint
-from detl.tabular import Row, Unreadable, heading
+from detl.tabular import UNSTORABLE, Row, Unreadable, heading
 from detl.warehouse.model import Feed, ForeignKey, StagedTable
 from detl.warehouse.part_writer import PartWriter
 from detl.workbook import ROUNDED, Rounded, Stored
@@ -129,7 +129,7 @@ class RecordReader:
                 message = "the header lacks this column, so it counts as empty."
                 self._report("missing_column", writer, line, column.name, message)
         for index in extra.values():
-            place = " ".join(header[index].replace("\0", "").split())[:60] if can_quote else f"column {index + 1}"
+            place = " ".join(UNSTORABLE.sub("", header[index]).split())[:60] if can_quote else f"column {index + 1}"
             self._report("unknown_column", writer, line, place, "the layout has no such column, so it is not read.")
         return positions
 

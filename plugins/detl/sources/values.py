@@ -7,12 +7,12 @@ from datetime import UTC, datetime, tzinfo
 from functools import cache
 
 from detl import dates
+from detl.tabular import UNSTORABLE
 
 # A column's cells, and by row what is wrong with those that were left empty.
 Converted = tuple[Sequence[str], dict[int, str]]
 
 _SPECIAL = "\\\t\n\r\0"
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\n"})
 _INTEGER = re.compile(r"([+-]?[0-9]{1,18})(?:([.,])0*)?")
 _GROUPED = re.compile(r"[+-]?[0-9]{1,3}(?:[.,'\s][0-9]{3})+(?:[.,][0-9]*)?")
@@ -22,6 +22,8 @@ _IN_ACCOUNTS = re.compile(r"\([0-9.,]+\)|[0-9.,]+-")
 _EITHER_WAY = re.compile(r"[0-9]{1,2}[/-][0-9]{1,2}[/-][0-9]{2,4}\b.*|[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{2}\b.*")
 _SHORT_YEAR = re.compile(r"[0-9]{1,2}([/.-])[0-9]{1,2}\1[0-9]{2}\b.*")
 _USUAL = re.compile(r"\d{4}-\d\d-\d\dT[0-2]\d(?<!24):\d\d:\d\d(?:Z|[+-]\d\d:\d\d)", re.ASCII)
+_HUGE = re.compile(r"[+-]?(?:[0-9]{19,}(?:[.,][0-9]*)?|[0-9.,]+[eE][+-]?[0-9]{4,})")
+_YEAR_ZERO = re.compile(r"0000(?:[0-9]{4}|[./-]).*|[0-9]{1,2}[./-][0-9]{1,2}[./-]0000\b.*")
 _TIME_FORMATS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S %p", "%I:%M %p")
 
 
@@ -50,14 +52,14 @@ def each(cells: Sequence[str], convert: Callable[[str], str]) -> Converted:
 def texts(cells: Sequence[str], length: int = 0) -> Converted:
     def convert(cell: str) -> str:
         cell = cell.replace("\r\n", "\n")
-        if _UNSTORABLE.search(cell):
+        if UNSTORABLE.search(cell):
             raise Unfit("the text holds a NUL or half a Unicode character, which PostgreSQL cannot store")
         if 0 < length < len(cell):
             raise Unfit(f"the text has {len(cell):,} characters, and the layout allows {length:,}")
         return cell.translate(_ESCAPES)
 
     joined = "".join(cells)
-    is_special = any(map(joined.__contains__, _SPECIAL)) or (not joined.isascii() and _UNSTORABLE.search(joined))
+    is_special = any(map(joined.__contains__, _SPECIAL)) or (not joined.isascii() and UNSTORABLE.search(joined))
     if is_special or 0 < length < max(map(len, cells), default=0):
         return each(cells, convert)
     return cells, {}
@@ -133,6 +135,12 @@ def fhir_local(text: str, zone: tzinfo) -> str:
 
 def instant(text: str) -> str:
     return fhir_local(text, UTC) + "Z"
+
+
+def is_unstorable(text: str, type_: str) -> bool:
+    """Of a cell that is unfit: whether it is of its type, but beyond what PostgreSQL can hold."""
+    pattern = {"integer": _HUGE, "decimal": _HUGE, "date": _YEAR_ZERO, "timestamp": _YEAR_ZERO}.get(type_)
+    return bool(UNSTORABLE.search(text) or (pattern and pattern.fullmatch(text)))
 
 
 def is_number_with(text: str, mark: str) -> bool:

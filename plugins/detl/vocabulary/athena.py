@@ -13,6 +13,7 @@ from typing import IO
 
 import psycopg
 
+from detl import limits
 from detl.cdm.indexes import standard_indexes
 from detl.cdm.tables import VOCABULARY, Table, cdm_tables
 from detl.database import Db, described, is_passing
@@ -112,6 +113,7 @@ def _listing(path: Path, stack: ExitStack) -> list[_File]:
         raise DetlError(f"{path} is not a zip file, or its download was cut short.") from None
     except OSError as error:
         raise DetlError(f"{path} cannot be read: {error.strerror}.") from None
+    limits.check_size(path.name, path.stat().st_size, sum(info.file_size for info in archive.infolist()))
     return [_File(info.filename, info.file_size, partial(archive.open, info)) for info in archive.infolist()]
 
 

@@ -22,7 +22,7 @@ def watch(db: Db, cdm: str) -> None:
 
 
 def require(db: Db, cdm: str) -> None:
-    if not db.has_rows(ident(cdm, "concept")):
+    if not (db.exists(ident(cdm, "concept")) and db.has_rows(ident(cdm, "concept"))):
         raise DetlError(
             "The warehouse has no vocabulary. Download one from https://athena.ohdsi.org (free, with an account), "
             "then run `detl vocab load PATH` on the zip or its folder."

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import psycopg
+
 from detl.cdm.tables import (
     DERIVED,
     FHIR_LINEAGE,
@@ -15,7 +17,7 @@ from detl.cdm.tables import (
     cdm_tables,
     has_own_person,
 )
-from detl.database import Db, connect
+from detl.database import Db, connect, described
 from detl.errors import DetlError
 from detl.project import Settings
 from detl.sql import ident
@@ -33,6 +35,11 @@ def open_warehouse(url: str, settings: Settings) -> Iterator[Db]:
         yield db
 
 
+def check_fit(db: Db, settings: Settings) -> None:
+    """Raises if the database holds a CDM that these settings cannot use."""
+    _missing(db, settings)
+
+
 def ensure_schema(db: Db, schema: str) -> None:
     """IF NOT EXISTS would ask for the right to create one even where it exists."""
     if not db.value("SELECT to_regnamespace(%s)", [ident(schema)]):
@@ -42,7 +49,7 @@ def ensure_schema(db: Db, schema: str) -> None:
 def forget_state(db: Db, partner: str) -> None:
     """Drop a partner's staging and work tables, and all that tells how far they are."""
     db.run(f"DROP SCHEMA IF EXISTS {ident(partner_schema(partner))} CASCADE")
-    for table in ("feed", "part", "staged", "work", "scope", "plan"):
+    for table in ("feed", "part", "slice", "staged", "work", "scope", "plan"):
         db.run(f"DELETE FROM detl.{table} WHERE partner = %s", [partner])
     db.run("DELETE FROM detl.setting WHERE name = %s", [f"erased {partner}"])
 
@@ -64,6 +71,13 @@ def own_columns(table: Table) -> tuple[Column, ...]:
 
 
 def _install(db: Db, url: str, settings: Settings) -> None:
+    try:
+        _complete(db, url, settings)
+    except psycopg.errors.InsufficientPrivilege as error:
+        raise DetlError(f"The warehouse cannot be set up: {described(error)}. See `detl doctor`.") from None
+
+
+def _complete(db: Db, url: str, settings: Settings) -> None:
     with db.locked("install"):
         ensure_schema(db, "detl")
         if not migrations.is_current(db):
@@ -103,7 +117,7 @@ def _is_used(table: Table) -> bool:
 
 def _settle(db: Db, name: str, wanted: str) -> list[str]:
     """Settings that cannot change once a warehouse has them. Their values are checked patterns."""
-    stored = db.value("SELECT value FROM detl.setting WHERE name = %s", [name])
+    stored = db.value("SELECT value FROM detl.setting WHERE name = %s", [name]) if db.exists("detl.setting") else None
     if stored not in (None, wanted):
         raise DetlError(
             f'This warehouse was made with {name} "{stored}", but detl.yaml says "{wanted}". '

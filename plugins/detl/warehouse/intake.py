@@ -9,7 +9,7 @@ from psycopg.types.json import Jsonb
 
 from detl.sql import ident, idents, literal
 from detl.warehouse.model import Feed, StagedTable, incoming
-from detl.warehouse.part_writer import PartWriter, Rows
+from detl.warehouse.part_writer import PartWriter, Recording, Rows
 from detl.warehouse.runs import Run
 
 OTHER_FILES = "(other files)"  # in a part's counts: files that hold no data
@@ -40,21 +40,36 @@ def create_incoming(run: Run, feed: Feed) -> None:
     run.db.run("; ".join(definition(run.own(incoming(table.name)), table) for table in feed.tables))
 
 
+def _copy(run: Run, rows: Rows) -> None:
+    statement = f"COPY {run.own(incoming(rows.table))} ({idents(rows.columns)}) FROM STDIN (NULL {literal(rows.null)})"
+    with run.db.connection.cursor() as cursor, cursor.copy(statement) as copy:
+        copy.write(rows.text)
+
+
 class _Copier(PartWriter):
     def __init__(self, run: Run, part: int) -> None:
         super().__init__(part << 32)
         self._run = run
 
     def store(self, rows: Rows) -> None:
-        table = f"{self._run.own(incoming(rows.table))} ({idents(rows.columns)})"
-        statement = f"COPY {table} FROM STDIN (NULL {literal(rows.null)})"
-        with self._run.db.connection.cursor() as cursor, cursor.copy(statement) as copy:
-            copy.write(rows.text)
+        _copy(self._run, rows)
+
+
+class SliceCopier(Recording):
+    """Stores rows at once, and keeps the rest for their part."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(0)
+        self._run = run
+
+    def store(self, rows: Rows) -> None:
+        _copy(self._run, rows)
 
 
 class Intake:
-    def __init__(self, run: Run, feed: Feed) -> None:
-        self.run, self.feed = run, feed
+    def __init__(self, run: Run, feed: Feed, most_shares: int = 0) -> None:
+        """With `most_shares`, large files may be left to as many other tasks. The feed then stays unfinished."""
+        self.run, self.feed, self.most_shares = run, feed, most_shares
         self._db = run.db
         self._key = [run.partner.name, feed.name]
         self._has_tables = False
@@ -110,7 +125,7 @@ class Intake:
             self._db.run("UPDATE detl.part SET counts = %s WHERE id = %s", [Jsonb(counts), id_])
             if writer.problems:
                 self._db.copy("detl.part_problem", ((id_, *each) for each in (*writer.problems, *writer.unlisted())))
-            if self.cursor:
+            if self.cursor and file is None:  # a file's part says itself how far the source is
                 self.save_cursor()
 
     def save_cursor(self) -> None:
@@ -146,6 +161,7 @@ class Intake:
 
     def _start_anew(self) -> None:
         self._db.run("DELETE FROM detl.part WHERE partner = %s AND feed = %s AND state = 'incoming'", self._key)
+        self._db.run("DELETE FROM detl.slice WHERE partner = %s AND feed = %s", self._key)
         for table in self.feed.tables:
             self._db.run(f"DROP TABLE IF EXISTS {self.run.own(incoming(table.name))}")
 
@@ -153,6 +169,12 @@ class Intake:
         if not self._has_tables:
             create_incoming(self.run, self.feed)
             self._has_tables = True
+
+
+def noted(run: Run, feed: Feed, name: str) -> Any:
+    """In the feed's cursor."""
+    query = "SELECT cursor -> %s FROM detl.feed WHERE partner = %s AND name = %s"
+    return run.db.value(query, [name, run.partner.name, feed.name])
 
 
 def is_finished(run: Run, feed: Feed) -> bool:

@@ -11,7 +11,15 @@ from detl.warehouse.catalog import read_table
 from detl.warehouse.model import CompiledRule, pending, touched_table, work_table
 from detl.warehouse.picking import AT_HAND, picked
 from detl.warehouse.runs import Run
-from detl.warehouse.versions import can_follow, ensure_indexes, record_change, staged_state, versions, work_state
+from detl.warehouse.versions import (
+    can_follow,
+    ensure_indexes,
+    insert,
+    record_change,
+    staged_state,
+    versions,
+    work_state,
+)
 from detl.warehouse.work import NO_KEY
 
 
@@ -56,7 +64,7 @@ def _apply_changes(run: Run, name: str, writers: Sequence[CompiledRule]) -> int:
     count = f"SELECT count(DISTINCT _record) FROM {table} WHERE _record <> 0 AND _record IN (TABLE pg_temp.records)"
     before = db.value(count)
     db.run(f"WITH old AS (DELETE FROM {table} WHERE {AT_HAND} RETURNING *) INSERT INTO {changes} TABLE old")
-    db.run(f"INSERT INTO {table} TABLE pg_temp.winners; INSERT INTO {changes} TABLE pg_temp.winners")
+    insert(run, name, f"INSERT INTO {table} TABLE pg_temp.winners; INSERT INTO {changes} TABLE pg_temp.winners")
     return int(db.value(count) - before)
 
 

@@ -220,4 +220,5 @@ def _head(db: Db, row: Any) -> dict[str, Any]:
         "state": "abandoned" if is_abandoned(db, row.id) else row.state,
         **{name: getattr(row, name) and getattr(row, name).isoformat() for name in times},
         "error": row.error,
+        "is_pruned": row.is_pruned,
     }

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from detl.warehouse.model import StagedTable
 
@@ -57,6 +57,8 @@ class PartWriter(ABC):
         self.has_stopped = recording.has_stopped
         for said, is_of_file in recording.calls:
             self.file_problem(*said[:4]) if is_of_file else self.problem(*said)
+        for severity, counts in recording.unkept.elements():
+            self.problem(severity, None, "", "", counts)
         for rows in recording.rows:
             self.store(rows)
 
@@ -90,13 +92,30 @@ class Recording(PartWriter):
         super().__init__(first_record)
         self.rows: list[Rows] = []
         self.calls: list[tuple[_Said, bool]] = []
+        self.unkept: Counter[tuple[str, bool]] = Counter()  # the calls that come after all that a part lists
+
+    def summary(self) -> list[Any]:
+        """All but the rows, as JSON values."""
+        return [self.counts, self.keyless, self.has_stopped, self.calls, list(self.unkept.items())]
+
+    @classmethod
+    def of(cls, summary: Sequence[Any]) -> "Recording":
+        found = cls(0)
+        counts, found.keyless, found.has_stopped, found.calls, unkept = summary
+        found.counts.update(counts)
+        found.unkept.update({tuple(kind): count for kind, count in unkept})
+        return found
 
     def store(self, rows: Rows) -> None:
         self.rows.append(rows)
 
     def problem(self, severity: str, line: int | None, place: str, message: str, counts: bool = True) -> None:
         self.severities[severity] += counts
-        self.calls.append(((severity, line, place, message, counts), False))
+        self._listed[severity] += 1
+        if self._listed[severity] <= KEPT_PROBLEMS[severity]:
+            self.calls.append(((severity, line, place, message, counts), False))
+        else:
+            self.unkept[severity, counts] += 1
 
     def file_problem(self, severity: str, line: int | None, place: str, message: str) -> None:
         self.severities[severity] += 1

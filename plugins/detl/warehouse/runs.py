@@ -67,7 +67,7 @@ class Run:
 def begin(db: Db, partner: str, name: str, window: Callable[[], Window], lease: timedelta) -> int | None:
     """A new run's id. None while another run is live. The window is settled once none is."""
     with db.transaction():
-        if not db.value(f"SELECT pg_try_advisory_xact_lock({_LOCK})", [partner]):
+        if not try_lock(db, partner):
             return None
         latest = db.one(
             "SELECT id, name, state, seen_at + lease > now() AS is_fresh FROM detl.run "
@@ -96,6 +96,11 @@ def begin(db: Db, partner: str, name: str, window: Callable[[], Window], lease: 
             ],
         )
         return run
+
+
+def try_lock(db: Db, partner: str) -> bool:
+    """Whether no step is at work. None can then start until the transaction ends."""
+    return bool(db.value(f"SELECT pg_try_advisory_xact_lock({_LOCK})", [partner]))
 
 
 def limit_watermark(run: Run, until: datetime) -> None:

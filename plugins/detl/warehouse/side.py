@@ -34,11 +34,11 @@ class Difference:
 
 @contextmanager
 def side_partner(db: Db, settings: Settings, partner: Partner) -> Iterator[Partner]:
-    """Runs of the real partner wait meanwhile. What a killed copy left is removed by the next."""
+    """Runs of the real partner wait meanwhile. What a killed copy left is removed by the next, or by a run."""
     side = partner.model_copy(update={"name": partner.name + SIDE})
     schema = f"{partner_schema(side.name)}_cdm"
     with runs.held(db, side.name, alone=True), runs.held(db, partner.name):
-        _remove(db, side.name)
+        remove(db, side.name)
         with db.transaction():
             db.run(f"CREATE SCHEMA {ident(schema)}")
             for table in _clinical(settings):
@@ -52,7 +52,7 @@ def side_partner(db: Db, settings: Settings, partner: Partner) -> Iterator[Partn
             yield side
         finally:
             with suppress(psycopg.OperationalError):
-                _remove(db, side.name)
+                remove(db, side.name)
 
 
 def copy_staging(run: Run, tables: list[str]) -> None:
@@ -103,7 +103,11 @@ def _clinical(settings: Settings) -> list[str]:
     return sorted(name for name in cdm_tables(settings.cdm_version) if name not in NOT_LOADED)
 
 
-def _remove(db: Db, name: str) -> None:
+def exists(db: Db, name: str) -> bool:
+    return bool(db.value("SELECT to_regnamespace(%s)", [ident(f"{partner_schema(name)}_cdm")]))
+
+
+def remove(db: Db, name: str) -> None:
     schema = ident(f"{partner_schema(name)}_cdm")
     with db.transaction():
         db.run(f"DROP SCHEMA IF EXISTS {schema} CASCADE")

@@ -5,11 +5,11 @@ from collections.abc import Collection
 from contextlib import nullcontext
 
 from detl.sql import ident, idents, template
-from detl.warehouse import staging_checks
+from detl.warehouse import slices, staging_checks
 from detl.warehouse.intake import all_columns, create_incoming
 from detl.warehouse.model import Feed, StagedTable, incoming, pending, shadow
 from detl.warehouse.runs import Run
-from detl.warehouse.versions import ensure_indexes, record_change, staged_state
+from detl.warehouse.versions import ensure_indexes, insert, record_change, staged_state
 
 _WORTH_CONNECTIONS = 5000  # records
 _CURRENT = "current"
@@ -23,6 +23,7 @@ _SET_ASIDE = (
 def stage(run: Run, feed: Feed, *, can_return: bool) -> None:
     """`can_return`: a part can leave, so the versions that it beat are kept."""
     db, key = run.db, [run.partner.name, feed.name]
+    slices.discard(run, feed)
     states = Counter(
         dict(db.all("SELECT state, count(*) FROM detl.part WHERE partner = %s AND feed = %s GROUP BY 1", key))
     )
@@ -81,7 +82,8 @@ def shrinking(run: Run) -> list[str]:
 def forget_others(run: Run, feeds: Collection[str], tables: Collection[str]) -> None:
     """Drop the feeds and tables that the rule set no longer has."""
     partner = run.partner.name
-    run.db.run("DELETE FROM detl.part WHERE partner = %s AND feed <> ALL(%s)", [partner, list(feeds)])
+    for table in ("detl.part", "detl.slice"):
+        run.db.run(f"DELETE FROM {table} WHERE partner = %s AND feed <> ALL(%s)", [partner, list(feeds)])
     run.db.run("DELETE FROM detl.feed WHERE partner = %s AND name <> ALL(%s)", [partner, list(feeds)])
     others = "DELETE FROM detl.staged WHERE partner = %s AND name <> ALL(%s) RETURNING name"
     for name in run.db.column(others, [partner, list(tables)]):
@@ -126,7 +128,7 @@ class _Change:
         self.db.run(f"DELETE FROM {self.shadow} AS t USING {_LEAVING}")
         self._exchange()
         columns = idents(self._columns())
-        self.db.run(
+        self._insert(
             f"WITH back AS (DELETE FROM {self.shadow} WHERE {self.touched} RETURNING {columns}), "
             f"noted AS (INSERT INTO {self.pending} TABLE back) INSERT INTO {self.rows} TABLE back"
         )
@@ -141,7 +143,10 @@ class _Change:
             f"INSERT INTO {self.pending} TABLE gone"
         )
         self.db.run(f"INSERT INTO {self.pending} TABLE {self.new}")
-        return Counter({_CURRENT: self.db.run(f"INSERT INTO {self.rows} TABLE {self.new}") - gone})
+        return Counter({_CURRENT: self._insert(f"INSERT INTO {self.rows} TABLE {self.new}") - gone})
+
+    def _insert(self, statement: str) -> int:
+        return insert(self.run, self.table.name, statement)
 
     def _move_losers(self, among: str) -> None:
         if not self.db.temp("contested", template("staging/contested", rows=self.rows, key=self.key, among=among)):

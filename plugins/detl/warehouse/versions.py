@@ -3,13 +3,20 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from psycopg.errors import ProgramLimitExceeded
 from psycopg.types.json import Jsonb
 
-from detl.cdm.indexes import missing_indexes
+from detl.cdm.indexes import index_statement, missing_indexes
+from detl.database import Db
 from detl.warehouse.model import pending
 from detl.warehouse.runs import Run
 
 _SAMPLED_WELL = 2**22  # bytes
+_TEXT_BTREES = """
+SELECT indexrelid::regclass::text, attname FROM pg_index
+JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0] AND attlen < 0
+WHERE indrelid = %s::regclass AND pg_index_column_has_property(indexrelid, 1, 'orderable')
+"""
 
 
 def staged_state(run: Run, table: str) -> Any:
@@ -65,8 +72,29 @@ def ensure_indexes(run: Run, table: str, columns: Iterable[str]) -> None:
     if missing_indexes(db, name, columns):
         with db.transaction():
             db.lock(f"index {name}")
-            for statement in missing_indexes(db, name, columns):
-                db.run(statement)
+            for column in columns:
+                _build(db, name, column)
             if db.value("SELECT pg_relation_size(%s::regclass)", [name]) > _SAMPLED_WELL:
                 db.analyze(name, columns)  # from the quick sample of a bulk load, the planner would not trust an index
     run.indexed.add((name, *columns))
+
+
+def insert(run: Run, table: str, statement: str) -> int:
+    """Runs a statement that adds rows to one of the partner's tables, however long their indexed values are."""
+    try:
+        with run.db.transaction():
+            return run.db.run(statement)
+    except ProgramLimitExceeded:
+        for index, column in run.db.all(_TEXT_BTREES, [run.own(table)]):
+            run.db.run(f"DROP INDEX {index}; {index_statement(run.own(table), column, 'hash')}")
+        return run.db.run(statement)
+
+
+def _build(db: Db, table: str, column: str) -> None:
+    """A B-tree takes no value beyond 2,700 bytes. A hash index takes any, but is slow with many equal ones."""
+    if missing_indexes(db, table, [column]):
+        try:
+            with db.transaction():
+                db.run(index_statement(table, column))
+        except ProgramLimitExceeded:
+            db.run(index_statement(table, column, "hash"))

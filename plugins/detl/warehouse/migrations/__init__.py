@@ -4,19 +4,35 @@ from pathlib import Path
 
 from detl.database import Db
 from detl.errors import DetlError
+from detl.resources import INCLUDE
 
 # Known without importing Alembic, which takes longer than a run without changes.
-HEAD = "0004"
+HEAD = "0005"
+
+
+def stored(db: Db) -> str | None:
+    """The version that a warehouse has. One that this code does not know is refused, before anything is touched."""
+    found = db.value("SELECT version_num FROM detl.alembic_version") if db.exists("detl.alembic_version") else None
+    if found and found > HEAD:
+        raise DetlError(f"This warehouse was last used by a newer detl, of format {found}. Upgrade detl.")
+    return str(found) if found else None
 
 
 def is_current(db: Db) -> bool:
-    return db.exists("detl.alembic_version") and db.value("SELECT version_num FROM detl.alembic_version") == HEAD
+    return stored(db) == HEAD
+
+
+def run_script(revision: str) -> None:
+    from alembic import op
+
+    script = (INCLUDE / "sql" / "migrations" / f"{revision}.sql").read_text(encoding="utf-8")
+    op.get_bind().exec_driver_sql(script, execution_options={"no_parameters": True})
 
 
 def upgrade(url: str) -> None:
     import psycopg
     import sqlalchemy
-    from alembic import command, config, util
+    from alembic import command, config
 
     settings = config.Config()
     settings.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
@@ -27,7 +43,5 @@ def upgrade(url: str) -> None:
         with engine.begin() as connection:
             settings.attributes["connection"] = connection
             command.upgrade(settings, "head")
-    except util.CommandError:
-        raise DetlError("This warehouse was last used by a newer detl. Upgrade detl.") from None
     except sqlalchemy.exc.DBAPIError as error:
         raise error.orig or error from None

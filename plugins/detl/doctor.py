@@ -1,0 +1,125 @@
+"""`detl doctor`: what would keep the next run from working. It changes nothing in the warehouse."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import psycopg
+
+from detl import overview
+from detl.cdm.tables import NOT_LOADED, VOCABULARY, cdm_tables
+from detl.connections import Connections
+from detl.database import Db, connect, translated
+from detl.errors import DetlError
+from detl.pipeline import Pipeline
+from detl.project import Project, Settings
+from detl.sample.vocabulary import VOCABULARY_VERSION
+from detl.sql import ident, template
+from detl.vocabulary import codes
+from detl.warehouse import install, migrations
+from detl.warehouse.location import warehouse_url
+from detl.warehouse.model import partner_schema
+
+Level = Literal["ok", "warning", "error"]
+_Verdicts = Iterator[tuple[Level, str]]
+_FEW_IDS, _NO_IDS = 0.7, 0.95  # the shares used
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    level: Level
+    message: str
+
+
+def examine(project: Project, connections: Connections) -> list[Finding]:
+    """A check that fails does not stop the others."""
+    names = list(dict.fromkeys(path.stem for path in project.partner_files()))
+    found: list[Finding] = []
+    try:
+        with connect(warehouse_url(project, connections)) as db:
+            db.run("SET default_transaction_read_only = on")
+            found += _run("database", _database(db, project.settings))
+            found += _run("rights", _rights(db, project.settings, names))
+            found += _run("vocabulary", _vocabulary(db, project.settings))
+            found += _run("ids", _ids(db, project.settings))
+            for name in names:
+                found += _run(f"data of {name}", _freshness(db, project, name))
+    except DetlError as error:
+        found.append(Finding("database", "error", str(error)))
+    for name in names:
+        found += _run(f"source of {name}", _source(project, name, connections))
+    return found
+
+
+def _run(name: str, verdicts: _Verdicts) -> Iterator[Finding]:
+    try:
+        for level, message in verdicts:
+            yield Finding(name, level, message)
+    except (DetlError, psycopg.Error) as error:
+        yield Finding(name, "error", str(translated(error) if isinstance(error, psycopg.Error) else error))
+
+
+def _database(db: Db, settings: Settings) -> _Verdicts:
+    version = db.value("SHOW server_version").split()[0]
+    if db.value("SELECT pg_is_in_recovery()"):
+        raise DetlError("This server is a standby, and takes no writes. Connect to the primary.")
+    stored = migrations.stored(db)
+    install.check_fit(db, settings)
+    if stored == migrations.HEAD:
+        yield "ok", f"PostgreSQL {version}, with a warehouse of format {stored}"
+    elif stored:
+        yield "warning", f"The next command upgrades the format from {stored} to {migrations.HEAD}. Back it up first."
+    else:
+        yield "ok", f"PostgreSQL {version}. The next command sets up the warehouse"
+    for name in ("fsync", "autovacuum"):
+        if db.value(f"SHOW {name}") == "off":
+            effect = "a power cut can damage the database" if name == "fsync" else "daily loads bloat its tables"
+            yield "warning", f"The server has {name} off, so {effect}."
+
+
+def _rights(db: Db, settings: Settings, partners: list[str]) -> _Verdicts:
+    wanted = {
+        "schemas": ["detl", settings.cdm_schema, settings.results_schema, *map(partner_schema, partners)],
+        "cdm": settings.cdm_schema,
+        "owned": [name for name in cdm_tables(settings.cdm_version) if name not in NOT_LOADED],
+        "read": list(VOCABULARY),
+    }
+    user, lacking = db.value("SELECT current_user"), db.column(template("lacking_rights"), wanted)
+    if lacking:
+        yield "error", "\n".join([f"{user} lacks rights. An administrator can give them with:", *lacking])
+    else:
+        yield "ok", f"{user} has all that a run needs"
+
+
+def _vocabulary(db: Db, settings: Settings) -> _Verdicts:
+    cdm = settings.cdm_schema
+    codes.require(db, cdm)
+    if (release := codes.release(db, cdm)) == VOCABULARY_VERSION:
+        yield "warning", "This is the sample vocabulary, which maps few codes. Load one from https://athena.ohdsi.org."
+    else:
+        yield "ok", f"release {release or 'unknown'}"
+    effects = {"concept_relationship": "no code is mapped", "concept_ancestor": "there are no drug eras"}
+    for table, effect in effects.items():
+        if not db.has_rows(ident(cdm, table)):
+            yield "warning", f"{table} is empty, so {effect}."
+
+
+def _ids(db: Db, settings: Settings) -> _Verdicts:
+    tables = overview.id_use(db, settings) if migrations.is_current(db) else []
+    for each in (each for each in tables if each.share >= _FEW_IDS):
+        level: Level = "error" if each.share >= _NO_IDS else "warning"
+        advice = "Change its id column, and those that refer to it, to bigint."
+        yield level, f"{each.table} has used {each.share:.0%} of its ids. {advice}"
+    if tables and tables[0].share < _FEW_IDS:
+        yield "ok", f"{tables[0].table} has used the most: {tables[0].used:,} of {tables[0].largest:,}"
+
+
+def _freshness(db: Db, project: Project, name: str) -> _Verdicts:
+    if migrations.is_current(db) and (text := overview.staleness(db, project, name)):
+        yield "warning", text
+
+
+def _source(project: Project, name: str, connections: Connections) -> _Verdicts:
+    pipeline = Pipeline(project, project.partner(name), connections)
+    yield "ok", f"{pipeline.source.probe()}; rules that compile: {len(pipeline.plan.all())}"

@@ -1,0 +1,103 @@
+"""Telling Airflow's notifiers of a failed run and of stale data. Their templates get the text as `alert`."""
+
+import copy
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, cast
+
+import pendulum
+from airflow.sdk import DAG, BaseOperator, Context
+from airflow.sdk.exceptions import AirflowFailException
+
+from detl import overview
+from detl.errors import DetlError
+from detl.orchestration.opening import opened
+
+Notifier = Callable[[Context], object]
+WATCH_DAG = "detl.freshness"  # no partner's DAG has a dot
+_LINES = 10  # of an error
+
+
+@dataclass(frozen=True)
+class Alert:
+    kind: str  # "failure" or "stale"
+    partner: str
+    title: str
+    text: str
+
+
+def send(notifiers: Sequence[Notifier], alert: Alert, context: Context) -> bool:
+    """Whether all took it. One that fails does not keep it from the others."""
+    failed = 0
+    for notifier in notifiers:
+        try:
+            # A notifier overwrites its templates with their result.
+            copy.copy(notifier)(cast(Context, {**context, "alert": alert}))
+        except Exception:
+            logging.getLogger("detl").exception("A notifier failed.")
+            failed += 1
+    return not failed
+
+
+def failure_callbacks(notifiers: Sequence[Notifier], home: str, partner: str) -> list[Callable[[Context], None]]:
+    """For a DAG, so that a run alerts once however many of its tasks fail."""
+
+    def failed(context: Context) -> None:
+        text = f"The run {context['run_id']} of {context['dag'].dag_id} failed. {_reason(home, partner, context)}"
+        send(notifiers, Alert("failure", partner, f"detl: {context['dag'].dag_id} failed", text), context)
+
+    return [failed] * bool(notifiers)
+
+
+def watch_dag(notifiers: Sequence[Notifier], home: str) -> DAG:
+    with DAG(
+        WATCH_DAG,
+        description="Alerts when a partner's data is stale",
+        schedule="@hourly",
+        start_date=pendulum.datetime(2000, 1, 1),
+        catchup=False,
+        auto_register=False,
+        is_paused_upon_creation=False,
+        max_active_runs=1,
+        tags=["detl"],
+        on_failure_callback=failure_callbacks(notifiers, home, ""),
+    ) as dag:
+        CheckFreshness(task_id="check", home=home, notifiers=notifiers, owner="detl", retries=1)
+    return dag
+
+
+class CheckFreshness(BaseOperator):
+    """Alerts once a day for as long as a partner is stale."""
+
+    def __init__(self, *, home: str, notifiers: Sequence[Notifier], **options: Any) -> None:
+        super().__init__(**options)
+        self.home, self._notifiers = home, notifiers
+
+    def execute(self, context: Context) -> None:
+        today, unsent = datetime.now(UTC).date().isoformat(), []
+        with opened(self.home) as (project, db):
+            for name in dict.fromkeys(path.stem for path in project.partner_files()):
+                if not (text := overview.staleness(db, project, name)):
+                    continue
+                self.log.warning("%s", text)
+                with db.transaction() as transaction:
+                    alert = Alert("stale", name, f"detl: the data of {name} is stale", text)
+                    if db.change_setting(f"alerted {name}", today) and not send(self._notifiers, alert, context):
+                        unsent.append(name)
+                        transaction.force_rollback = True
+        if unsent:
+            raise AirflowFailException(f"The alert for {', '.join(unsent)} was not sent. The next run tries again.")
+
+
+def _reason(home: str, partner: str, context: Context) -> str:
+    try:
+        with opened(home) as (_, db):
+            query = "SELECT state, error FROM detl.run WHERE partner = %s AND name = %s ORDER BY id DESC LIMIT 1"
+            run = db.one(query, [partner, context["run_id"]])
+    except (DetlError, AirflowFailException, OSError) as error:
+        return str(error).partition("\n")[0]
+    outcome = "Its load is published." if run and run.state == "published" else "The CDM is unchanged."
+    lines = run.error.split("\n")[:_LINES] if run and run.error else ["The failed task's log has the reason."]
+    return "\n".join([outcome * bool(partner and outcome not in lines[0]), *lines])

@@ -1,0 +1,39 @@
+"""A project and its warehouse, as a task or a callback opens them."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from airflow.sdk.exceptions import AirflowFailException
+
+from detl import workers
+from detl.database import Db
+from detl.errors import DetlError, PassingError
+from detl.orchestration import connections
+from detl.processes import collect_garbage_rarely
+from detl.project import Project
+from detl.warehouse.install import open_warehouse
+from detl.warehouse.location import warehouse_url
+
+
+@contextmanager
+def opened(home: str) -> Iterator[tuple[Project, Db]]:
+    """Only a passing fault is left for Airflow to retry."""
+    collect_garbage_rarely()
+    try:
+        project = Project.open(Path(home))
+        with open_warehouse(warehouse_url(project, connections.in_task), project.settings) as db:
+            yield project, db
+    except (PassingError, OSError, MemoryError):
+        raise
+    except DetlError as error:
+        raise AirflowFailException(str(error)) from None
+    except Exception as error:
+        if type(error).__module__.startswith("airflow"):
+            raise
+        # Its text could hold a cell's value.
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        raise AirflowFailException(f"A fault in detl: {type(error).__name__}\n{frames}") from None
+    finally:
+        workers.stop()

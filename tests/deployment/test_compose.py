@@ -1,0 +1,40 @@
+import json
+import re
+import stat
+
+from composed import ROOT, compose_config, write_env
+
+
+def test_the_services_are_checked_private_and_have_the_project(tmp_path):
+    (project := tmp_path / "my $project #1").mkdir()
+    (project / "detl.yaml").touch()
+    assert write_env(tmp_path, project).returncode == 0
+    done = compose_config(tmp_path / ".env")
+    assert done.returncode == 0, done.stderr
+    services = json.loads(done.stdout)["services"]
+
+    assert [name for name, each in services.items() if "healthcheck" not in each] == ["migrate"]
+    assert {port["host_ip"] for each in services.values() for port in each.get("ports", ())} == {"127.0.0.1"}
+    assert services["worker"]["deploy"]["replicas"] == 2
+    mounts = {each["target"]: each for each in services["worker"]["volumes"]}
+    assert set(mounts) == {"/project", "/opt/airflow/logs"}
+    assert (mounts["/project"]["source"].replace("$$", "$"), mounts["/project"]["read_only"]) == (str(project), True)
+    assert [services[name]["volumes"][0]["type"] for name in ("postgres", "redis")] == ["volume"] * 2
+
+
+def test_no_secret_has_a_default(tmp_path):
+    write_env(tmp_path, ROOT)
+    lines = (tmp_path / ".env").read_text().splitlines()
+    secrets = [line for line in lines if re.search("PASSWORD|SECRET|KEY", line.partition("=")[0])]
+    assert len({line.partition("=")[2] for line in secrets}) == len(secrets) == 8
+    for line in secrets:
+        (tmp_path / "lacking").write_text("\n".join(each for each in lines if each != line))
+        done = compose_config(tmp_path / "lacking")
+        assert done.returncode and line.partition("=")[0] in done.stderr
+
+
+def test_secrets_are_private_and_never_replaced(tmp_path):
+    write_env(tmp_path, ROOT)
+    first = (tmp_path / ".env").read_text()
+    assert write_env(tmp_path, ROOT).returncode == 1
+    assert ((tmp_path / ".env").read_text(), stat.S_IMODE((tmp_path / ".env").stat().st_mode)) == (first, 0o600)
