@@ -34,7 +34,7 @@ class Finding:
 
 def examine(project: Project, connections: Connections) -> list[Finding]:
     """A check that fails does not stop the others."""
-    names = list(dict.fromkeys(path.stem for path in project.partner_files()))
+    names = project.partner_names()
     found: list[Finding] = []
     try:
         with connect(warehouse_url(project, connections)) as db:

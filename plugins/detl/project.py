@@ -26,7 +26,7 @@ from detl.cdm.events import MATCH_FIELDS, PASSES
 from detl.errors import DetlError, Problem, Refused, UsageError, suggestion
 
 # The name becomes part of a DAG id, a Variable's key and a schema's name.
-_PARTNER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
+PARTNER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
 
 _YAML = (".yaml", ".yml")
 _NOT_SETTINGS = "expected lines of the form `setting: value`"
@@ -256,15 +256,18 @@ class Project:
         files = (self.home / "include" / "partners").glob("[!.]*")
         return sorted(path for path in files if path.suffix in _YAML)
 
+    def partner_names(self) -> list[str]:
+        return list(dict.fromkeys(path.stem for path in self.partner_files()))
+
     def partner(self, name: str) -> Partner:
         paths = (self.home / "include" / "partners" / f"{name}{suffix}" for suffix in _YAML)
         found = [path for path in paths if path.stem == name and os.path.lexists(path)]
         if not found:
-            hint = suggestion(name, (path.stem for path in self.partner_files()))
+            hint = suggestion(name, self.partner_names())
             raise UsageError(f'There is no partner "{name}": include/partners/{name}.yaml does not exist.{hint}')
         if len(found) > 1:
             raise DetlError(f"include/partners has both {name}.yaml and {name}.yml. Remove one.")
-        if not _PARTNER_NAME.fullmatch(name):
+        if not PARTNER_NAME.fullmatch(name):
             raise DetlError(
                 f"include/partners/{found[0].name}: a partner's name is at most 40 letters, digits, _ and -. "
                 "Rename the file."

@@ -76,7 +76,7 @@ def test_queries_are_profiled_like_files(project, tmp_path):
         db.executemany("INSERT INTO facts VALUES (?, ?)", [(n, "a\x1b[2J") for n in range(9)])
     project.connections["x"] = Connection("x", "sqlite", "", open=lambda: sqlite3.connect(tmp_path / "ehr"))
     own_partner(project, "patient kind", connection="x", queries={"facts": "SELECT * FROM facts"})
-    assert "a [2J (9)" in "\n".join(lines(profile(project)))
+    assert r"a\x1b[2J (9)" in "\n".join(lines(profile(project)))
 
 
 def test_fhir_files_show_codes_and_nothing_else(project):

@@ -1,4 +1,5 @@
 import itertools
+import json
 import re
 from html import unescape
 from xml.etree import ElementTree
@@ -87,4 +88,13 @@ def test_an_authors_text_stays_text_and_other_files_stay_whole(project, tmp_path
     assert (project.home / "detl.yaml").read_text() == 'cdm_version: "5.4"'
     project.rules(rules.replace("PRIMARY people", "PRIMARY poeple"))
     with pytest.raises(Refused, match='no table "poeple"'):
+        specification(project.pipeline().plan)
+
+
+def test_a_faulty_view_is_refused(project):
+    view = {"name": "v", "resource": "Patient", "select": [{"column": [{"name": "born", "path": "birthDate.("}]}]}
+    project.write("include/rules/own/views/v.json", json.dumps(view))
+    project.rules("rule one made\nPRIMARY v | v.born\nborn = v.born")
+    project.partner("p", "own", {"type": "fhir-files", "path": "data/p"})
+    with pytest.raises(Refused, match=r"v\.json"):
         specification(project.pipeline().plan)

@@ -50,7 +50,8 @@ def test_each_sound_partner_has_a_dag_and_the_faulty_ones_an_import_error(tmp_pa
     assert found["dags"]["detl_own"]["edges"] == {
         "begin": [],
         "extract.a": ["begin"],
-        "validate": ["extract.a"],
+        "extract_share": ["extract.a"],
+        "validate": ["extract_share"],
         "rule.first": ["validate"],
         "rule.second": ["rule.first"],
         "publish": ["rule.first", "rule.second"],

@@ -141,7 +141,8 @@ def test_a_cell_is_understood(read, column, cell, settings, expected):
 )
 def test_a_bad_cell_is_refused_with_its_cause_and_without_its_value(read, column, cell, settings, cause):
     value, [(*place, message)] = one_cell(read, column, cell, **settings)
-    assert (value, place) == ([], ["error", 2, column])
+    unstorable = cell in ("0000-00-00", "9" * 19, "Ann\0")  # these cost one record at every level
+    assert (value, place) == ([], ["set aside" if unstorable else "error", 2, column])
     assert cause in message
     assert cell not in message or set(cell) <= set("0-")
 

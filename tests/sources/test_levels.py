@@ -90,6 +90,7 @@ def test_text_staging_can_keep_an_unreadable_cell(read, level):
     ("row", "message"),
     [
         ("text,,[0-9,,", "not a regular expression"),
+        ("text,,[[:digit:]]+,,", "ambiguous"),
         ("text,,,1,", "for numbers and dates"),
         ("date,,,01/02/2020,", "a day such as"),
         ('decimal,,,"1,5",', "a number such as"),

@@ -46,4 +46,5 @@ def test_a_newer_warehouse_is_refused_untouched(site):
     site.query("UPDATE detl.alembic_version SET version_num = '9999'; DROP TABLE cohort")
     with pytest.raises(DetlError, match="newer detl, of format 9999"):
         site.run()
+    assert "newer detl" in site.cli("achilles").stderr
     assert (site.count("detl.run"), site.value("SELECT to_regclass('cohort')")) == (0, None)

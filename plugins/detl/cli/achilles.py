@@ -15,10 +15,9 @@ def achilles(
     from detl.database import connect
     from detl.orchestration.connections import for_command_line
     from detl.reports.achilles import refresh
+    from detl.warehouse import migrations
 
     project = Project.open()
     with connect(opening.url_of(project)) as db:  # opening it as a warehouse would add detl's tables and columns
+        migrations.stored(db)
         print(refresh(db, project.settings, for_command_line(project), full=full))
-
-
-COMMANDS = (achilles,)

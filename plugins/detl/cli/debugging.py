@@ -1,7 +1,6 @@
 """The commands that help with rules: `check`, `preview` and `trace`."""
 
 import json
-import re
 from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Annotated, Any
@@ -9,10 +8,11 @@ from typing import Annotated, Any
 import typer
 
 from detl.cli import opening
-from detl.cli.loading import failure_as_json, problem_as_json
+from detl.cli.as_json import failure_as_json, problem_as_json
 from detl.cli.opening import AsJson, PartnerName
 from detl.errors import UsageError
 from detl.project import Project
+from detl.terminal_text import printable
 
 
 def check(partner: PartnerName, as_json: AsJson = False) -> None:
@@ -87,9 +87,4 @@ def trace(
 
 
 def _show(found: Any, lines: Iterable[str], as_json: bool) -> None:
-    """A partner's text must not steer the terminal."""
-    plain = (re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], line) for line in lines)
-    print(json.dumps(asdict(found), indent=2) if as_json else "\n".join(plain))
-
-
-COMMANDS = (check, preview, trace)
+    print(json.dumps(asdict(found), indent=2) if as_json else "\n".join(map(printable, lines)))

@@ -64,7 +64,7 @@ def _new_project(folder: Path) -> Project:
 
     if (folder / _MARK).exists():
         servers.stop(Project.open(folder))
-        if {path.stem for path in Project.open(folder).partner_files()} - set(_PARTNERS):
+        if set(Project.open(folder).partner_names()) - set(_PARTNERS):
             raise UsageError(f"{folder} has partners of yours. Move it away, since the demo would replace it.")
         shutil.rmtree(folder)
     elif folder.exists():

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from detl.cli import opening
-from detl.cli.loading import failure_as_json
+from detl.cli.as_json import failure_as_json
 from detl.cli.opening import AsJson, PartnerName
 from detl.project import Project
 
@@ -50,6 +50,3 @@ def docs(
     opening.check_output(path, MARK, "specification")
     path.write_text(specification(pipeline.plan), encoding="utf-8")
     print(f"Wrote {path}.")
-
-
-COMMANDS = (profile, scaffold, docs)

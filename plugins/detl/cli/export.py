@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from detl.cli import opening
-from detl.cli.loading import failure_as_json
+from detl.cli.as_json import failure_as_json
 from detl.cli.opening import AsJson
 from detl.project import Project
 
@@ -31,6 +31,3 @@ def export(
     print(manifest.as_json() if as_json else "\n".join([f"Wrote {folder.resolve()}", *manifest.summary()]))
     for warning in manifest.warnings():
         print(f"Warning: {warning}", file=sys.stderr)
-
-
-COMMANDS = (export,)

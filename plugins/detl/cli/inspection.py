@@ -8,7 +8,7 @@ import typer
 
 from detl import summary
 from detl.cli import opening
-from detl.cli.loading import failure_as_json
+from detl.cli.as_json import failure_as_json
 from detl.cli.opening import AsJson, PartnerName
 from detl.errors import UsageError
 from detl.project import Project
@@ -27,7 +27,7 @@ def status(
 
     with failure_as_json(as_json):
         project = Project.open()
-        names = [project.partner(partner).name] if partner else [path.stem for path in project.partner_files()]
+        names = [project.partner(partner).name] if partner else project.partner_names()
         with opening.warehouse(project) as db:
             found = {name: overview.partner_status(db, project, name, _RUNS if partner else 1) for name in names}
             ids = overview.id_use(db, project.settings)

@@ -1,9 +1,6 @@
 """The commands that load: `run` and `vocab load`."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,8 +8,9 @@ import typer
 
 from detl import summary
 from detl.cli import opening
+from detl.cli.as_json import failure_as_json
 from detl.cli.opening import AsJson, PartnerName
-from detl.errors import DetlError, Problem, Refused, UsageError
+from detl.errors import DetlError, UsageError
 from detl.project import Project
 
 
@@ -94,19 +92,3 @@ def load_vocabulary(path: Annotated[Path, typer.Argument(help="An Athena downloa
     print("\n".join(f"  {table:22}{count:>12,}" for table, count in rows.items()))
     if concepts:
         print(f"  {'local concepts':22}{len(concepts):>12,}")
-
-
-def problem_as_json(problem: Problem) -> dict[str, object]:
-    found = asdict(problem)
-    return {"severity": "error", "place": found.pop("where"), **found}
-
-
-@contextmanager
-def failure_as_json(wanted: bool) -> Iterator[None]:
-    try:
-        yield
-    except DetlError as error:
-        if wanted:
-            problems = list(map(problem_as_json, error.problems if isinstance(error, Refused) else ()))
-            print(json.dumps({"state": "failed", "error": str(error), "problems": problems}, indent=2))
-        raise

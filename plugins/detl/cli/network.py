@@ -62,7 +62,7 @@ def remove(
             typer.confirm(f"Delete all rows of {partner} from the CDM and from staging?", abort=True, err=True)
         report = network.remove_partner(project, db, partner)
         lines = [f"Removed {partner}.", *(f"  {line}" for line in summary.tables(report))]
-        if any(path.stem == partner for path in project.partner_files()):
+        if partner in project.partner_names():
             lines.append("Delete its file in include/partners too, or its next run loads it again.")
         print(json.dumps(report, indent=2) if as_json else "\n".join(lines))
         try:

@@ -38,6 +38,3 @@ def problems(
     print(f"Run {chosen.id} of {partner} ({chosen.state}): {len(rows):,} in the report.", file=sys.stderr)
     if chosen.error and not any(row.severity in ("error", "set aside") for row in rows):
         print(chosen.error, file=sys.stderr)
-
-
-COMMANDS = (problems,)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from detl.cli import opening
-from detl.cli.loading import failure_as_json
+from detl.cli.as_json import failure_as_json
 from detl.cli.opening import AsJson
 from detl.errors import UsageError
 from detl.project import Project
@@ -61,6 +61,3 @@ def report(
         html = page.render(db, project.settings, checks)
     output.write_text(html, encoding="utf-8")
     print(f"Wrote {output.resolve()}")
-
-
-COMMANDS = (quality, report)

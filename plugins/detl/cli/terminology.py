@@ -1,7 +1,6 @@
 """The commands `unmapped`, `concepts` and `map`."""
 
 import json
-import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -11,11 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from detl.cli import opening
-from detl.cli.loading import failure_as_json
+from detl.cli.as_json import failure_as_json
 from detl.cli.opening import AsJson
 from detl.errors import UsageError, suggestion
 from detl.project import Project
 from detl.sql import ident
+from detl.terminal_text import printable
 
 if TYPE_CHECKING:
     from detl.terminology.search import Suggestion
@@ -37,7 +37,7 @@ def unmapped(
 
     with failure_as_json(as_json):
         project = Project.open()
-        partners = [partner] if partner else [path.stem for path in project.partner_files()]
+        partners = [partner] if partner else project.partner_names()
         names = [opening.pipeline(project, name).plan.names for name in partners]
         if output:
             opening.check_output(output, "sourceCode,sourceName", "list of unmapped codes")
@@ -115,11 +115,7 @@ def _best(suggestions: Sequence["Suggestion"]) -> str:
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """A partner's text must not steer the terminal."""
-    cells = [[re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", cell) for cell in row] for row in (header, *rows)]
+    cells = [list(map(printable, row)) for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for first, *others in cells:
         yield "  ".join([first.rjust(widths[0]), *map(str.ljust, others, widths[1:])]).rstrip()
-
-
-COMMANDS = (unmapped, concepts)

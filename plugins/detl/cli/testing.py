@@ -18,7 +18,7 @@ def test(
     from detl.rules.ruleset import load_rule_set, rule_set_folder
 
     project = Project.open()
-    partner = project.partner(name) if name in (path.stem for path in project.partner_files()) else None
+    partner = project.partner(name) if name in project.partner_names() else None
     rules = partner.rules if partner else name
     folder, untested = rule_set_folder(project.home, rules), set(load_rule_set(project.home, rules).own)
     cases, concepts, failed = reading.case_folders(folder), reading.read_stand_ins(folder), 0

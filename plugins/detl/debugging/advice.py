@@ -8,15 +8,15 @@ from psycopg import errors
 
 from detl.database import Db
 from detl.errors import suggestion
-from detl.rules.dialect_functions import OWN
+from detl.rules.expression import NAME
 from detl.rules.names import Names
+from detl.rules.translation import OWN_FUNCTIONS
 from detl.warehouse.catalog import read_tables
 from detl.warehouse.model import CompiledRule
 from detl.warehouse.runs import Run
 
-_NAME = r'(?:[^\W\d][\w$]*|"[^"]+")'
-_NAMED = re.compile(rf"(?:({_NAME})\s*\.\s*)?({_NAME})(\s*\()?")
-_TABLE = re.compile(rf'"([^"]+)"\."([^"]+)"\s+(?:AS\s+)?({_NAME})', re.IGNORECASE)
+_NAMED = re.compile(rf"(?:({NAME})\s*\.\s*)?({NAME})(\s*\()?")
+_TABLE = re.compile(rf'"([^"]+)"\."([^"]+)"\s+(?:AS\s+)?({NAME})', re.IGNORECASE)
 _DATE_PARTS = ("year", "yy", "yyyy", "month", "mm", "week", "day", "dd", "hour", "minute", "second")
 _TEXT = "Text goes in 'single quotes', and a spreadsheet swallows the first one unless you type two."
 _ADVICE: Mapping[type[psycopg.Error], str] = {
@@ -86,7 +86,7 @@ def _columns(run: Run, names: Names, rule: CompiledRule) -> dict[str, list[str]]
 
 def _functions(db: Db) -> list[str]:
     built_in = db.column("SELECT DISTINCT proname FROM pg_proc WHERE pg_function_is_visible(oid)")
-    return [*OWN, "coalesce", "nullif", "greatest", "least", "trim", *built_in]
+    return [*OWN_FUNCTIONS, "coalesce", "nullif", "greatest", "least", "trim", *built_in]
 
 
 def _folded(name: str) -> str:

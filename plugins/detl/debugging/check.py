@@ -91,8 +91,7 @@ def _empty_staging(run: Run, plan: Plan, tables: Sequence[StagedTable]) -> Itera
         for table in tables:
             run.db.run(definition(run.own(table.name), table))
         for constant in (*rule_set.lookups.values(), mappings_table({})):
-            columns = ", ".join(f"{ident(name)} {type_}" for name, type_ in constant.columns.items())
-            run.db.run(f"CREATE TABLE IF NOT EXISTS {run.own(constant.name)} ({columns})")
+            run.db.run(f"CREATE TABLE IF NOT EXISTS {run.own(constant.name)} ({constant.definition})")
         yield run
 
 

@@ -10,7 +10,7 @@ from sqlglot.tokenizer_core import TokenType
 from detl.cdm.events import main_concept
 from detl.cdm.tables import referred_table
 from detl.errors import Problem, Refused, suggestion
-from detl.rules.constants import CODE_SYSTEMS
+from detl.rules.constants import CODE_SYSTEMS, code_systems
 from detl.rules.dialects import in_postgres
 from detl.rules.expression import ExpressionError, calls, split, tokens, trimmed, whole_call
 from detl.rules.names import Names
@@ -104,12 +104,11 @@ class Doubts:
         known = {vocabulary for vocabulary, _ in rule_set.mappings} | {each.vocabulary_id for each in local}
         known.update(run.db.column(f"SELECT vocabulary_id FROM {run.real('vocabulary')}"))
         spellings = {name.lower(): name for name in known}
-        if systems := rule_set.lookups.get(CODE_SYSTEMS):
-            rows = [dict(zip(systems.columns, map(str, row), strict=True)) for row in systems.rows]
-            for name in sorted({row["vocabulary"] for row in rows} - known):
-                if same := spellings.get(name.lower()):  # most sites lack some of the listed vocabularies
-                    yield Problem(f"lookups/{CODE_SYSTEMS}", None, f'no vocabulary is "{name}". Did you mean "{same}"?')
-            known.update(row["system"] for row in rows)
+        systems = code_systems(rule_set.lookups)
+        for name in sorted(set(systems.values()) - known):
+            if same := spellings.get(name.lower()):  # most sites lack some of the listed vocabularies
+                yield Problem(f"lookups/{CODE_SYSTEMS}", None, f'no vocabulary is "{name}". Did you mean "{same}"?')
+        known.update(systems)
         for _, row, _, name in self._vocabularies():
             if name not in known:
                 known.add(name)

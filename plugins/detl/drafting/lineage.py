@@ -9,7 +9,8 @@ from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
 from detl.fhir.views import ViewError, compile_view
-from detl.rules.expression import ExpressionError, parsed, tokens
+from detl.rules.expression import ExpressionError, parsed_or_none, tokens
+from detl.rules.joins import FROM
 from detl.rules.names import Names
 from detl.rules.rule import JOINS, Rule, RuleRow
 from detl.rules.sheet import sql_name
@@ -71,7 +72,7 @@ class _Tracer:
         for row in custom or self.rule.of_type("PRIMARY") + self.rule.of_type(*JOINS):
             self._declare(row)
         fields = [Field(row.column, row.value, ()) for row in self.rule.of_type("VALUE")]
-        if custom and isinstance(tree := _tree(custom[0].value, ""), exp.Query) and not tree.is_star:
+        if custom and isinstance(tree := parsed_or_none(custom[0].value, ""), exp.Query) and not tree.is_star:
             columns = [field.column for field in fields] or [each.alias_or_name.lower() for each in tree.selects]
             texts = (each.unalias().sql("postgres") for each in tree.selects)
             fields = [Field(column, text, ()) for column, text in zip(columns, texts, strict=False)]
@@ -89,7 +90,7 @@ class _Tracer:
         if (name := sql_name(row.table)) in self.known and row.type != "CUSTOM":
             self.tables[name] = name
             return
-        tree = _tree(row.value, "") if row.type == "CUSTOM" else _tree(row.table, "SELECT 1 FROM (SELECT) AS _one, ")
+        tree = parsed_or_none(row.value, "") if row.type == "CUSTOM" else parsed_or_none(row.table, FROM)
         for alias in tree.find_all(exp.TableAlias) if tree else ():
             if alias.parent and not isinstance(alias.parent.this, exp.Identifier):
                 self.derived[alias.name.lower()] = _derived_columns(alias.parent, alias)
@@ -107,7 +108,7 @@ class _Tracer:
     def _origins(self, *texts: str) -> tuple[Origin, ...]:
         for text in texts:
             if re.search(r"\bselect\b", text, re.IGNORECASE):
-                self._declare_tables(_tree(text, "SELECT "))
+                self._declare_tables(parsed_or_none(text, "SELECT "))
         return tuple(dict.fromkeys(origin for text in texts for origin in self._traced(text, frozenset())))
 
     def _traced(self, text: str, within: frozenset[str]) -> Iterator[Origin]:
@@ -122,12 +123,6 @@ class _Tracer:
             elif not alias:
                 having = [table for table in self.tables.values() if name in self.known.get(table, ())]
                 yield from ((table, name) for table in having[:1])
-
-
-def _tree(text: str, prefix: str) -> exp.Expr | None:
-    with suppress(ExpressionError):
-        return parsed(text, prefix)
-    return None
 
 
 def _derived_columns(node: exp.Expr, alias: exp.TableAlias) -> dict[str, str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from detl.drafting.tally import LONGEST_VALUE, Tally
 from detl.project import Source
+from detl.terminal_text import printable
 
 FREQUENT = 10
 
@@ -95,12 +96,12 @@ def lines(profile: Mapping[str, Any]) -> Iterator[str]:
         rows = [("", "type", "empty", "distinct", "frequent values")]
         rows += [(_URL_START.sub("…/", column), *_cells(facts)) for column, facts in table["columns"].items()]
         widths = [min(max(len(row[index]) for row in rows), 64) for index in range(4)]
-        yield _printable(f"{name}: {_count(table['rows'])} records")
+        yield printable(f"{name}: {_count(table['rows'])} records")
         for column, type_, empty, distinct, frequent in rows if table["columns"] else ():
             line = f"  {column:{widths[0]}}  {type_:{widths[1]}}  {empty:>{widths[2]}}  {distinct:>{widths[3]}}"
-            yield _printable(f"{line}  {frequent}".rstrip())
+            yield printable(f"{line}  {frequent}".rstrip())
         yield ""
-    yield from map(_printable, profile["problems"])
+    yield from map(printable, profile["problems"])
     if small := profile["small_cell_count"]:
         yield f"* hides a count of up to {small}, or one that gives it away. Values of so few patients are not shown."
 
@@ -119,8 +120,3 @@ def _cells(facts: Mapping[str, Any]) -> tuple[str, str, str, str]:
 
 def _count(number: int | None) -> str:
     return "*" if number is None else f"{number:,}"
-
-
-def _printable(text: str) -> str:
-    """A cell must not steer the terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)

@@ -38,7 +38,7 @@ def profile_csv(source: CsvFiles, names: Names, limit: int | None) -> Seen:
 def _inputs(source: CsvFiles, table: LayoutTable) -> Iterator[tuple[str, Iterator[Row]]]:
     if isinstance(source, CsvQueries):
         if table.name in source.queries:
-            yield f"query {table.name}", source._rows(table.name)
+            yield f"query {table.name}", source.rows(table.name)
         return
     known = {name for column in table.columns for name in column.headings}
     for file, path in source.files(source.feeds[table.name]).items():

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from detl.drafting.layout_draft import Survey, is_identifier, layout_rows, listed, survey_folder
 from detl.drafting.rule_drafts import Drafter
 from detl.errors import UsageError
-from detl.project import Project, Source
+from detl.project import PARTNER_NAME, Project, Source
 from detl.resources import INCLUDE
 
 _PARTNER = """\
@@ -64,7 +64,7 @@ def scaffold(project: Project, folder: Path, name: str | None = None, encoding: 
 
 
 def _check_name(project: Project, name: str) -> None:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", name):
+    if not PARTNER_NAME.fullmatch(name):
         raise UsageError("A partner's name is 1 to 40 letters, digits, _ and -. Give one with --name.")
     for path in (f"include/partners/{name}.yaml", f"include/partners/{name}.yml", f"include/rules/{name}"):
         if (project.home / path).exists():

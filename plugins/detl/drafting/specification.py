@@ -7,7 +7,7 @@ from typing import Any
 from detl.drafting.diagrams import anchor, destination, flow_diagram, rule_diagram, templates
 from detl.drafting.lineage import Lineage, lineages
 from detl.rules.plan import Plan
-from detl.sources.flat_views import flat_views
+from detl.sources.flat_views import compiled, flat_views
 
 MARK = '<meta name="generator" content="detl docs">'
 MOST_ROWS = 500  # of a lookup or the mappings
@@ -21,8 +21,8 @@ class SourceColumn:
 
 
 def specification(plan: Plan) -> str:
-    """Raises Refused if a rule is faulty."""
-    compiled = {rule.name: rule for rule in plan.all()}
+    """Raises Refused if a rule or view is faulty."""
+    rules = {rule.name: rule for rule in plan.all()}
     names, traced = plan.names, lineages(plan.names)
     by_target: dict[str, list[Lineage]] = {}
     for each in traced:
@@ -39,8 +39,8 @@ def specification(plan: Plan) -> str:
         .render(
             names=names,
             by_target=by_target,
-            compiled=compiled,
-            drafts=sum(rule.description.startswith("DRAFT") for rule in compiled.values()),
+            compiled=rules,
+            drafts=sum(rule.description.startswith("DRAFT") for rule in rules.values()),
             flow=flow_diagram(traced),
             diagram=rule_diagram,
             anchor=anchor,
@@ -59,6 +59,7 @@ def _sources(plan: Plan) -> Iterator[tuple[str, list[SourceColumn]]]:
     rule_set = plan.names.rule_set
     if plan.names.partner.source.type != "csv":
         for resource, views in flat_views(rule_set).items():
+            compiled(views)  # to refuse a faulty path
             yield from ((view.table.name, list(_paths(view.definition, resource))) for view in views)
         return
     for name, table in rule_set.layout.items():

@@ -15,10 +15,11 @@ from pathlib import Path, PurePosixPath
 
 from detl.drafting.tally import Tally
 from detl.errors import DetlError, Problem, Refused
+from detl.limits import checked_size
 from detl.rules.layout import LONGEST_NAME
 from detl.rules.sheet import sql_name
 from detl.rules.wording import words
-from detl.sources.csv_files import _SUFFIX as _TABLE
+from detl.sources.csv_files import TABLE_SUFFIX
 from detl.sources.folder import list_files
 from detl.tabular import HEADER_WITHIN, SEPARATORS, Row, Unreadable, heading, read_rows
 
@@ -77,12 +78,13 @@ def find_tables(folder: Path, encoding: str) -> tuple[list[Table], list[str]]:
     files, others, problems = [], [], []
     for name, path in list_files(folder).items():
         try:
-            if path.is_file() and (_TABLE.search(name) or _PERHAPS_TABLE.search(name)):
-                files.append(File(name, path, _header(path, encoding, is_sure=bool(_TABLE.search(name)))))
+            if path.is_file() and (TABLE_SUFFIX.search(name) or _PERHAPS_TABLE.search(name)):
+                checked_size(path)
+                files.append(File(name, path, _header(path, encoding, is_sure=bool(TABLE_SUFFIX.search(name)))))
             else:
                 others.append(name)
         except Unreadable as error:
-            if _TABLE.search(name):
+            if TABLE_SUFFIX.search(name):
                 problems.append(problem(name, error))
             others.append(name)
     if problems:
@@ -205,7 +207,7 @@ def _pattern(table: Table, tables: list[Table], others: list[str]) -> str:
 
     def by_name(file: str) -> str | None:
         name = sql_name(PurePosixPath(file).name)
-        fitting = (each.name for each in tables if name.startswith(each.name) and _TABLE.search(file))
+        fitting = (each.name for each in tables if name.startswith(each.name) and TABLE_SUFFIX.search(file))
         return max(fitting, key=len, default=None)
 
     if own == {file for file in every if by_name(file) == table.name}:

@@ -7,7 +7,7 @@ from detl.cdm.tables import NOT_LOADED, VOCABULARY, cdm_tables
 from detl.drafting.lineage import source_columns
 from detl.rules.names import Names
 from detl.rules.rule import MAP_TYPES
-from detl.rules.translation import FUNCTIONS
+from detl.rules.translation import OWN_FUNCTIONS
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Completions:
     sources: dict[str, list[str]]  # the columns of each table that a rule can read
     targets: dict[str, list[str]]
     map_types: tuple[str, ...] = MAP_TYPES
-    functions: tuple[str, ...] = FUNCTIONS
+    functions: tuple[str, ...] = OWN_FUNCTIONS
 
 
 def completions(names: Names) -> Completions:

@@ -32,7 +32,7 @@ def with_draft(pipeline: Pipeline, file: RuleSheet, written: Written) -> Iterato
 
 def users_of(project: Project, file: RuleSheet) -> Iterator[str]:
     """The partners whose rules include the sheet. One with a faulty file does not run, whatever its rules."""
-    for name in (path.stem for path in project.partner_files()):
+    for name in project.partner_names():
         with suppress(DetlError):
             if file in rule_sheets(project.home, project.partner(name).rules):
                 yield name

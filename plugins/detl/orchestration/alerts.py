@@ -78,7 +78,7 @@ class CheckFreshness(BaseOperator):
     def execute(self, context: Context) -> None:
         today, unsent = datetime.now(UTC).date().isoformat(), []
         with opened(self.home) as (project, db):
-            for name in dict.fromkeys(path.stem for path in project.partner_files()):
+            for name in project.partner_names():
                 if not (text := overview.staleness(db, project, name)):
                     continue
                 self.log.warning("%s", text)

@@ -60,7 +60,7 @@ def _project(home: str | Path | None) -> Project:
 def _build(project: Project) -> tuple[dict[str, DAG], list[str]]:
     only = get_parsing_context().dag_id  # a task needs no DAG but its own
     dags, errors, outlines = {}, [], Outlines(project, Path(AIRFLOW_HOME))
-    for name in dict.fromkeys(path.stem for path in project.partner_files()):
+    for name in project.partner_names():
         try:
             if only in (None, f"detl_{name}"):
                 dags[f"detl_{name}"] = _dag(Pipeline(project, project.partner(name), connections.in_task), outlines)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from sqlglot import exp
 
-from detl.rules.constants import CODE_SYSTEMS
-from detl.rules.expression import ExpressionError, parsed
+from detl.rules.constants import code_systems
+from detl.rules.expression import parsed_or_none
 from detl.rules.joins import Relation
 from detl.rules.names import Names
 from detl.rules.translation import Lookup
@@ -47,9 +47,7 @@ def _origins(code: str, relations: Sequence[Relation]) -> tuple[tuple[str, str, 
 
 def _named_vocabularies(text: str, relations: Sequence[Relation], names: Names) -> set[str | None]:
     """Of the concept() calls behind a value. None stands for one that is not a constant."""
-    lookup = names.rule_set.lookups.get(CODE_SYSTEMS)
-    rows = [dict(zip(lookup.columns, map(str, row), strict=True)) for row in lookup.rows] if lookup else []
-    systems = {row["system"]: row["vocabulary"] for row in rows}
+    systems = code_systems(names.rule_set.lookups)
     calls = (call for node in _behind(text, relations) for call in node.find_all(exp.Anonymous))
     firsts = (call.expressions[0] for call in calls if call.name.lower() == "concept" and call.expressions)
     return {systems.get(first.name, first.name) if first.is_string else None for first in firsts}
@@ -57,7 +55,7 @@ def _named_vocabularies(text: str, relations: Sequence[Relation], names: Names) 
 
 def _behind(text: str, relations: Sequence[Relation]) -> Iterator[exp.Expr]:
     """An expression, and what gives the columns that it takes from a VALUES list or a query."""
-    if not (tree := _tree(text, "SELECT ")):
+    if not (tree := parsed_or_none(text, "SELECT ")):
         return
     yield tree
     wanted = {(column.table.lower(), column.name.lower()) for column in tree.find_all(exp.Column)}
@@ -69,7 +67,7 @@ def _behind(text: str, relations: Sequence[Relation]) -> Iterator[exp.Expr]:
 
 def _items(table: str) -> Iterator[tuple[str, str, exp.Expr]]:
     """Each expression of a VALUES list or query, with the alias and the column's name that the rule knows it by."""
-    tree = _tree(table, "SELECT 1 FROM ")
+    tree = parsed_or_none(table, "SELECT 1 FROM ")
     if not (tree and (source := tree.find(exp.From))):
         return
     alias, inner = source.find(exp.TableAlias), source.find(exp.Values, exp.Select)
@@ -80,10 +78,3 @@ def _items(table: str) -> Iterator[tuple[str, str, exp.Expr]]:
         for index, item in enumerate(row):
             name = alias.columns[index].name if index < len(alias.columns) else item.alias_or_name
             yield alias.name.lower(), name.lower(), item
-
-
-def _tree(text: str, prefix: str) -> exp.Expr | None:
-    try:
-        return parsed(text, prefix)
-    except ExpressionError:
-        return None

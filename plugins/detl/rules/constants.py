@@ -11,6 +11,13 @@ from detl.warehouse.model import ConstantTable
 CODE_SYSTEMS = "code_systems"
 
 
+def code_systems(lookups: Mapping[str, ConstantTable]) -> dict[str, str]:
+    """Each system's vocabulary."""
+    table = lookups.get(CODE_SYSTEMS)
+    rows = [dict(zip(table.columns, map(str, row), strict=True)) for row in table.rows] if table else []
+    return {row["system"]: row["vocabulary"] for row in rows}
+
+
 def read_lookup(path: Path, file: str, inherited: Mapping[str, ConstantTable]) -> ConstantTable:
     """A table of text. Its rows replace the inherited ones that have the same first cell."""
     name = sql_name(path.stem)[:50]

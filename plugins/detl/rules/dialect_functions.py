@@ -9,11 +9,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from detl.rules.expression import ExpressionError
+from detl.rules.translation import OWN_FUNCTIONS
 
 TEXT, DATE, TIME = "text", "date", "timestamp"
 WHOLE, FRACTION, NUMBER = NUMBERS = ("integer", "decimal", "either")
 SAME = "that of its arguments"
-OWN = ("concept", "source_concept", "pseudonym", "zip3", "ref", "event_ref", "event_domain", "occurrence")
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def as_string(value: Value, dialect: str) -> str:
 
 def called(name: str, values: list[Value], dialect: str) -> Value:
     each = ", ".join(value.sql for value in values)
-    if name in OWN:
+    if name in OWN_FUNCTIONS:
         return Value(f"{name}({each})", WHOLE if "concept" in name else TEXT * (name in ("pseudonym", "zip3")))
     entry = FUNCTIONS[dialect].get(f"{name}/{len(values)}") or FUNCTIONS[dialect].get(f"{name}/*")
     if not (entry and values):

@@ -1,6 +1,5 @@
 """A rule's T-SQL, Oracle or MySQL, restated in PostgreSQL with the same meaning, or refused."""
 
-import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,9 +15,11 @@ from detl.rules import dialect_functions as functions
 from detl.rules.dialect_casts import cast
 from detl.rules.dialect_functions import DATE, FRACTION, NUMBER, NUMBERS, TEXT, TIME, WHOLE, Value, kind_of
 from detl.rules.expression import Edit, ExpressionError, ordering, spliced, split, tokens, trimmed
+from detl.rules.joins import is_layout_name
 from detl.rules.names import Names
 from detl.rules.rule import Rule, RuleRow
 from detl.rules.sheet import sql_name
+from detl.rules.translation import OWN_FUNCTIONS
 
 _LABELS = {"tsql": "T-SQL", "oracle": "Oracle", "mysql": "MySQL"}
 # Under this prefix sqlglot takes a function for an unknown one, and leaves its arguments as they are.
@@ -56,17 +57,13 @@ def _tables(rule: Rule, names: Names) -> dict[str, str]:
     """The tables that the rule's rows name, by alias."""
     found = {}
     for row in rule.rows:
-        if _is_layout_name(row.table, names):
+        if is_layout_name(row.table, names):
             found[sql_name(row.table)] = sql_name(row.table)
         elif row.table:
             with suppress(SqlglotError, RecursionError):
                 table = sqlglot.parse_one(row.table, row.dialect or names.partner.dialect, into=exp.Table)
                 found[sql_name(table.alias_or_name)] = sql_name(table.name)
     return found
-
-
-def _is_layout_name(text: str, names: Names) -> bool:
-    return sql_name(text) in names.staged and not re.search(r"[(.]", text)
 
 
 @dataclass(frozen=True)
@@ -77,7 +74,7 @@ class _Reader:
 
     def row(self, row: RuleRow) -> RuleRow:
         table, value = row.table, row.value
-        if table and row.type not in ("VALUE", "WHERE", "ORDER", "CUSTOM") and not _is_layout_name(table, self.names):
+        if table and row.type not in ("VALUE", "WHERE", "ORDER", "CUSTOM") and not is_layout_name(table, self.names):
             table = self._translated(table, "SELECT * FROM {}").removeprefix("SELECT * FROM ")
         if row.type == "CUSTOM":
             value = self._translated(value, "{}")
@@ -109,7 +106,7 @@ class _Reader:
             raise ExpressionError(f"this has a syntax error or cannot be translated{near}.") from None
 
     def _hidden(self, text: str) -> str:
-        known = {*functions.OWN, *(name.partition("/")[0] for name in functions.FUNCTIONS[self.dialect])}
+        known = {*OWN_FUNCTIONS, *(name.partition("/")[0] for name in functions.FUNCTIONS[self.dialect])}
         return spliced(
             text,
             (

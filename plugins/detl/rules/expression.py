@@ -13,6 +13,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
+NAME = r'(?:[^\W\d][\w$]*|"[^"]+")'
 TOO_DEEP = "an expression is nested or chained too deeply. Use IN or a lookup table for a long list."
 _OPENING = (TokenType.L_PAREN, TokenType.L_BRACKET)
 _CLOSING = (TokenType.R_PAREN, TokenType.R_BRACKET)
@@ -51,7 +52,9 @@ class Edit:
 def tokens(text: str, dialect: str = "postgres") -> tuple[Token, ...]:
     try:
         found = tuple(sqlglot.tokenize(text, read=dialect))
-    except SqlglotError:
+    except SqlglotError as error:
+        if isinstance(error.__cause__, RecursionError):
+            raise ExpressionError(TOO_DEEP) from None
         hint = " A spreadsheet swallows a ' at the start of a cell: type two." if text.endswith("'") else ""
         raise ExpressionError(f"a quote or comment is not closed.{hint}") from None
     depth = 0
@@ -62,6 +65,13 @@ def tokens(text: str, dialect: str = "postgres") -> tuple[Token, ...]:
     if depth:
         raise ExpressionError("the brackets do not match.")
     return found
+
+
+def parsed_or_none(text: str, prefix: str) -> exp.Expr | None:
+    try:
+        return parsed(text, prefix)
+    except ExpressionError:
+        return None
 
 
 def trimmed(text: str, dialect: str = "postgres") -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sqlglot import exp
 
-from detl.rules.expression import ExpressionError, parsed
+from detl.rules.expression import NAME, ExpressionError, parsed
 from detl.rules.names import Found, Names
 from detl.rules.rule import RuleRow
 from detl.rules.sheet import sql_name
@@ -16,8 +16,7 @@ from detl.warehouse.model import pending
 
 FROM = "SELECT 1 FROM (SELECT) AS _one, "  # makes a statement of a query, VALUES or a function in a table's place
 
-_NAME = r'(?:[^\W\d][\w$]*|"[^"]+")'
-_TABLE = re.compile(rf"(?:({_NAME})\.)?({_NAME})(?:\s+(?:as\s+)?({_NAME}))?", re.IGNORECASE)
+_TABLE = re.compile(rf"(?:({NAME})\.)?({NAME})(?:\s+(?:as\s+)?({NAME}))?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -56,10 +55,14 @@ def relation(row: RuleRow, translator: Translator) -> Relation:
     return Relation(row, sql, alias, found, condition)
 
 
+def is_layout_name(text: str, names: Names) -> bool:
+    """As the layout spells it, which may be with spaces."""
+    return sql_name(text) in names.staged and not re.search(r"[(.]", text)
+
+
 def named(row: RuleRow, names: Names) -> tuple[Found, str] | None:
-    name = sql_name(row.table)
-    if name in names.staged and not re.search(r"[(.]", row.table):  # as the layout spells it, with spaces
-        return names.find(row.schema, name), name
+    if is_layout_name(row.table, names):
+        return names.find(row.schema, name := sql_name(row.table)), name
     if match := _TABLE.fullmatch(row.table):
         schema, table, alias = (part.strip('"') if '"' in part else part.lower() for part in match.groups(""))
         return names.find(schema or row.schema, table.lower()), alias or table.lower()

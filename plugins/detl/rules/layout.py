@@ -2,6 +2,7 @@
 
 import csv
 import re
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -153,8 +154,11 @@ def _allowed(text: str, type_: str) -> tuple[str, ...]:
 
 def _pattern(text: str) -> str:
     try:
-        return re.compile(text).pattern
-    except (re.error, OverflowError) as error:
+        with warnings.catch_warnings(action="error", category=FutureWarning):
+            return re.compile(text).pattern
+    except FutureWarning:  # Python would read it as another pattern than grep or PostgreSQL do
+        raise ValueError("the pattern is ambiguous. Write [0-9] for [[:digit:]], and escape signs in a set.") from None
+    except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"the pattern is not a regular expression: {error}.") from None
 
 

@@ -44,7 +44,7 @@ def read_decisions(project: Project) -> list[Decision]:
 
 def unknown_partners(project: Project, decisions: Sequence[Decision]) -> Iterator[Problem]:
     """Only warnings, since a partner may be yet to come or have gone."""
-    known = [path.stem for path in project.partner_files()]
+    known = project.partner_names()
     for name in (name for name in project.settings.linkage.precedence if name not in known):
         yield Problem(
             "detl.yaml", None, f'there is no partner "{name}".{suggestion(name, known)}', "linkage.precedence"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
-from detl.rules.constants import CODE_SYSTEMS
+from detl.rules.constants import CODE_SYSTEMS, code_systems
 from detl.rules.expression import (
     Call,
     Edit,
@@ -33,7 +33,7 @@ _MISPLACED = {
         for name in ("ref", "event_ref", "event_domain")
     },
 }
-FUNCTIONS = (*_ARGUMENTS, *_MISPLACED)
+OWN_FUNCTIONS = (*_ARGUMENTS, *_MISPLACED)
 
 
 @dataclass(frozen=True)
@@ -160,10 +160,8 @@ class Translator:
         return Lookup(vocabulary, code, alias, own, joins)
 
     def _may_be_system(self, vocabulary: str) -> bool:
-        systems, named = self.names.rule_set.lookups.get(CODE_SYSTEMS), re.fullmatch(r"'([^']*)'", vocabulary)
-        if not (systems and named):
-            return bool(systems)
-        return any(row[list(systems.columns).index("system")] == named[1] for row in systems.rows)
+        systems, named = code_systems(self.names.rule_set.lookups), re.fullmatch(r"'([^']*)'", vocabulary)
+        return named[1] in systems if named else bool(systems)
 
 
 def as_text(expression: str) -> str:

@@ -21,7 +21,7 @@ from detl.warehouse.model import Feed, StagedTable
 from detl.warehouse.part_writer import PartWriter
 from detl.warehouse.runs import Run
 
-_SUFFIX = re.compile(r"\.([ct]sv(\.gz)?|xlsx)$", re.IGNORECASE)
+TABLE_SUFFIX = re.compile(r"\.([ct]sv(\.gz)?|xlsx)$", re.IGNORECASE)
 _HALVES = "surrogatepass"  # half a Unicode character costs its row, and not the file
 _LINES = 10_000  # in a piece
 
@@ -48,7 +48,7 @@ class CsvFiles(FolderSource):
             pattern, text = table.file_pattern.lower(), (file if "/" in table.file_pattern else name).lower()
             if pattern and (fnmatchcase(text, pattern) or fnmatchcase(text, f"{pattern}.gz")):
                 return table.name
-        plain = (table.name for table in tables if not table.file_pattern and _SUFFIX.search(name))
+        plain = (table.name for table in tables if not table.file_pattern and TABLE_SUFFIX.search(name))
         return max((table for table in plain if sql_name(name).startswith(table)), key=len, default=None)
 
 

@@ -42,7 +42,7 @@ class CsvQueries(CsvFiles):
         if table in self.queries:
             reader = RecordReader(self.rule_set.layout[table], intake.feed.tables[0], self.partner)
             delivery = 0 if self.is_snapshot else intake.run.id
-            with intake.part(f"query {table}", delivery) as writer, closing(self._rows(table)) as rows:
+            with intake.part(f"query {table}", delivery) as writer, closing(self.rows(table)) as rows:
                 reader.read(rows, writer)
         intake.finish(staged if self.is_snapshot else ())
 
@@ -56,7 +56,7 @@ class CsvQueries(CsvFiles):
     def other_files(self) -> list[str]:
         return []
 
-    def _rows(self, table: str) -> Generator[Row, None, None]:
+    def rows(self, table: str) -> Generator[Row, None, None]:
         with _errors(table), self._cursor() as cursor:
             cursor.execute(self.queries[table].strip().rstrip(";"))
             batch, number = cursor.fetchmany(_BATCH), 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from detl.cdm.tables import SHARED
 from detl.errors import Problem
-from detl.sql import fingerprint
+from detl.sql import fingerprint, ident
 
 MAPPINGS = "mappings$"
 SET_ASIDE = "set_aside$"
@@ -68,6 +68,10 @@ class ConstantTable:
     name: str
     columns: Mapping[str, str]
     rows: tuple[tuple[object, ...], ...]
+
+    @property
+    def definition(self) -> str:
+        return ", ".join(f"{ident(name)} {type_}" for name, type_ in self.columns.items())
 
 
 @dataclass(frozen=True)

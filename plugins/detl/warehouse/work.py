@@ -225,7 +225,6 @@ def store_constant(run: Run, constant: ConstantTable) -> None:
     with run.db.transaction():
         run.db.lock(f"constant {table}")
         if run.db.value(stored, [table]) != content:
-            columns = ", ".join(f"{ident(name)} {type_}" for name, type_ in constant.columns.items())
-            run.db.run(f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} ({columns})")
+            run.db.run(f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} ({constant.definition})")
             run.db.copy(table, constant.rows)
             run.db.run(f"COMMENT ON TABLE {table} IS '{content}'; ANALYZE {table}")

@@ -34,7 +34,7 @@ class _Visit:
 
     @cached_property
     def all_partners(self) -> list[str]:
-        return list(dict.fromkeys(path.stem for path in self.project.partner_files()))
+        return self.project.partner_names()
 
     @cached_property
     def partners(self) -> list[str]:
