@@ -32,7 +32,7 @@ def test_the_demo_runs_when_installed_from_git_and_a_wheel_has_the_same_files(tm
         call(*git, *arguments)
     call(*uv, "venv", "--python", sys.executable, environment)
     pinned = ("--constraints", ROOT / "requirements.txt")
-    call(*uv, "pip", "install", "--python", environment, *pinned, f"git+{repository.as_uri()}")
+    call(*uv, "pip", "install", "--no-compile-bytecode", "--python", environment, *pinned, f"git+{repository.as_uri()}")
     call(*uv, "build", "--wheel", "--out-dir", tmp_path, repository)
     shutil.rmtree(repository)
 

@@ -11,6 +11,7 @@ from detl.sample import Hospital
 from detl.warehouse.ledger import OUTCOMES
 from fake_fhir import FakeFhir
 from research_network import ANN, RULES
+from seeds import SEEDS
 from site_under_test import assert_same_content
 
 ZED = {"given": "Zedekiah", "family": "Zedson", "born": "1911-11-11", "sex": "M", "died": "2021-01-01"}
@@ -197,7 +198,7 @@ def test_a_consent_that_is_taken_back_on_a_server_brings_the_patient_back(site):
     assert site.content() == before
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_any_history_of_the_list_equals_a_load_without_those_on_it(new_network, seed):
     chance, daily, bulk, ids = random.Random(seed), new_network(), new_network(), "abcdef"
     for _ in range(8):

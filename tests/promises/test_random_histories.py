@@ -1,6 +1,5 @@
 """Promises 1 to 4 over random histories of a few records that collide often, with steps that are cut off."""
 
-import os
 import random
 import shutil
 from contextlib import suppress
@@ -13,6 +12,7 @@ from detl.database import Db
 from detl.errors import PassingError
 from detl.warehouse.ledger import OUTCOMES
 from detl.warehouse.windows import Request
+from seeds import SEEDS
 from site_under_test import assert_same_content
 from small_clinic import EVENTS, PEOPLE, VISITS
 
@@ -232,7 +232,7 @@ def run_with_cuts(site, chance, monkeypatch):
             left[0] = 0
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DETL_TEST_SEEDS", 2))))
+@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("kind", [Csv, Fhir])
 def test_any_history_equals_a_bulk_load_and_keeps_ids(new_site, monkeypatch, kind, seed):
     chance, changed = random.Random(seed), set()

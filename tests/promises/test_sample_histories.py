@@ -5,6 +5,7 @@ import random
 import pytest
 
 from detl.sample import Hospital
+from seeds import SEEDS
 from site_under_test import assert_same_content
 
 
@@ -16,7 +17,7 @@ def deliver_fhir(hospital, folder):
     hospital.write_fhir_changes(folder) if hospital.day else hospital.write_fhir(folder / "day-0000")
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize(("rules", "deliver"), [("synthea-csv", deliver_csv), ("fhir-r4", deliver_fhir)])
 def test_days_split_into_any_runs_equal_one_bulk_load(new_site, rules, deliver, seed):
     daily, bulk, chance, ids = new_site(), new_site(), random.Random(seed), {}

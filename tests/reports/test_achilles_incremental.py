@@ -1,12 +1,12 @@
 """An incremental refresh equals a full one, over random histories of a few records that collide often."""
 
-import os
 import random
 
 import pytest
 
 from achilles_tables import assert_same_as_full, configure, refresh
 from detl.sample import Hospital
+from seeds import SEEDS
 
 DAYS = ["2019-01-01", "2019-12-31", "2020-01-01", "2020-02-29", "2020-03-15", "2021-07-01"]
 IDS, CONCEPTS, NUMBERS = list("abcd"), [0, 1, 2], [-1, 0, "1.5", "1.50", 7, ""]
@@ -112,10 +112,10 @@ def write_rules(site):
     site.rules("\n".join(rules))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DETL_TEST_SEEDS", 2))))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_any_history_of_two_partners_equals_a_full_refresh(site, seed):
     chance, deleted = random.Random(seed), 0
-    configure(site, small_cell_count=seed % 2)
+    configure(site, small_cell_count=(seed + 1) % 2)
     write_rules(site)
     histories = [History(site, name, chance) for name in "pq"]
     histories[0].run()

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import os
 import random
 import re
 from collections import Counter
@@ -17,11 +16,11 @@ from detl.fhir.views import RowError, ViewError, compile_view
 from detl.resources import INCLUDE
 from detl.sample import Hospital
 from detl.warehouse.part_writer import Recording
+from seeds import SEEDS
 from site_under_test import Site
 
 pytestmark = pytest.mark.filterwarnings("error::SyntaxWarning")
 
-SEEDS = range(int(os.environ.get("DETL_TEST_SEEDS", 2)))
 ODD = [
     *"'\"`()[]{},.;:|\\%$@*-+/=<>&!?#\0\n\t \u00a0\u2019²٣İß",
     "",
