@@ -52,16 +52,19 @@ class Stack:
         command = [needed("psql"), self.server, "-v", "ON_ERROR_STOP=1", "-f", ROOT / "docker/create-databases.sql"]
         subprocess.run(command, env=os.environ | self.services["postgres"]["environment"], check=True)
 
-    def up(self, workers):
+    def up(self):
+        """All but the workers."""
         needed("redis-server")
         self._start("redis", "redis", f" --bind 127.0.0.1 --port {self.redis_port}")
         migration = self._start("migrate", "migrate")
         assert wait_until(lambda: not migration.process(), 240)
         for name in ("api-server", "scheduler", "dag-processor"):
             self._start(name, name)
-        for name in workers:
-            self._start(name, "worker", f" --celery-hostname {name}@localhost")
         assert wait_until(lambda: self.api.heartbeats() is not None, 240, 0.5)
+
+    def add_workers(self, *names):
+        for name in names:
+            self._start(name, "worker", f" --celery-hostname {name}@localhost")
 
     def kill(self, *names):
         """As when their machines lose power."""

@@ -86,11 +86,12 @@ def running(tmp_path_factory, sample_vocabulary):
         set_up(site)
         with site.db() as db:
             athena.load(db, Settings(), sample_vocabulary)
-        stack.up(["first", "second"])
+        stack.up()
         url = urlsplit(site.url)
         place = {"host": url.hostname, "port": url.port, "schema": "omop"}
         login = {"login": url.username, "password": url.password}
         stack.api.post("connections", {"connection_id": "omop", "conn_type": "postgres", **place, **login})
+        stack.add_workers("first", "second")  # only now: the hourly check needs the connection
         yield SimpleNamespace(
             site=site, stack=stack, api=stack.api, statsd=statsd, alerts=dags / "alerts", folder=folder
         )
@@ -160,12 +161,11 @@ def test_a_failed_run_and_stale_data_each_alert_once(running, loaded):
         return running.alerts.read_text().splitlines() if running.alerts.exists() else []
 
     site, api = running.site, running.api
-    earlier = len(alerts())  # of the hourly check, if that ran before the connection was there
     site.query("UPDATE detl.run SET published_at = now() - interval '2 days'")
     site.write("data/p/people.csv", "id,born\np1,secret")
     assert finished(api, DAG)[1] == "failed"
     assert [finished(api, "detl.freshness")[1] for _ in range(2)] == ["success"] * 2
-    assert wait_until(lambda: len(alerts()) >= earlier + 2, 120, 0.5)
-    failure, stale = sorted(alerts()[earlier:])
+    assert wait_until(lambda: len(alerts()) >= 2, 120, 0.5)
+    failure, stale = sorted(alerts())
     assert "of detl_p failed." in failure and "people.csv line 2 (born)" in failure and "secret" not in failure
     assert stale.startswith("'stale No row of p has changed since")
