@@ -1,6 +1,7 @@
 """Rules in T-SQL, Oracle and MySQL. The expected values follow from each database's documented behaviour."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -224,6 +225,6 @@ def test_in_a_checkout_too_the_built_in_sets_stay_postgresql(name):
 
 @pytest.mark.parametrize("dialect", FUNCTIONS)
 def test_the_manual_lists_the_functions_that_are_translated(dialect):
-    page = (INCLUDE.parent / "docs" / "dialects.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "dialects.md").read_text()
     rows = re.findall(rf"^\| (?:All|`{dialect}`) \| ((?:`\w+` )+)\|$", page, re.MULTILINE)
     assert set(re.findall(r"\w+", " ".join(rows).lower())) == {name.partition("/")[0] for name in FUNCTIONS[dialect]}

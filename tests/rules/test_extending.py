@@ -134,14 +134,10 @@ def test_what_only_an_options_rules_read_is_not_stored_without_it(site):
         v = texts.v
     """)
     give_options(site, texts="notes")
-    document = {"resourceType": "DocumentReference", "id": "d", "description": "private"}
+    document = {"resourceType": "DocumentReference", "id": "d", "description": "confided"}
     site.write_ndjson("data/p/all.ndjson", [{"resourceType": "Patient", "id": "p", "gender": "male"}, document])
-    every_row = (
-        "SELECT string_agg(query_to_xml(format('TABLE %I.%I', schemaname, tablename), true, false, '')::text, '') "
-        "FROM pg_tables WHERE schemaname LIKE 'detl\\_%'"
-    )
-    for options, expected in (([], ["male"]), (["notes"], ["male", "private"]), ([], ["male"])):
+    for options, expected in (([], ["male"]), (["notes"], ["confided", "male"]), ([], ["male"])):
         site.partner(source={"type": "fhir-files"}, options=options)
         site.run()
         assert site.column("SELECT v FROM own.result ORDER BY v") == expected
-        assert ("private" in site.value(every_row)) == bool(options)
+        assert any(name.startswith("detl_p.") for name in site.holding("confided")) == bool(options)
