@@ -13,6 +13,11 @@ from site_under_test import Site
 collect_garbage_rarely()
 
 
+def pytest_collection_modifyitems(items):
+    """The pages' tests take long and come last by name, where one worker would run them while the others idle."""
+    items.sort(key=lambda item: item.path.parent.name != "web")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
@@ -44,9 +49,7 @@ def _server(tmp_path_factory):
     binaries = os.environ.get("DETL_TEST_POSTGRES_BIN")
     server = EmbeddedServer(tmp_path_factory.mktemp("postgres"), binaries and Path(binaries))
     databases = Databases(server.start())
-    for setting in ("fsync", "synchronous_commit", "full_page_writes", "autovacuum"):
-        databases.execute(f"ALTER SYSTEM SET {setting} = off")
-    databases.execute("SELECT pg_reload_conf()")
+    databases.hasten()
     yield databases
     server.stop()
 
