@@ -22,7 +22,6 @@ from detl.warehouse.model import partner_schema
 
 Level = Literal["ok", "warning", "error"]
 _Verdicts = Iterator[tuple[Level, str]]
-_FEW_IDS, _NO_IDS = 0.7, 0.95  # the shares used
 
 
 @dataclass(frozen=True)
@@ -107,11 +106,11 @@ def _vocabulary(db: Db, settings: Settings) -> _Verdicts:
 
 def _ids(db: Db, settings: Settings) -> _Verdicts:
     tables = overview.id_use(db, settings) if migrations.is_current(db) else []
-    for each in (each for each in tables if each.share >= _FEW_IDS):
-        level: Level = "error" if each.share >= _NO_IDS else "warning"
+    for each in (each for each in tables if each.share >= each.WARNING):
+        level: Level = "error" if each.share >= each.ERROR else "warning"
         advice = "Change its id column, and those that refer to it, to bigint."
         yield level, f"{each.table} has used {each.share:.0%} of its ids. {advice}"
-    if tables and tables[0].share < _FEW_IDS:
+    if tables and tables[0].share < overview.IdUse.WARNING:
         yield "ok", f"{tables[0].table} has used the most: {tables[0].used:,} of {tables[0].largest:,}"
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, ClassVar
 from zoneinfo import ZoneInfo
 
 from croniter import croniter
@@ -20,6 +20,9 @@ _LARGEST = {"smallint": 2**15 - 1, "integer": 2**31 - 1}
 
 @dataclass(frozen=True)
 class IdUse:
+    WARNING: ClassVar = 0.7  # the shares used
+    ERROR: ClassVar = 0.95
+
     table: str
     used: int  # the largest id ever given
     largest: int  # that its column holds
