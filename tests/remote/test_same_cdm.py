@@ -18,9 +18,7 @@ def test_files_server_export_and_gateway_equal_a_bulk_load(new_site, new_server,
     server, chance = new_server(page_size=40, file_size=50, **QUIRKS[seed]), random.Random(seed)
     with Gateway(databases.empty()) as gateway:
         sources = [{"type": name, "url": server.url} for name in ("fhir-server", "fhir-export")]
-        if not QUIRKS[seed]:  # which are the server's alone
-            sources += [{"type": "fhir-gateway", "url": gateway.url}, {"type": "fhir-files"}]
-        sources.append({"type": "fhir-files"})
+        sources += [{"type": "fhir-gateway", "url": gateway.url}, {"type": "fhir-files"}, {"type": "fhir-files"}]
         sites = [new_site() for _ in sources]
         for site, source in zip(sites, sources, strict=True):
             site.partner(rules="fhir-r4", source=source, timezone="America/New_York")
