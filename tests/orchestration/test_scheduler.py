@@ -4,6 +4,8 @@ import json
 from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
+import psutil
+import psycopg
 import pytest
 
 from detl.processes import wait_until
@@ -73,6 +75,23 @@ def test_a_failed_rule_is_mended_and_the_run_goes_on_from_it(running):
     assert site.value("SELECT state FROM detl.run WHERE name = %s", [run]) == "failed"
 
 
+def finished_despite_a_kill_in_watermark(site, api, dag):
+    """The task dies while Airflow's database holds up its write of the Variable."""
+    api.wait_for_dag(dag)
+    api.unpause(dag)
+    with psycopg.connect(site.url, dbname="airflow") as metadata:
+        metadata.execute("LOCK variable IN EXCLUSIVE MODE")
+        run = api.trigger(dag)
+        held = "SELECT FROM pg_locks WHERE relation = 'variable'::regclass AND NOT granted"
+        assert wait_until(lambda: metadata.execute(held).rowcount, 300, 0.2)
+        query = "SELECT pid FROM task_instance WHERE (dag_id, run_id, task_id) = (%s, %s, 'watermark')"
+        (pid,) = metadata.execute(query, [dag, run]).fetchone()
+        scheduler = json.loads((site.home / ".detl/airflow/processes.json").read_text())["daemons"]["scheduler"]
+        (task,) = [each for each in psutil.Process(scheduler["pid"]).children(recursive=True) if each.pid == pid]
+        task.kill()
+    return run, api.wait(dag, run)
+
+
 def test_the_watermark_moves_with_what_is_published(running):
     (site, api), dag = running, "detl_south"
 
@@ -96,7 +115,8 @@ def test_the_watermark_moves_with_what_is_published(running):
         api.post("connections", {"connection_id": "south", "conn_type": "fhir", "host": server.url, "password": "t0k"})
         site.partner("south", "tiny", source, schedule=None)
         put("a"), put("b")
-        assert finished(api, dag)[1] == "success"
+        run, state = finished_despite_a_kill_in_watermark(site, api, dag)
+        assert (state, tries(api, dag, run)["watermark"]) == ("success", ("success", 2))
         assert (variable(), persons()) == (start, ["a", "b"])
         assert server.log[-1].headers["Authorization"] == "Bearer t0k"
         assert site.count("detl.run_quality JOIN detl.run ON id = run WHERE partner = 'south'") == 1
@@ -139,3 +159,4 @@ def test_the_watermark_moves_with_what_is_published(running):
         put("g")
         report = json.loads(site.cli("run", "south", "--json").stdout)
         assert report["tables"]["person"]["created"] == 1
+        assert site.cli("verify", "south").returncode == 0
