@@ -177,6 +177,25 @@ def test_an_author_breaks_mends_previews_and_saves_a_rule_by_keyboard(page, fram
     assert sheet.read_text() == before.replace("VALUE,,results.id\n", "VALUE,,results.description\n")
 
 
+def test_a_check_that_a_save_overtakes_is_ignored(page, frame, sheet):
+    open_editor(frame, "32817")
+    held = []
+    page.route("**/editor/check", lambda route: held.append(route))
+    try:
+        with page.expect_request("**/editor/check"):
+            page.keyboard.type("32856")
+        page.keyboard.press("Enter")
+        frame.get_by_role("button", name="Review and save").click()
+        frame.get_by_role("button", name="Save", exact=True).click()
+        expect(frame.locator("#status")).to_contain_text("Saved")
+        with page.expect_request("**/editor/check"):  # the next, sent once the late answer is dealt with
+            held.pop().continue_()
+        expect(frame.locator("#outdated")).to_be_hidden()
+    finally:
+        page.unroute("**/editor/check")
+    expect(frame.locator("#status")).to_have_text("No errors · Saved. The next run applies it.")
+
+
 def test_an_edit_outlasts_the_page_and_gives_way_to_someone_elses(page, frame, sheet):
     open_editor(frame, "32817")
     page.keyboard.type("32856\n")

@@ -12,6 +12,7 @@ const kept = JSON.parse(sessionStorage.getItem(KEPT));
 let version = kept?.version ?? opened.version;
 let saved = JSON.stringify(opened.rows);
 let checked;
+let savedNote = "";
 const history = { states: [saved, ...(kept ? [JSON.stringify(kept.rows)] : [])], now: kept ? 1 : 0 };
 const grid = new Grid(byId("grid"), kept?.fields ?? opened.fields, kept?.rows ?? opened.rows, changed);
 
@@ -26,9 +27,11 @@ const check = whenIdle(async (isLatest) => {
   try {
     const found = await ask(`${url}/check`, edit());
     grid.names = found.completions ?? grid.names;
+    if (!isLatest()) return;
     byId("outdated").hidden = !found.is_outdated;
-    if (isLatest()) showProblems(found.problems);
+    showProblems(found.problems);
   } catch (error) {
+    if (!isLatest()) return;
     checked = null;
     status(`Not checked. ${error.message}`, "bad");
   }
@@ -43,7 +46,8 @@ function placeOf({ row, file, line, where }) {
 
 function showProblems(problems) {
   const errors = problems.filter((each) => each.severity === "error").length;
-  status(`${errors ? count(errors, "error") : "No errors"}${checked === saved ? "" : " · not saved"}`, errors ? "bad" : "good");
+  const parts = [errors ? count(errors, "error") : "No errors", checked === saved ? savedNote : "not saved"];
+  status(parts.filter(Boolean).join(" · "), errors ? "bad" : "good");
   grid.mark(problems);
   const item = (each) => {
     const badge = element("span", { className: `badge ${each.severity}` }, each.severity);
@@ -76,8 +80,8 @@ function travel(step) {
   if (history.states[history.now + step]) replace(JSON.parse(history.states[(history.now += step)]));
 }
 
-async function preview() {
-  const show = (...parts) => byId("sample").replaceChildren(...parts);
+const preview = whenIdle(async (isLatest) => {
+  const show = (...parts) => isLatest() && byId("sample").replaceChildren(...parts);
   show(element("p", { className: "quiet" }, "Running…"));
   try {
     const { rule, columns, rows, has_more, concepts, stand_ins } = await ask(`${url}/preview`, edit());
@@ -96,7 +100,7 @@ async function preview() {
   } catch (error) {
     show(element("pre", { className: "notice bad", role: "alert" }, error.message));
   }
-}
+}, 0);
 
 /** What goes wrong is shown in the dialog. */
 const inDialog = (job) => async () => {
@@ -122,7 +126,9 @@ const save = inDialog(async () => {
   sessionStorage.removeItem(KEPT);
   byId("restored").hidden = true;
   byId("dialog").close();
-  status("Saved. The next run applies it.", "good");
+  savedNote = "Saved. The next run applies it.";
+  status(savedNote, "good");
+  check(); // one that is under way would take this save for someone else's
 });
 
 const download = inDialog(async () => {

@@ -19,7 +19,7 @@ const find = whenIdle(async (isLatest) => {
     const none = element("p", { className: "empty" }, "No standard concept was found. Words must match whole.");
     if (isLatest()) list.replaceChildren(...(found.length ? found.map(choice) : [none]));
   } catch (error) {
-    tell(refusal, error.message);
+    if (isLatest()) tell(refusal, error.message);
   }
 }, 200);
 
