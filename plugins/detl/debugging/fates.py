@@ -9,10 +9,10 @@ from detl.cdm.tables import Table, cdm_tables
 from detl.project import Settings
 from detl.sql import ident, literal, template
 from detl.warehouse import given, left_out
-from detl.warehouse.catalog import read_table
 from detl.warehouse.model import SET_ASIDE, CompiledRule, left_out_table, names_table, work_table
 from detl.warehouse.picking import picked
 from detl.warehouse.runs import Run
+from detl.warehouse.targets import target_tables
 from detl.warehouse.work import NO_KEY
 
 _PERSON = "coalesce((SELECT person_id FROM detl.link WHERE own_id = t.person_id), t.person_id)"
@@ -60,14 +60,6 @@ def id_column(settings: Settings, table: Table, in_cdm: bool) -> str:
     if in_cdm and (standard := cdm_tables(settings.cdm_version).get(table.name)):
         return standard.key or ("person_id" if table.name == "death" else "detl_key")
     return table.key or "detl_key"
-
-
-def target_tables(run: Run, rule: CompiledRule) -> list[Table]:
-    """Those that may hold rows of the rule."""
-    places = run.db.value(
-        "SELECT tables FROM detl.scope WHERE partner = %s AND name = %s", [run.partner.name, rule.scope]
-    )
-    return list(filter(None, (read_table(run.db, *place) for place in sorted(places or ()))))
 
 
 def row_fates(

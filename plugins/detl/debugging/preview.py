@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from detl.cdm.events import LINKAGE
 from detl.database import Db
-from detl.debugging.fates import Fate, filtered_fates, origin, row_fates, target_tables
+from detl.debugging.fates import Fate, filtered_fates, origin, row_fates
 from detl.pipeline import Pipeline
 from detl.rules.circles import refuse_circles
 from detl.rules.plan import Plan
@@ -14,6 +14,7 @@ from detl.sql import literal, template
 from detl.warehouse import given, ledger, side, staging
 from detl.warehouse.model import SET_ASIDE, CompiledRule
 from detl.warehouse.runs import Run, onlooker
+from detl.warehouse.targets import target_tables
 from detl.warehouse.windows import RERUN, Request
 
 EXAMPLES = 3  # of each reason why a record is not loaded

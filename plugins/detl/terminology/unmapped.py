@@ -9,7 +9,6 @@ from typing import Any
 from detl.cdm.events import EVENTS, main_concept
 from detl.cdm.tables import Table
 from detl.database import Db
-from detl.debugging.fates import target_tables
 from detl.errors import DetlError
 from detl.rules.identifiers import Identifiers
 from detl.rules.mappings import Key, key_of
@@ -22,6 +21,7 @@ from detl.warehouse import published, runs
 from detl.warehouse.model import Coding, CompiledRule
 from detl.warehouse.picking import AT_HAND, picked
 from detl.warehouse.runs import Run
+from detl.warehouse.targets import target_tables
 from detl.warehouse.withholding import has_shape
 from detl.warehouse.work import typed_select
 

@@ -79,6 +79,14 @@ def destinations(run: Run, target: Target, given: Collection[str]) -> list[Desti
     return [_destination(table, _data_columns(table), given, main_concept(target.table))]
 
 
+def target_tables(run: Run, rule: CompiledRule) -> list[Table]:
+    """Those that may hold rows of the rule."""
+    places = run.db.value(
+        "SELECT tables FROM detl.scope WHERE partner = %s AND name = %s", [run.partner.name, rule.scope]
+    )
+    return list(filter(None, (read_table(run.db, *place) for place in sorted(places or ()))))
+
+
 def points_to_own_id(target: Target) -> bool:
     """Whether the target's rows name their patient, and not the person whom linkage makes of them."""
     return target.in_cdm and target.table in given_tables.GIVEN
