@@ -4,6 +4,7 @@ name: detl
 x-environment: &environment
   DETL_HOME: /project
   DETL_DATABASE_URL: postgresql://omop:${DETL_WAREHOUSE_PASSWORD:?run docker/write-env.py}@postgres:5432/omop
+  DETL_PSEUDONYM_KEY: ${DETL_PSEUDONYM_KEY:-}
   AIRFLOW__CORE__EXECUTOR: CeleryExecutor
   AIRFLOW__CORE__DAGS_FOLDER: /project/dags
   AIRFLOW__CORE__LOAD_EXAMPLES: "false"
@@ -22,11 +23,16 @@ x-environment: &environment
   AIRFLOW__DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT: "180"
   AIRFLOW__LOGGING__BASE_LOG_FOLDER: /opt/airflow/logs
 
+# Docker's default driver keeps all output for ever.
+x-logging: &logging
+  driver: local
+
 x-airflow: &airflow
   image: detl:local
   pull_policy: never
   user: "${DETL_UID:?run docker/write-env.py}:0"
   init: true
+  logging: *logging
   restart: unless-stopped
   environment: *environment
   volumes:
@@ -46,6 +52,7 @@ services:
   postgres:
     image: postgres:17
     restart: unless-stopped
+    logging: *logging
     shm_size: 1gb
     # The text of an error can quote a patient's value, so the log holds none.
     command: >-
@@ -70,6 +77,7 @@ services:
   redis:
     image: redis:7.2
     restart: unless-stopped
+    logging: *logging
     user: redis
     command: [sh, -c, 'exec redis-server --appendonly yes --requirepass "$$REDISCLI_AUTH"']
     environment:
@@ -103,8 +111,9 @@ services:
     ports:
       - 127.0.0.1:${DETL_WEB_PORT:-8080}:8080
     volumes:
+      - ${DETL_PROJECT:?run docker/write-env.py}:/project:ro
       # Writable, for the editor's saving.
-      - ${DETL_PROJECT:?run docker/write-env.py}:/project
+      - ${DETL_PROJECT:?run docker/write-env.py}/include:/project/include
       - logs:/opt/airflow/logs
     healthcheck:
       <<: *health

@@ -5,4 +5,5 @@ CREATE USER airflow PASSWORD :'airflow_password';
 CREATE DATABASE airflow OWNER airflow;
 CREATE USER omop PASSWORD :'warehouse_password';
 CREATE DATABASE omop OWNER omop TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C';
+CREATE ROLE detl_preview ROLE omop;  -- for the editor's previews
 REVOKE ALL ON DATABASE airflow, omop FROM PUBLIC;

@@ -3,6 +3,7 @@
 import base64
 import os
 import secrets
+import stat
 import sys
 from pathlib import Path
 
@@ -24,4 +25,9 @@ try:
         file.writelines(f"{name}='{value}'\n" for name, value in values.items())
 except FileExistsError:
     sys.exit(".env exists. The databases were made with its passwords, so it is kept.")
+# The server's own user reads this, whatever the umask of the clone.
+if not (setup := Path(__file__).with_name("create-databases.sql")).stat().st_mode & stat.S_IROTH:
+    setup.chmod(0o644)
+if values["DETL_UID"] == 0:
+    print("Root owns the project, so Airflow would run as root. Give it to another user, and set DETL_UID in .env.")
 print("Wrote .env. The web UI's user is admin, and the password is DETL_ADMIN_PASSWORD there.")

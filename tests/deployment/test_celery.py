@@ -129,6 +129,7 @@ def test_a_large_extract_is_shared_and_outlives_a_worker(running, loaded, new_si
     assert site.count("condition_occurrence") == COUNT
     assert_same_content(site, bulk)
     assert not site.value("SELECT rolsuper FROM pg_roles WHERE rolname = current_user")
+    assert site.value("SELECT pg_has_role('detl_preview', 'USAGE')")
     assert not (site.home / ".detl").exists()
 
 

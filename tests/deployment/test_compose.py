@@ -20,6 +20,17 @@ def test_the_services_are_checked_private_and_have_the_project(tmp_path):
     assert set(mounts) == {"/project", "/opt/airflow/logs"}
     assert (mounts["/project"]["source"].replace("$$", "$"), mounts["/project"]["read_only"]) == (str(project), True)
     assert [services[name]["volumes"][0]["type"] for name in ("postgres", "redis")] == ["volume"] * 2
+    assert {each["logging"]["driver"] for each in services.values()} == {"local"}
+    writable = {each["target"] for each in services["api-server"]["volumes"] if not each.get("read_only")}
+    assert writable == {"/project/include", "/opt/airflow/logs"}
+
+
+def test_a_pseudonym_key_of_ones_own_reaches_the_workers(tmp_path):
+    write_env(tmp_path, ROOT)
+    with (tmp_path / ".env").open("a") as file:
+        print("DETL_PSEUDONYM_KEY=mine", file=file)
+    services = json.loads(compose_config(tmp_path / ".env").stdout)["services"]
+    assert services["worker"]["environment"]["DETL_PSEUDONYM_KEY"] == "mine"
 
 
 def test_no_secret_has_a_default(tmp_path):
