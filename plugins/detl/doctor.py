@@ -68,7 +68,10 @@ def _database(db: Db, settings: Settings) -> _Verdicts:
     if stored == migrations.HEAD:
         yield "ok", f"PostgreSQL {version}, with a warehouse of format {stored}"
     elif stored:
-        yield "warning", f"The next command upgrades the format from {stored} to {migrations.HEAD}. Back it up first."
+        yield (
+            "warning",
+            f"Run `detl db dump` now: other commands upgrade the format from {stored} to {migrations.HEAD}.",
+        )
     else:
         yield "ok", f"PostgreSQL {version}. The next command sets up the warehouse"
     for name in ("fsync", "autovacuum"):

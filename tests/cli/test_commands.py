@@ -57,6 +57,7 @@ def test_a_database_error_does_not_show_the_password(site):
 def test_the_warehouse_can_be_an_airflow_connection(site):
     set_up(site)
     site.write("detl.yaml", "connection: omop")
+    assert "Set AIRFLOW_HOME" in site.cli("run", "p", DETL_DATABASE_URL="").stderr
     done = site.cli("run", "p", "--json", DETL_DATABASE_URL="", AIRFLOW_CONN_OMOP=site.url)
     assert json.loads(done.stdout)["state"] == "published"
     assert site.count("person") == 2

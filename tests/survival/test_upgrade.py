@@ -1,12 +1,14 @@
 """Warehouses of other versions. A dump holds two days of `small_clinic`, by pg_dump --rows-per-insert."""
 
 import gzip
+import os
 from pathlib import Path
 
 import pytest
 
 from detl.errors import DetlError
 from detl.warehouse import migrations
+from detl.warehouse.embedded_programs import Programs
 from site_under_test import Site, assert_same_content
 from small_clinic import deliver, set_up
 
@@ -25,7 +27,8 @@ def test_an_older_warehouse_is_migrated_and_goes_on(databases, tmp_path, new_sit
         deliver(each, people="a,1981 b,1990", visits=VISITS, events=EVENTS)
     before, ids = site.tables(), site.ids()
 
-    assert "upgrades the format" in site.cli("doctor").stdout
+    assert site.cli("db", "url").stdout.strip() == site.url
+    assert "upgrade the format" in site.cli("doctor").stdout
     report = site.run()
     assert (report["run"], report["mode"], report["tables"]) == (3, "incremental", {})
     assert (site.value("TABLE detl.alembic_version"), site.tables()) == (migrations.HEAD, before)
@@ -41,10 +44,21 @@ def test_an_older_warehouse_is_migrated_and_goes_on(databases, tmp_path, new_sit
     assert site.cli("achilles").returncode == 0
 
 
+def test_a_backup_keeps_the_older_format(databases, tmp_path):
+    site, restored = (Site(tmp_path / name, databases.empty()) for name in ("old", "restored"))
+    site.query(gzip.decompress(DUMPS[0].read_bytes()).decode())
+    before = site.value("TABLE detl.alembic_version"), site.ids()
+    path = os.environ.get("DETL_TEST_POSTGRES_BIN") or str(Programs.find(None, tmp_path).folder)
+    assert site.cli("db", "dump", tmp_path / "old.dump", PATH=path).returncode == 0
+    assert restored.cli("db", "restore", tmp_path / "old.dump", PATH=path).returncode == 0
+    assert [(each.value("TABLE detl.alembic_version"), each.ids()) for each in (site, restored)] == [before] * 2
+
+
 def test_a_newer_warehouse_is_refused_untouched(site):
     set_up(site)
     site.query("UPDATE detl.alembic_version SET version_num = '9999'; DROP TABLE cohort")
     with pytest.raises(DetlError, match="newer detl, of format 9999"):
         site.run()
     assert "newer detl" in site.cli("achilles").stderr
+    assert site.cli("db", "url").stdout.strip() == site.url
     assert (site.count("detl.run"), site.value("SELECT to_regclass('cohort')")) == (0, None)

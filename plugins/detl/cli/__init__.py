@@ -9,6 +9,7 @@ import typer
 
 from detl.cli import (
     achilles,
+    database,
     debugging,
     demo,
     drafting,
@@ -32,7 +33,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-database = typer.Typer(help="The warehouse.", no_args_is_help=True)
+warehouse = typer.Typer(help="The warehouse.", no_args_is_help=True)
 partners = typer.Typer(help="A partner's place in the warehouse.", no_args_is_help=True)
 vocabulary = typer.Typer(help="The OMOP vocabulary.", no_args_is_help=True)
 
@@ -65,11 +66,12 @@ commands: tuple[Callable[..., None], ...] = (
 for command in commands:
     app.command()(command)
 app.command("map")(terminology.map_code)
-database.command("url")(servers.url)
+for command in (database.url, database.dump, database.restore):
+    warehouse.command()(command)
 vocabulary.command("load")(loading.load_vocabulary)
 partners.command("remove")(network.remove)
 app.add_typer(partners, name="partner")
-app.add_typer(database, name="db")
+app.add_typer(warehouse, name="db")
 app.add_typer(vocabulary, name="vocab")
 
 

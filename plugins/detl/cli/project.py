@@ -57,7 +57,7 @@ def create_project(folder: Path) -> None:
     files = {
         **{f"dags/{path.name}": path.read_text(encoding="utf-8") for path in DAG_FILES.glob("detl_*.py")},
         "include/partners/example.yaml.txt": _EXAMPLE,
-        ".gitignore": "# Both hold patient data.\n.detl/\ndata/\n",
+        ".gitignore": "# These hold patient data.\n.detl/\ndata/\n*.dump\n",
         "detl.yaml": _SETTINGS,
     }
     (folder / "include" / "rules").mkdir(parents=True, exist_ok=True)

@@ -1,11 +1,10 @@
-"""The commands for what runs in the background: `up`, `down` and `db url`."""
+"""The commands for what runs in the background: `up` and `down`."""
 
 import sys
 from typing import Annotated
 
 import typer
 
-from detl.cli import opening
 from detl.project import Project
 
 
@@ -30,10 +29,3 @@ def stop(project: Project) -> bool:
     from detl.warehouse.location import embedded_server
 
     return any([LocalAirflow(project).down(), embedded_server(project).stop()])
-
-
-def url() -> None:
-    """Print the warehouse's URL, starting the embedded one if need be."""
-    project = Project.open()
-    with opening.warehouse(project):
-        print(opening.url_of(project))

@@ -48,7 +48,10 @@ def _outside_task(project: Project, name: str) -> Connection:
         elif local.home.is_dir():
             os.environ.update(local.environment())
         else:
-            raise _unknown(name)
+            raise DetlError(
+                f'The connection "{name}" cannot be looked up. Set AIRFLOW_HOME to the folder of the Airflow that '
+                f"has it, such as ~/airflow, or set the variable AIRFLOW_CONN_{name.upper()}."
+            )
     with redirect_stdout(sys.stderr):  # Airflow logs to standard output
         return in_server(name)
 

@@ -1,15 +1,24 @@
 """Which database is a project's warehouse."""
 
 import os
+from pathlib import Path
 
 from detl.connections import Connections
 from detl.errors import DetlError
 from detl.project import Project
 from detl.warehouse.embedded import PINNED_PARAMETERS, EmbeddedServer
+from detl.warehouse.embedded_programs import Programs
 
 
 def embedded_server(project: Project) -> EmbeddedServer:
     return EmbeddedServer(project.state / "postgres")
+
+
+def programs(project: Project) -> Path | None:
+    """The folder of the server's programs, if the warehouse is the embedded one."""
+    if os.environ.get("DETL_DATABASE_URL") or project.settings.connection:
+        return None
+    return Programs.find(None, embedded_server(project).log).folder
 
 
 def warehouse_url(project: Project, connections: Connections) -> str:

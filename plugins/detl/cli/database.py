@@ -1,0 +1,40 @@
+"""The commands under `detl db`. None of them migrates a warehouse."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from detl.cli import opening
+from detl.project import Project
+
+
+def url() -> None:
+    """Print the warehouse's URL, starting the embedded one and setting up a new one if need be."""
+    from detl.database import connect
+
+    project = Project.open()
+    with connect(found := opening.url_of(project)) as db:
+        is_new = not db.exists("detl.alembic_version")
+    if is_new:
+        with opening.warehouse(project):
+            pass
+    print(found)
+
+
+def dump(file: Annotated[Path, typer.Argument(help="A new file. It will hold patient data.")]) -> None:
+    """Back up the warehouse to a file."""
+    from detl.warehouse import backup, location
+
+    project = Project.open()
+    backup.dump(opening.url_of(project), file, location.programs(project))
+    print(f"Wrote {file}.")
+
+
+def restore(file: Annotated[Path, typer.Argument(help="A file of `detl db dump`.")]) -> None:
+    """Restore a backup into an empty database."""
+    from detl.warehouse import backup, location
+
+    project = Project.open()
+    backup.restore(opening.url_of(project), file, location.programs(project))
+    print(f"Restored {file}.")
