@@ -68,10 +68,7 @@ def _database(db: Db, settings: Settings) -> _Verdicts:
     if stored == migrations.HEAD:
         yield "ok", f"PostgreSQL {version}, with a warehouse of format {stored}"
     elif stored:
-        yield (
-            "warning",
-            f"Run `detl db dump` now: other commands upgrade the format from {stored} to {migrations.HEAD}.",
-        )
+        yield "warning", f"A run would upgrade the format from {stored} to {migrations.HEAD}: `detl db dump` first."
     else:
         yield "ok", f"PostgreSQL {version}. The next command sets up the warehouse"
     for name in ("fsync", "autovacuum"):
