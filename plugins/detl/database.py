@@ -108,11 +108,14 @@ class Db:
     def exists(self, table: str) -> bool:
         return bool(self.value("SELECT to_regclass(%s) IS NOT NULL", [table]))
 
+    def has_schema(self, name: str) -> bool:
+        return bool(self.value("SELECT to_regnamespace(%s)", [ident(name)]))
+
     def has_rows(self, table: str) -> bool:
         return bool(self.value(f"SELECT EXISTS (SELECT FROM {table})"))
 
-    def analyze(self, table: str, columns: Sequence[str] = ()) -> None:
-        """With the server's own size of sample. A bare ANALYZE takes this session's smaller one."""
+    def analyze(self, table: str = "", columns: Sequence[str] = ()) -> None:
+        """By default all tables. With the server's size of sample: a bare ANALYZE takes this session's smaller one."""
         self.run(
             f"SET default_statistics_target TO DEFAULT; ANALYZE (SKIP_LOCKED) {table} "
             f"{f'({idents(dict.fromkeys(columns))})' if columns else ''}; {_QUICK_SAMPLE}"

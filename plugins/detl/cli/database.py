@@ -11,14 +11,11 @@ from detl.project import Project
 
 def url() -> None:
     """Print the warehouse's URL, starting the embedded one and setting up a new one if need be."""
-    from detl.database import connect
+    from detl.warehouse.install import set_up_if_new
 
     project = Project.open()
-    with connect(found := opening.url_of(project)) as db:
-        is_new = not db.exists("detl.alembic_version")
-    if is_new:
-        with opening.warehouse(project):
-            pass
+    found = opening.url_of(project)
+    set_up_if_new(found, project.settings)
     print(found)
 
 

@@ -31,13 +31,13 @@ def restore(url: str, path: Path, programs: Path | None) -> None:
     if not path.is_file():
         raise UsageError(f"{path} is not a file.")
     with connect(url) as db:
-        if db.value("SELECT to_regnamespace('detl')"):
+        if db.has_schema("detl"):
             raise DetlError(
                 "This database holds a warehouse, so nothing was restored. Name an empty one. For a new embedded "
                 "one, run `detl down` and move .detl/postgres away."
             )
         _run(programs, "pg_restore", url, "--single-transaction", "--no-owner", "--no-privileges", str(path.resolve()))
-        db.run("ANALYZE")
+        db.analyze()
 
 
 def _run(programs: Path | None, name: str, url: str, *arguments: str) -> None:

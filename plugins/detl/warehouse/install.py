@@ -35,6 +35,13 @@ def open_warehouse(url: str, settings: Settings) -> Iterator[Db]:
         yield db
 
 
+def set_up_if_new(url: str, settings: Settings) -> None:
+    """A warehouse that exists stays as it is, whatever its format."""
+    with connect(url) as db:
+        if not migrations.has_format(db):
+            _install(db, url, settings)
+
+
 def check_fit(db: Db, settings: Settings) -> None:
     """Raises if the database holds a CDM that these settings cannot use."""
     _missing(db, settings)
@@ -42,7 +49,7 @@ def check_fit(db: Db, settings: Settings) -> None:
 
 def ensure_schema(db: Db, schema: str) -> None:
     """IF NOT EXISTS would ask for the right to create one even where it exists."""
-    if not db.value("SELECT to_regnamespace(%s)", [ident(schema)]):
+    if not db.has_schema(schema):
         db.run(f"CREATE SCHEMA {ident(schema)}")
 
 

@@ -104,7 +104,7 @@ def _clinical(settings: Settings) -> list[str]:
 
 
 def exists(db: Db, name: str) -> bool:
-    return bool(db.value("SELECT to_regnamespace(%s)", [ident(f"{partner_schema(name)}_cdm")]))
+    return db.has_schema(f"{partner_schema(name)}_cdm")
 
 
 def remove(db: Db, name: str) -> None:

@@ -10,9 +10,13 @@ from detl.resources import INCLUDE
 HEAD = "0005"
 
 
+def has_format(db: Db) -> bool:
+    return db.exists("detl.alembic_version")
+
+
 def stored(db: Db) -> str | None:
     """The version that a warehouse has. One that this code does not know is refused, before anything is touched."""
-    found = db.value("SELECT version_num FROM detl.alembic_version") if db.exists("detl.alembic_version") else None
+    found = db.value("SELECT version_num FROM detl.alembic_version") if has_format(db) else None
     if found and found > HEAD:
         raise DetlError(f"This warehouse was last used by a newer detl, of format {found}. Upgrade detl.")
     return str(found) if found else None
