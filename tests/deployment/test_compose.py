@@ -1,6 +1,9 @@
 import json
 import re
+import shutil
 import stat
+import subprocess
+import sys
 
 from composed import ROOT, compose_config, write_env
 
@@ -31,6 +34,15 @@ def test_a_pseudonym_key_of_ones_own_reaches_the_workers(tmp_path):
         print("DETL_PSEUDONYM_KEY=mine", file=file)
     services = json.loads(compose_config(tmp_path / ".env").stdout)["services"]
     assert services["worker"]["environment"]["DETL_PSEUDONYM_KEY"] == "mine"
+
+
+def test_the_setup_script_is_made_readable_and_root_is_warned_of(tmp_path):
+    docker = shutil.copytree(ROOT / "docker", tmp_path / "docker")
+    (script := docker / "create-databases.sql").chmod(0o600)
+    (tmp_path / "detl.yaml").touch()
+    printed = subprocess.check_output([sys.executable, docker / "write-env.py", "."], cwd=tmp_path, text=True)
+    assert stat.S_IMODE(script.stat().st_mode) == 0o644
+    assert ("would run as root" in printed) == (tmp_path.stat().st_uid == 0)
 
 
 def test_no_secret_has_a_default(tmp_path):
