@@ -21,6 +21,7 @@ pytestmark = pytest.mark.long
 NAMED = {name: ANN[name] for name in ("given", "family", "born", "sex")}
 HOUSED = {**NAMED, "home": "02118"}
 TWIN = {**ANN, "given": "Amy"}
+MAY_BE_A_TWIN = "a newborn without a name may be a twin"
 
 # One patient at each of two partners, and the pass that links them or the doubt that is reported.
 PAIRS = {
@@ -70,6 +71,9 @@ PAIRS = {
         for value in values.split()
     },
     "twins on one card": ({**ANN, "ssn": ""}, TWIN, "the given names differ"),
+    "newborn twins on one card": (*[{**ANN, "ssn": "", "given": "Baby Girl"}] * 2, MAY_BE_A_TWIN),
+    "a newborn and her named twin": ({**ANN, "ssn": "", "given": "Zwilling 2"}, TWIN, MAY_BE_A_TWIN),
+    "a newborn with her SSN": ({**ANN, "given": "Baby Girl"}, ANN, "member id"),
     "a family's card": (ANN, {"card": "C-17", "born": "2010-01-01"}, "the birth dates differ"),
     "namesakes": (ANN, {**NAMED, "ssn": "999-10-2031"}, "the SSNs differ"),
     "namesakes with a card each": (ANN, {**NAMED, "card": "C-18"}, "the member ids differ"),

@@ -80,18 +80,12 @@ def test_a_typed_number_that_could_be_someones_is_no_result(site, load):
 
 
 def test_a_code_that_looks_like_a_name_is_none(site, load):
-    codes = [
-        "GLUC",
-        "E11.9 G",
-        "Inpatient",
-        "blood_culture",
-        "Thistlewood",
-        "Barnaby.Thistlewood",
-        "山田太郎",
-        "LEE, ANN",
-    ]
-    load(patient(), *(problem(n, "a", coding=[{"code": code}]) for n, code in enumerate(codes)))
-    assert set(site.column("SELECT condition_source_value FROM condition_occurrence")) == {*codes[:4], None}
+    codes = ["GLUC", "E11.9 G", "Inpatient", "blood_culture", "HbA1c", "Hgb", "Glu", "Stage3", "ICD10 E11.9"]
+    codes += ["p.(Leu344CysfsTer25)", "NP_005219.2:p.Leu858Arg"]
+    names = ["Thistlewood", "Barnaby.Thistlewood", "山田太郎", "LEE, ANN", "Ann", "McKay", "Smith1 Jones2", "Abe604"]
+    names += ["SMITH1 JONES2"]
+    load(patient(), *(problem(n, "a", coding=[{"code": code}]) for n, code in enumerate([*codes, *names])))
+    assert set(site.column("SELECT condition_source_value FROM condition_occurrence")) == {*codes, None}
 
 
 def test_held_back_text_still_keeps_a_finding_from_being_a_condition(site, load):

@@ -210,6 +210,12 @@ END $$;
 -- What rules a link out or bears it out, beside the match fields: each a label and a keyed hash.
 ALTER TABLE detl.linkage$given ADD traits text[];
 
+-- Whether a given name is what a ward calls a child who has none yet.
+CREATE FUNCTION detl.is_newborn(given text) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN lower(given COLLATE "C") ~ '\m(baby|boy|girl|infant|newborn|twin|triplet|fetus|kind|junge|b[bg]|nb)\M|sgirl|sboy|^girl|^bebe$'
+    OR detl.plain_text(given) ~ '^(baby|infant[abc]?$|newborn|neugeb|saugling|zwilling|(twin|boy|girl|male|female|mannlich|weiblich|madchen)+[abc123]?$)';
+
 CREATE FUNCTION detl.traits(given text, further text, birth_date text, birth_order text, contacts text[], inner_key bytea, outer_key bytea)
 RETURNS text[]
 LANGUAGE sql STABLE PARALLEL SAFE
@@ -228,6 +234,8 @@ RETURN nullif(ARRAY(
         ) AS names, LATERAL (VALUES ('initial_', left(name, 1)), ('name_', substring(name FROM '..+'))) AS kind (label, value)
         UNION ALL
         SELECT 'given_start', left(detl.plain_given_name(given), 3)
+        UNION ALL
+        SELECT 'newborn', 'yes' WHERE detl.is_newborn(given)
         UNION ALL
         SELECT 'birth_month', substring(birth_date FROM '^\s*(?!190[01])[0-9]{4}-([0-9]{2})')
         UNION ALL
@@ -251,10 +259,7 @@ RETURN substring(detl.plain_text(value) FROM
 
 CREATE OR REPLACE FUNCTION detl.plain_given_name(value text) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN lower(value COLLATE "C") !~ '\m(baby|boy|girl|infant|newborn|twin|triplet|fetus|kind|junge|b[bg]|nb)\M|sgirl|sboy|^girl|^bebe$' THEN
-    substring(detl.plain_family_name(value) FROM
-        '^(?![a-z]$|baby|infant[abc]?$|newborn|neugeb|saugling|zwilling|(?:twin|boy|girl|male|female|mannlich|weiblich|madchen)+[abc123]?$).*')
-END;
+RETURN CASE WHEN NOT detl.is_newborn(value) THEN substring(detl.plain_family_name(value) FROM '^(?![a-z]$).*') END;
 
 -- What is kept of an erased record, as keyed hashes, so that later deliveries are judged as if it were there.
 CREATE TABLE detl.remnant (

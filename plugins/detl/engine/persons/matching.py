@@ -101,8 +101,10 @@ class _Matcher:
             if one == other or self._are_split(one, other):
                 continue
             doubt = "others have this SSN too" if ssn in self.shared_ssns else self._contradiction(one, other)
-            if name == "name" and not (doubt or self.settings.link_namesakes or self._share_more(one, other)):
+            if name == "name" and not (doubt or self.settings.link_namesakes or self._share(one, other, _CONFIRMING)):
                 doubt = "they have nothing else in common"
+            if name in self.settings.twin_check and not doubt and self._may_be_twins(one, other):
+                doubt = "a newborn without a name may be a twin"
             if doubt:
                 self.findings.setdefault(pair, Finding(False, name, doubt))
             else:
@@ -165,8 +167,12 @@ class _Matcher:
     def _contradiction(self, one: int, other: int) -> str | None:
         return next((doubt for name, doubt in self.contradictions.items() if self._differ(one, other, name)), None)
 
-    def _share_more(self, one: int, other: int) -> bool:
-        return any(self._values(one, name) & self._values(other, name) for name in _CONFIRMING)
+    def _may_be_twins(self, one: int, other: int) -> bool:
+        is_newborn = self._values(one, "newborn") or self._values(other, "newborn")
+        return bool(is_newborn) and not self._share(one, other, ("given_name", "ssn", "birth_order"))
+
+    def _share(self, one: int, other: int, names: Iterable[str]) -> bool:
+        return any(self._values(one, name) & self._values(other, name) for name in names)
 
     def _differ(self, one: int, other: int, name: str) -> bool:
         ours, theirs = self._values(one, name), self._values(other, name)

@@ -10,11 +10,13 @@ from detl.model.rules import HELD_BACK, ConstantTable
 from detl.rules.sheets.sheet import read_sheet
 from detl.rules.sql.names import Names
 
-# What a name has, and a code seldom: a gap, or no digit and a capitalised word or another script.
+# What a name has, and a code seldom: a gap, a capitalised word that can be spoken, or another script and no digit.
 GAP = r"[\s,^]"
-_NAME = rf"{GAP}|^[^0-9]*([A-Z][a-z]{{3}}|[^\x01-\x7f])[^0-9]*$"
+_WORD = "[A-Z]([a-z]{3}|[aeiouy][a-z]|[a-z][aeiouy])|[AEIOUY][a-z]{2}"
+_NAME = rf"{GAP}|{_WORD}|^[^0-9]*[^\x01-\x7f][^0-9]*$"
 _NUMBER = r"^[<>=-]*[1-9][0-9]{0,3}(\.[0-9]+)?$"
-_PART_OF_A_CODE = r"\S*[0-9]\S*|(?<!\S)\S(?!\S)"
+_PROTEIN_CHANGE = r"([A-Z]{2}_[0-9.]+:)?p\.\(?([A-Z][a-z]{2}|[0-9_*=]|del|dup|ins|fs|ext)+\)?"  # in HGVS's notation
+_PART_OF_A_CODE = rf"(?<!\S)({_PROTEIN_CHANGE}(?!\S)|(?!\S*({_WORD}|[A-Za-z]{{4}}))\S*[0-9]\S*|\S(?!\S))"
 
 
 def read_words(path: Path, file: str) -> frozenset[str]:
