@@ -199,6 +199,8 @@ BEGIN
     ELSIF NOT listed ?& string_to_array(btrim(regexp_replace(
         lowered, '[^a-z\u00c0-\u00d6\u00d8-\u03bb\u03bd-\u1fff\u2c00-\U0010ffff]+', ' ', 'g')), ' ') THEN
         RETURN false;
+    ELSIF lowered !~ '[0-9]' THEN
+        RETURN true;
     END IF;
     numbers := regexp_replace(
         lowered, '(19|20)[0-9]{2}-[01][0-9]-[0-3][0-9](t[0-9:.]{5,15}(z|[+-][0-9:]{5})?)?|^\s*[<>≤≥]=?\s*[0-9]{1,9}|[0-9]{1,5}000(?![0-9])'

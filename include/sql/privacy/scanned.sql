@@ -4,13 +4,15 @@ WITH pairs AS MATERIALIZED (
 ), patients AS MATERIALIZED (
     SELECT p.person, array_agg(DISTINCT form) AS needles
     FROM (
-        SELECT person, bool_or(may_have_date) AS has_dates FROM pairs JOIN {suspects} AS s ON s.value = pairs.value
+        SELECT person, string_agg(s.value, ' ') FILTER (WHERE may_have_date) AS dates
+        FROM pairs JOIN {suspects} AS s ON s.value = pairs.value
         WHERE reason IS DISTINCT FROM {typed} GROUP BY person
     ) AS p
     JOIN {names} AS n ON n.id = p.person AND n.wins
     JOIN {marks} AS m ON m.name = n.name,
     unnest(CASE WHEN born IS NULL THEN ARRAY[needle, start]
-                WHEN has_dates THEN ARRAY(SELECT detl.hashed(day, {salt}) FROM unnest(detl.date_needles(born)) AS day) END) AS form
+                WHEN strpos(dates, ltrim(substr(born, 3, 2), '0')) > 0  -- every spelling has the year's end
+                THEN ARRAY(SELECT detl.hashed(day, {salt}) FROM unnest(detl.date_needles(born)) AS day) END) AS form
     GROUP BY p.person
 )
 SELECT person, pairs.value, coalesce(reason, {own}) AS reason, needles

@@ -110,8 +110,9 @@ class Db:
             with suppress(psycopg.Error):  # a lost connection holds nothing
                 self.run("SELECT pg_advisory_unlock(hashtextextended(%s, 0))", [f"detl {name}"])
 
-    def exists(self, table: str) -> bool:
-        return bool(self.value("SELECT to_regclass(%s) IS NOT NULL", [table]))
+    def exists(self, *tables: str) -> bool:
+        query = "SELECT bool_and(to_regclass(name) IS NOT NULL) FROM unnest(%s::text[]) AS name"
+        return bool(self.value(query, [list(tables)]))
 
     def has_schema(self, name: str) -> bool:
         return bool(self.value("SELECT to_regnamespace(%s)", [ident(name)]))

@@ -73,6 +73,7 @@ class Step(BaseOperator):
             params = context["params"]
             partner = setup.partner.accepting(params.get("accept") or ()).dated(params.get("extract_date"))
             setup = replace(setup, partner=partner)
+            setup.recall(db)
             return self.step(setup, starting.resume(setup, db, context["run_id"]), context)
 
     def step(self, setup: Setup, run: Run, context: Context) -> Any:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Self
 
 from detl.db.connections import Connections
+from detl.db.session import Db
 from detl.engine.compute.computing import Computation
 from detl.model.feeds import Feed, StagedTable
 from detl.model.ownership import Ownership
@@ -17,6 +18,7 @@ from detl.rules.plan import Plan, partner_plan
 from detl.rules.sheets.ruleset import Drafts
 from detl.sources import open_source
 from detl.sources.base import Source
+from detl.state import plans
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,10 @@ class Setup:
     @cached_property
     def ownership(self) -> list[Ownership]:
         return ownership(self.plan, self.tables)
+
+    def recall(self, db: Db) -> None:
+        """Takes the rules as they were last published, unless anything that they are compiled from has changed."""
+        self.plan.adopt(plans.rules(db, self.partner.name, self.plan.digest))
 
     def computation(self, vocabulary: str, rules: Sequence[CompiledRule] | None = None) -> Computation:
         """For these rules in place of the plan's, if any are given."""

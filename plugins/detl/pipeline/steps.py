@@ -37,6 +37,7 @@ log = logging.getLogger("detl")
 
 
 def run_all(setup: Setup, db: Db, request: Request | None = None, *, allow_deletes: bool = False) -> Run:
+    setup.recall(db)
     setup.plan.all()
     with leased(setup, db, request or Request()) as run:
         for feed in _feeds(setup, run):
@@ -89,12 +90,11 @@ def validate(setup: Setup, run: Run, *, allow_deletes: bool = False) -> None:
 
 def transform(setup: Setup, run: Run, *, allow_deletes: bool = False) -> None:
     """All rules, side by side where none reads the other's rows, and then publish."""
-    computation = setup.computation(_vocabulary(run))
+    computation, idle = setup.computation(_vocabulary(run)), idle_rules(setup, run)
 
     def step(db: Db, name: str) -> None:
-        own = run if db is run.db else replace(run, db=db)
-        if not computation.is_done(own, setup.plan.compiled(name)):
-            compute(setup, own, name, computation)
+        if name not in idle:
+            compute(setup, run if db is run.db else replace(run, db=db), name, computation)
 
     graph = {name: setup.plan.upstream(name) for name in setup.plan.run_order()}
     side_by_side.run_all(run.db, graph, step, staging.connections(run))
@@ -171,7 +171,9 @@ def _publish(admission: Admission, vocabulary: str, chosen: Sequence[CompiledRul
                 setup.computation(vocabulary, chosen).all(run, rules)
             if not run.is_scratch:
                 gates.insert(0, partial(admission.gate, rules, dropped))
-            transaction.publish(run, Publication(rules, vocabulary, decisions, setup.ownership, erased.leavers), gates)
+            digest = None if chosen else setup.plan.digest
+            what = Publication(rules, vocabulary, decisions, setup.ownership, erased.leavers, digest)
+            transaction.publish(run, what, gates)
             run.state.feeds.mark_published()
             if erased.has_newcomers and not run.is_scratch:
                 forget_old_rows(run.db)  # of all partners, since a linked patient's may be another's

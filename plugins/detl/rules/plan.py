@@ -1,9 +1,13 @@
 """A partner's rules, compiled, and the order that they depend on each other in."""
 
+import hashlib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
+from importlib.metadata import version
+
+import msgspec
 
 from detl.cdm.events import LINKAGE, MATCH_EXTRAS, MATCH_FIELDS
 from detl.errors import DetlError, Problem, Refused, UsageError, suggestion
@@ -17,7 +21,8 @@ from detl.rules.sheets.project_sheets import project_sheet, with_mappings
 from detl.rules.sheets.rule import Rule, mentions
 from detl.rules.sheets.ruleset import Drafts, RuleSet, load_rule_set
 from detl.rules.sql.names import Names
-from detl.rules.sql.vouching import read_words
+from detl.rules.sql.vouching import read_words, words_table
+from detl.system.resources import code_digest
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,23 @@ class Plan:
     @cached_property
     def identifiers(self) -> Identifiers:
         return Identifiers(self.names)
+
+    @cached_property
+    def digest(self) -> str:
+        """Of all that the compiled rules depend on."""
+        rule_set = self.names.rule_set
+        names = replace(self.names, rule_set=replace(rule_set, plain_words=frozenset()))  # a set has no fixed order
+        parts = (names, sorted(rule_set.plain_words), code_digest(), version("sqlglot"))
+        return hashlib.sha256(msgspec.msgpack.encode(parts, enc_hook=repr)).hexdigest()
+
+    def adopt(self, stored: Iterable[CompiledRule]) -> None:
+        """Rules that were stored under this plan's digest need not be compiled again."""
+        rule_set = self.names.rule_set
+        own = (rule_set.systems_table, rule_set.mappings_table, words_table(rule_set.plain_words))
+        tables = {each.name: each for each in (*rule_set.lookups.values(), *own)}
+        for rule in stored:
+            whole = replace(rule, constants=tuple(tables[each.name] for each in rule.constants))
+            self._results[rule.name] = self._unchecked[rule.name] = whole
 
     def named(self, text: str) -> str:
         """The name of the rule with this name or rule order."""

@@ -11,21 +11,22 @@ from detl.model.rules import CompiledRule
 from detl.state.owner import IS_REAL
 
 
-def save(db: Db, partner: str, rules: Sequence[CompiledRule]) -> None:
-    """Without the rows of lookups and mappings, which can be many."""
+def save(db: Db, partner: str, rules: Sequence[CompiledRule], digest: str | None) -> None:
+    """Without the rows of lookups and mappings, which can be many. `digest` is of all that they were compiled from."""
+    if db.value("SELECT digest = %s FROM detl.plan WHERE partner = %s", [digest, partner]):
+        return
     bare = [replace(rule, constants=tuple(replace(each, rows=()) for each in rule.constants)) for rule in rules]
     db.run(
-        "INSERT INTO detl.plan VALUES (%s, %s) ON CONFLICT (partner) DO UPDATE SET rules = excluded.rules "
-        "WHERE plan.rules <> excluded.rules",
-        [partner, Jsonb(msgspec.to_builtins(bare))],
+        "INSERT INTO detl.plan VALUES (%s, %s, %s) "
+        "ON CONFLICT (partner) DO UPDATE SET (rules, digest) = (excluded.rules, excluded.digest)",
+        [partner, Jsonb(msgspec.to_builtins(bare)), digest],
     )
 
 
-def rules(db: Db, partner: str) -> list[CompiledRule]:
-    """In rule order. Empty before the first publish."""
-    return msgspec.convert(
-        db.value("SELECT rules FROM detl.plan WHERE partner = %s", [partner]) or [], list[CompiledRule]
-    )
+def rules(db: Db, partner: str, digest: str | None = None) -> list[CompiledRule]:
+    """In rule order. Empty before the first publish, and if they were compiled from something else than `digest`."""
+    query = "SELECT rules::text FROM detl.plan WHERE partner = %s AND (digest = %s OR %s)"
+    return msgspec.json.decode(db.value(query, [partner, digest, digest is None]) or "[]", type=list[CompiledRule])
 
 
 def loaded_partners(db: Db) -> list[str]:

@@ -39,14 +39,6 @@ class Computation:
         work.compute(run, rule, self.vocabulary)
         self._done.add(("rule", rule.name))
 
-    def is_done(self, run: Run, rule: CompiledRule) -> bool:
-        """Whether it is up to date, as far as that shows without changing anything."""
-        is_settled = all(("table", table) in self._done or not self.writers(table) for table in rule.reads)
-        is_plain = is_settled and rule.target.in_cdm and not self._unstaged(run, rule)
-        if is_plain and work.is_current(run, rule, self.vocabulary):
-            self._done.add(("rule", rule.name))
-        return ("rule", rule.name) in self._done
-
     def idle(self, run: Run, rules: Iterable[CompiledRule]) -> list[str]:
         """Of rules in the order to run them: those whose input is as they last saw it, or holds no record."""
         unchanged, empty = list[str](), list[str]()

@@ -122,7 +122,7 @@ class _Work:
 
     def _is_intact(self, state: WorkState) -> bool:
         """A table that has lost rows must not read as records that were deleted."""
-        if not (self.db.exists(self.table) and self.db.exists(self.touched)):
+        if not self.db.exists(self.table, self.touched):
             return False
         if self.run.state.scopes.has_published(self.rule.name, state.replaced):
             return self.db.has_rows(self.table) == bool(state.row_count)

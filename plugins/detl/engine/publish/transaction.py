@@ -41,6 +41,7 @@ class Publication:
     decisions: Sequence[Decision]
     ownership: Sequence[Ownership] = ()
     leavers: Leavers | None = None
+    digest: str | None = None  # of all that the rules were compiled from
 
 
 def publish(run: Run, what: Publication, gates: Sequence[Gate] = ()) -> None:
@@ -55,7 +56,7 @@ def publish(run: Run, what: Publication, gates: Sequence[Gate] = ()) -> None:
             for gate in gates:
                 gate(writer)
             _clear_changes(run, what.rules)
-            plans.save(run.db, run.partner.name, what.rules)
+            plans.save(run.db, run.partner.name, what.rules, what.digest)
             run.ledger.clear_errors()
             run.ledger.record_changes(writer.counts)
             run.progress.publish()

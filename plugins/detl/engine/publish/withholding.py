@@ -60,7 +60,7 @@ def _find(
         person = "r._id" if scope.name == "person" else scope.person
         return (
             f"SELECT r.ctid AS tid, {person}::bigint AS person, cell.* FROM {resolved} AS r, "
-            f"LATERAL (VALUES {', '.join(cells)}) AS cell (name, value, concepts) "
+            f"LATERAL ({' UNION ALL '.join(cells)}) AS cell (name, value, concepts) "  # VALUES is compiled for each row
             "WHERE r._loads AND cell.value IS NOT NULL"
         )
 
@@ -102,7 +102,7 @@ def _cell(name: str, value: str, where: str, types: Mapping[str, str]) -> str:
     stem = name.removesuffix("source_value")
     concepts = [f"{stem}{each}concept_id" for each in ("", "source_", "as_") if stem != name]
     given = ", ".join([f"r.{ident(each)}::bigint" for each in concepts if each in types] or ["NULL::bigint"])
-    return f"({literal(name)}, CASE WHEN {where} THEN {value} END, ARRAY[{given}])"
+    return f"SELECT {literal(name)}::text, CASE WHEN {where} THEN {value} END, ARRAY[{given}]"
 
 
 def _scanned_in(scope: Scope, destinations: Sequence[Destination], column: str) -> str | None:

@@ -14,7 +14,7 @@ from detl.rules.sql.names import Names
 GAP = r"[\s,^]"
 _WORD = "[A-Z]([a-z]{3}|[aeiouy][a-z]|[a-z][aeiouy])|[AEIOUY][a-z]{2}"
 _NAME = rf"{GAP}|{_WORD}|^[^0-9]*[^\x01-\x7f][^0-9]*$"
-_NUMBER = r"^[<>=-]*[1-9][0-9]{0,3}(\.[0-9]+)?$"
+_NUMBER = r"^[<>=-]*(0|[1-9][0-9]{0,3})(\.[0-9]+)?$"
 _PROTEIN_CHANGE = r"([A-Z]{2}_[0-9.]+:)?p\.\(?([A-Z][a-z]{2}|[0-9_*=]|del|dup|ins|fs|ext)+\)?"  # in HGVS's notation
 _PART_OF_A_CODE = rf"(?<!\S)({_PROTEIN_CHANGE}(?!\S)|(?!\S*({_WORD}|[A-Za-z]{{4}}))\S*[0-9]\S*|\S(?!\S))"
 
@@ -38,5 +38,6 @@ def vouched(names: Names, text: str, *, is_code: bool, is_known: str = "") -> st
     if names.rule_set.mappings:
         mapped = f"SELECT _code FROM {ident(names.schema, MAPPINGS)} WHERE _concept <> 0 OR _value_concept <> 0"
         conditions.append(f"btrim({text}) IN ({mapped})")
-    conditions.append(f"detl.is_plain({judged}, (SELECT _words FROM {ident(names.schema, WORDS)}))")
+    words = f"SELECT _words || '{{}}' FROM {ident(names.schema, WORDS)}"  # unpacked once, and not for each call
+    conditions.append(f"detl.is_plain({judged}, ({words}))")
     return f"CASE WHEN {' OR '.join(filter(None, conditions))} THEN {text} ELSE {literal(HELD_BACK)} END"

@@ -1,0 +1,41 @@
+-- A digest of all that the rules were compiled from. NULL if only some of them were published.
+ALTER TABLE detl.plan ADD digest text;
+
+-- Not in SQL, which is slow to call where an argument is too long an expression to be repeated in its body.
+CREATE OR REPLACE FUNCTION detl.plain_code(vocabulary text, code text) RETURNS text
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE COST 10 AS $$
+BEGIN
+    RETURN CASE
+        WHEN starts_with(vocabulary, 'ICD') THEN CASE
+            WHEN vocabulary = 'ICD9CM' AND code LIKE '__.%' OR vocabulary = 'ICD9Proc' AND code LIKE '___%.%' THEN code
+            ELSE translate(code, 'abcdefghijklmnopqrstuvwxyz.+†*! -', 'ABCDEFGHIJKLMNOPQRSTUVWXYZ') END
+        WHEN vocabulary IN ('OPS', 'ATC', 'HCPCS', 'CPT4')
+            THEN translate(code, 'abcdefghijklmnopqrstuvwxyz.', 'ABCDEFGHIJKLMNOPQRSTUVWXYZ')
+        WHEN vocabulary = 'CVX' THEN ltrim(code, '0')
+        WHEN vocabulary = 'NDC' AND code ~ '^[0-9]{4,5}-[0-9]{3,4}(-[0-9]{1,2})?$'
+            THEN lpad(split_part(code, '-', 1), 5, '0') || lpad(split_part(code, '-', 2), 4, '0')
+                 || coalesce(lpad(nullif(split_part(code, '-', 3), ''), 2, '0'), '')
+        ELSE code END;
+END $$;
+
+-- In steps, because one regular expression with groups and counted repeats takes twenty times as long.
+CREATE OR REPLACE FUNCTION detl.result_parts(value text) RETURNS text[]
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+DECLARE
+    number text := substring(value FROM '[-+]?(?:[0-9]+(?:[.,][0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9][0-9]?)?');
+    before text;
+    after text;
+BEGIN
+    IF number IS NULL THEN
+        RETURN NULL;
+    END IF;
+    before := left(value, strpos(value, number) - 1);
+    after := substr(value, length(before) + length(number) + 1);
+    IF before <> '' AND before !~ '^\s*(?:<=|>=|=<|=>|≤|≥|<|>|=)?\s*$'
+       OR after <> '' AND after !~ '^\s*(?:%|[A-Za-zµμ]{0,6}/[A-Za-zµμ][A-Za-z0-9./]{0,12}|[mµμunpk]?g|[mc]m|m[lL]|s)?\s*$'
+       OR strpos(number, ',') > 0 AND number ~ '^[-+]?[1-9][0-9]{0,2},[0-9]{3}(?![0-9])'
+       OR length(number) > 30 AND number ~ '[0-9]{31}' THEN
+        RETURN NULL;
+    END IF;
+    RETURN ARRAY[substring(nullif(before, '') FROM '\S+'), number, substring(nullif(after, '') FROM '\S+')];
+END $$;
