@@ -7,21 +7,8 @@ from collections.abc import Callable, Sequence
 
 import typer
 
-from detl.cli import (
-    database,
-    debugging,
-    demo,
-    drafting,
-    export,
-    inspection,
-    links,
-    loading,
-    problems,
-    project,
-    reporting,
-    servers,
-    terminology,
-)
+from detl.cli import authoring, database, inspection, links, loading, project, reporting, servers, terminology
+from detl.cli.output import failure_as_json, show
 from detl.errors import DetlError, UsageError
 from detl.system.processes import collect_garbage_rarely
 
@@ -36,7 +23,7 @@ partners = typer.Typer(help="A partner's place in the warehouse.", no_args_is_he
 vocabulary = typer.Typer(help="The OMOP vocabulary.", no_args_is_help=True)
 
 commands: tuple[Callable[..., None], ...] = (
-    demo.demo,
+    servers.demo,
     project.init,
     servers.up,
     servers.down,
@@ -44,23 +31,23 @@ commands: tuple[Callable[..., None], ...] = (
     inspection.status,
     inspection.doctor,
     inspection.verify,
-    project.sql,
-    problems.problems,
-    problems.file,
-    debugging.check,
-    debugging.preview,
-    debugging.trace,
-    drafting.profile,
-    drafting.scaffold,
-    drafting.docs,
+    authoring.sql,
+    inspection.problems,
+    inspection.file,
+    authoring.check,
+    authoring.preview,
+    authoring.trace,
+    authoring.profile,
+    authoring.scaffold,
+    authoring.docs,
     reporting.achilles,
     reporting.quality,
     reporting.report,
     terminology.unmapped,
     terminology.concepts,
     links.links,
-    export.export,
-    debugging.test,
+    database.export,
+    authoring.test,
 )
 for command in commands:
     app.command()(command)
@@ -90,6 +77,8 @@ def execute(arguments: Sequence[str]) -> None:
     try:
         app(arguments, prog_name="detl")
     except (DetlError, OSError) as error:
+        if "--json" in arguments and isinstance(error, DetlError):
+            show(True, failure_as_json(error), ())
         print(error, file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)
     finally:

@@ -1,20 +1,25 @@
-"""The commands that look and change nothing: `status`, `doctor` and `verify`."""
+"""The commands that look and change nothing: `status`, `doctor`, `verify`, `problems` and `file`."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from detl.cli import opening
 from detl.cli.opening import AsJson, PartnerName
-from detl.cli.output import failure_as_json, show
+from detl.cli.output import show
+from detl.engine.runs.file_labels import labelled, numbered
 from detl.errors import UsageError
+from detl.files.terminal_text import printable
 from detl.orchestration.connections import for_command_line
 from detl.project.folder import Project
 from detl.reports import summary
 from detl.reports.text_table import aligned
 from detl.state import history
+from detl.state.parts import Parts
 
 if TYPE_CHECKING:
     from detl.operations.overview import PartnerStatus
@@ -30,17 +35,16 @@ def status(
     """Show watermarks, runs, where every record went, and how many ids are left."""
     from detl.operations import overview
 
-    with failure_as_json(as_json):
-        project = Project.open()
-        names = [project.partner(partner).name] if partner else project.partner_names()
-        with opening.warehouse(project) as db:
-            found = {name: overview.partner_status(db, project, name, _RUNS if partner else 1) for name in names}
-            ids = overview.id_use(db, project.settings)
-            if run and not any(history.reported_run(db, name, run) for name in names):
-                raise UsageError(f"There is no run {run} of {partner}." if partner else f"There is no run {run}.")
-            if partner and not run and found[partner].runs:
-                run = found[partner].runs[0].run
-            report = history.report(db, run) if run else None
+    project = Project.open()
+    names = [project.partner(partner).name] if partner else project.partner_names()
+    with opening.warehouse(project) as db:
+        found = {name: overview.partner_status(db, project, name, _RUNS if partner else 1) for name in names}
+        ids = overview.id_use(db, project.settings)
+        if run and not any(history.reported_run(db, name, run) for name in names):
+            raise UsageError(f"There is no run {run} of {partner}." if partner else f"There is no run {run}.")
+        if partner and not run and found[partner].runs:
+            run = found[partner].runs[0].run
+        report = history.report(db, run) if run else None
     lines = [line for name, each in found.items() for line in _partner(name, each)] or ["There are no partners."]
     if ids:
         lines.append(f"{ids[0].table} has used the largest share of its ids: {ids[0].used:,} of {ids[0].largest:,}.")
@@ -66,9 +70,8 @@ def doctor(as_json: AsJson = False) -> None:
     """Check the database, rights, vocabulary, ids and sources. Exits with 1 if a run would fail."""
     from detl.operations.doctor import examine
 
-    with failure_as_json(as_json):
-        project = Project.open()
-        findings = examine(project, for_command_line(project))
+    project = Project.open()
+    findings = examine(project, for_command_line(project))
     lines = aligned([(each.level, each.check, each.message) for each in findings])
     show(as_json, {"findings": list(map(asdict, findings))}, lines)
     raise typer.Exit(any(each.level == "error" for each in findings))
@@ -78,11 +81,9 @@ def verify(partner: PartnerName, as_json: AsJson = False) -> None:
     """Load a partner's source on the side, and compare the result with the CDM. Exits with 1 if they differ."""
     from detl.operations import verification
 
-    with failure_as_json(as_json):
-        project = Project.open()
-        setup = opening.setup(project, partner)
-        with opening.warehouse(project) as db:
-            tables = verification.verify(setup, db)
+    setup = opening.setup(Project.open(), partner)
+    with opening.warehouse(setup.project) as db:
+        tables = verification.verify(setup, db)
     is_equal = not any(each.missing or each.unexpected for each in tables.values())
     basis = "staging" if setup.partner.source.is_appended else "source"
     counts = {name: asdict(each) for name, each in tables.items()}
@@ -94,3 +95,44 @@ def verify(partner: PartnerName, as_json: AsJson = False) -> None:
     lines = [*aligned([(name, summary.counts(each)) for name, each in counts.items()]), verdict]
     show(as_json, {"partner": partner, "equal": is_equal, "rebuilt_from": basis, "tables": counts}, lines)
     raise typer.Exit(not is_equal)
+
+
+def problems(
+    partner: PartnerName,
+    run: Annotated[int | None, typer.Option(help="Default: the latest run that read anything.")] = None,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report here.")] = None,
+) -> None:
+    """Print the validation report as CSV, to send to the partner. It holds no cell's value."""
+    from detl.engine.stage import validation
+
+    project = Project.open()
+    found = project.partner(partner)
+    if output:
+        opening.check_output(output, ",".join(validation.HEADER), "validation report")
+    with opening.warehouse(project) as db:
+        chosen = history.reported_run(db, found.name, run)
+        if not chosen:
+            raise UsageError(f"There is no run {run} of {partner}." if run else f"{partner} has not read anything yet.")
+        is_current = run is None and found.source.reads_folder and found.source.is_snapshot
+        rows = history.listed_problems(db, chosen.id, with_staged=is_current)
+    if output:
+        output.write_text(validation.as_csv(rows), encoding="utf-8-sig", newline="")
+    else:
+        sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+        sys.stdout.write(validation.as_csv(rows))
+    print(f"Run {chosen.id} of {partner} ({chosen.state}): {len(rows):,} in the report.", file=sys.stderr)
+    if chosen.error and not any(row.severity in ("error", "set aside") for row in rows):
+        print(chosen.error, file=sys.stderr)
+
+
+def file(partner: PartnerName, label: Annotated[str, typer.Argument(help="Such as file-3fa1c2d4e5.json.")]) -> None:
+    """Print the path of a file that messages show by a label, since it may be named after a patient."""
+    project = Project.open()
+    source = opening.setup(project, partner).source
+    if label not in (labels := numbered(source.listing)).values():
+        with opening.warehouse(project) as db:
+            loaded = [path for path, _ in Parts(db, partner).shown_names()]
+            labels = labelled(db, {*loaded, *source.file_names()})
+    if not (names := [name for name in labels if labels[name].partition(".")[0] == label.partition(".")[0]]):
+        raise UsageError(f"No file that {partner} has or had in staging has this label.")
+    print(printable(str(source.folder if source.folder.is_file() else source.folder / names[0])))

@@ -9,7 +9,7 @@ import typer
 
 from detl.cli import opening
 from detl.cli.opening import AsJson, PartnerName
-from detl.cli.output import failure_as_json, show
+from detl.cli.output import fail_after_output, show
 from detl.errors import DetlError, UsageError
 from detl.model.windows import Request, instant
 from detl.orchestration.connections import for_command_line
@@ -49,33 +49,31 @@ def run(
     from detl.authoring.tracing.rerun import rerun
     from detl.pipeline import starting, steps
 
-    with failure_as_json(as_json):
-        project = Project.open()
-        setup = opening.setup(project, partner)
-        setup = replace(setup, partner=setup.partner.accepting(accept or ()).dated(extract_date))
-        zone = setup.partner.zone
-        request = Request(mode, instant(begin, "--begin", zone), instant(end, "--end", zone), tuple(types or ()))
-        if (rules or remap) and request != Request():
-            option = "--remap" if remap else "--rule"
-            raise UsageError(f"{option} reads no source, so it takes no --mode, --begin, --end or --type.")
-        rules = list(setup.plan.rules) if remap else rules
-        with opening.warehouse(project) as db:
-            if rules:
-                done = rerun(setup, db, rules, allow_deletes=allow_deletes)
-            else:
-                done = steps.run_all(setup, db, request, allow_deletes=allow_deletes)
-            report = history.report(db, done.id)
-        failures, notes = [], []
-        for step in () if skip_reports else (steps.refresh_achilles, steps.check_quality):
-            try:
-                with opening.warehouse(project) as db:
-                    notes.append(step(setup, starting.resume(setup, db, report.name)))
-            except DetlError as error:
-                failures.append(f"The load is published, but a report failed. {error}")
+    setup = opening.setup(Project.open(), partner)
+    setup = replace(setup, partner=setup.partner.accepting(accept or ()).dated(extract_date))
+    zone = setup.partner.zone
+    request = Request(mode, instant(begin, "--begin", zone), instant(end, "--end", zone), tuple(types or ()))
+    if (rules or remap) and request != Request():
+        option = "--remap" if remap else "--rule"
+        raise UsageError(f"{option} reads no source, so it takes no --mode, --begin, --end or --type.")
+    rules = list(setup.plan.rules) if remap else rules
+    with opening.warehouse(setup.project) as db:
+        if rules:
+            done = rerun(setup, db, rules, allow_deletes=allow_deletes)
+        else:
+            done = steps.run_all(setup, db, request, allow_deletes=allow_deletes)
+        report = history.report(db, done.id)
+    failures, notes = [], []
+    for step in () if skip_reports else (steps.refresh_achilles, steps.check_quality):
+        try:
+            with opening.warehouse(setup.project) as db:
+                notes.append(step(setup, starting.resume(setup, db, report.name)))
+        except DetlError as error:
+            failures.append(f"The load is published, but a report failed. {error}")
     report = replace(report, error="\n".join(failures) or None)
     show(as_json, report.as_json(), [*summary.whole(report), *(str(note) for note in notes if note)])
-    if failures:
-        raise DetlError(report.error)
+    if report.error:
+        fail_after_output(report.error)
 
 
 def load_vocabulary(path: Annotated[Path, typer.Argument(help="An Athena download: the zip, or its folder.")]) -> None:
@@ -128,4 +126,4 @@ def remove(
         try:
             achilles.refresh(db, project.settings, for_command_line(project))
         except DetlError as error:
-            raise DetlError(f"The partner is removed, but Achilles failed. {error}") from None
+            fail_after_output(f"The partner is removed, but Achilles failed. {error}")

@@ -1,9 +1,10 @@
 """What a command that takes --json prints."""
 
 import json
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import sys
+from collections.abc import Iterable
 from dataclasses import asdict
+from typing import NoReturn
 
 from detl.errors import DetlError, Problem, Refused
 
@@ -17,12 +18,12 @@ def problem_as_json(problem: Problem) -> dict[str, object]:
     return {"severity": "error", "place": found.pop("where"), **found}
 
 
-@contextmanager
-def failure_as_json(wanted: bool) -> Iterator[None]:
-    try:
-        yield
-    except DetlError as error:
-        if wanted:
-            problems = list(map(problem_as_json, error.problems if isinstance(error, Refused) else ()))
-            print(json.dumps({"state": "failed", "error": str(error), "problems": problems}, indent=2))
-        raise
+def failure_as_json(error: DetlError) -> dict[str, object]:
+    problems = error.problems if isinstance(error, Refused) else ()
+    return {"state": "failed", "error": str(error), "problems": list(map(problem_as_json, problems))}
+
+
+def fail_after_output(message: str) -> NoReturn:
+    """To raise an error now would print a second JSON document."""
+    print(message, file=sys.stderr)
+    sys.exit(1)

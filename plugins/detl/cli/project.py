@@ -1,14 +1,11 @@
-"""The commands that need only a project's files: `init` and `sql`."""
+"""The command `init`."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from detl.cli import opening
-from detl.cli.opening import PartnerName
 from detl.errors import UsageError
-from detl.project.folder import Project
 from detl.system.resources import DAG_FILES
 
 _SAMPLE_VOCABULARY = "data/sample-vocabulary"
@@ -65,14 +62,3 @@ def create_project(folder: Path) -> None:
         if not (folder / name).exists():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_text(text, encoding="utf-8")
-
-
-def sql(
-    partner: PartnerName,
-    rule: Annotated[str | None, typer.Argument(help="A rule's name or order. Default: all.")] = None,
-) -> None:
-    """Print the SQL of a partner's rules. It runs in psql once the partner has been loaded."""
-    plan = opening.setup(Project.open(), partner).plan
-    for each in [plan.compiled(plan.named(rule))] if rule else plan.all():
-        comment = [f"Rule {each.name}, into {each.target}", *each.description.splitlines()]
-        print("".join(f"-- {line}\n" for line in comment) + f"{each.select};\n")

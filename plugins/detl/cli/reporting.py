@@ -1,6 +1,5 @@
 """The commands `achilles`, `quality` and `report`. They also serve a CDM that detl did not load."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,7 @@ import typer
 
 from detl.cli import opening
 from detl.cli.opening import AsJson
-from detl.cli.output import failure_as_json
+from detl.cli.output import show
 from detl.errors import UsageError
 from detl.orchestration.connections import for_command_line
 from detl.project.folder import Project
@@ -42,23 +41,19 @@ def quality(
     from detl.reports.quality.inspecting import inspect
     from detl.reports.reading import snapshot
 
-    with failure_as_json(as_json):
-        if run is not None and (choices or partner):
-            raise UsageError("--run shows results as they were kept, so it takes neither --check nor --partner.")
-        project = Project.open()
-        partner = partner and project.partner(partner).name
-        try:
-            checks = choosing.choose(choosing.project_checks(project), choices or ["all"]) if run is None else []
-        except choosing.BadChoice as error:
-            raise UsageError(f"--check: {error}") from None
-        with opening.database(project) as db, snapshot(db, project.settings) as cdm:
-            found = inspect(db, cdm, checks, partner) if run is None else results.load(db, run)
+    if run is not None and (choices or partner):
+        raise UsageError("--run shows results as they were kept, so it takes neither --check nor --partner.")
+    project = Project.open()
+    partner = partner and project.partner(partner).name
+    try:
+        checks = choosing.choose(choosing.project_checks(project), choices or ["all"]) if run is None else []
+    except choosing.BadChoice as error:
+        raise UsageError(f"--check: {error}") from None
+    with opening.database(project) as db, snapshot(db, project.settings) as cdm:
+        found = inspect(db, cdm, checks, partner) if run is None else results.load(db, run)
     failed = results.failures(found.results)
-    if as_json:
-        print(json.dumps(dashboard.document(found, cdm, partner), indent=2))
-    else:
-        lines = aligned([(each.check.kind.severity, str(each)) for each in failed])
-        print("\n".join([*lines, results.tally(found.results)]))
+    lines = [*aligned([(each.check.kind.severity, str(each)) for each in failed]), results.tally(found.results)]
+    show(as_json, as_json and dashboard.document(found, cdm, partner), lines)
     raise typer.Exit(bool(failed))
 
 
@@ -66,13 +61,13 @@ def report(
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")] = Path("detl-report.html"),
 ) -> None:
     """Write one HTML file with charts of the CDM, its quality, and what the last runs changed."""
-    from detl.reports import page
+    from detl.reports.page.rendering import render
     from detl.reports.quality.choosing import project_checks
 
     project = Project.open()
     opening.check_output(output, '<meta name="generator" content="detl report">', "report")
     checks = project_checks(project)
     with opening.database(project) as db:
-        html = page.render(db, project.settings, checks)
+        html = render(db, project.settings, checks)
     output.write_text(html, encoding="utf-8")
     print(f"Wrote {output.resolve()}")

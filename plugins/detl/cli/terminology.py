@@ -10,7 +10,7 @@ import typer
 
 from detl.cli import opening
 from detl.cli.opening import AsJson
-from detl.cli.output import failure_as_json, show
+from detl.cli.output import show
 from detl.db.sql import ident
 from detl.errors import UsageError, suggestion
 from detl.files.terminal_text import printable
@@ -35,19 +35,18 @@ def unmapped(
     from detl.terminology import unmapped as listing
     from detl.terminology import worklist
 
-    with failure_as_json(as_json):
-        project = Project.open()
-        partners = [partner] if partner else project.partner_names()
-        names = [opening.setup(project, name).plan.names for name in partners]
-        if output:
-            opening.check_output(output, "sourceCode,sourceName", "list of unmapped codes")
-            worklist.refuse_to_replace_work(output)
-        with opening.warehouse(project) as db:
-            found = listing.unmapped(db, names, is_shared=bool(output))
-            first = suggest if output or as_json else min(suggest, _SHOWN)
-            found.codes = worklist.with_suggestions(db, project.settings.cdm_schema, found.codes, first)
-        if output:
-            output.write_bytes(worklist.content(found.codes))
+    project = Project.open()
+    partners = [partner] if partner else project.partner_names()
+    names = [opening.setup(project, name).plan.names for name in partners]
+    if output:
+        opening.check_output(output, "sourceCode,sourceName", "list of unmapped codes")
+        worklist.refuse_to_replace_work(output)
+    with opening.warehouse(project) as db:
+        found = listing.unmapped(db, names, is_shared=bool(output))
+        first = suggest if output or as_json else min(suggest, _SHOWN)
+        found.codes = worklist.with_suggestions(db, project.settings.cdm_schema, found.codes, first)
+    if output:
+        output.write_bytes(worklist.content(found.codes))
     document = {name: value for name, value in asdict(found).items() if name != "columns"}
     show(as_json, document, _listed(found, partner, output))
 
@@ -61,14 +60,13 @@ def concepts(
     """Search the standard concepts."""
     from detl.terminology.search import Search
 
-    with failure_as_json(as_json):
-        project = Project.open()
-        with opening.warehouse(project) as db:
-            domains = db.column(f"SELECT domain_id FROM {ident(project.settings.cdm_schema, 'domain')}")
-            if domain and domains and domain not in domains:
-                raise UsageError(f'The vocabulary has no domain "{domain}".{suggestion(domain.title(), domains)}')
-            search = Search(db, project.settings.cdm_schema)
-            found = search.find(code=text, domain=domain, limit=limit)
+    project = Project.open()
+    with opening.warehouse(project) as db:
+        domains = db.column(f"SELECT domain_id FROM {ident(project.settings.cdm_schema, 'domain')}")
+        if domain and domains and domain not in domains:
+            raise UsageError(f'The vocabulary has no domain "{domain}".{suggestion(domain.title(), domains)}')
+        search = Search(db, project.settings.cdm_schema)
+        found = search.find(code=text, domain=domain, limit=limit)
     rows = [(str(each.concept_id), each.domain, each.vocabulary, each.code, each.name) for each in found]
     lines = _table(("Concept", "Domain", "Vocabulary", "Code", "Name"), rows) if rows else ["No concept was found."]
     show(as_json, list(map(asdict, found)), lines)

@@ -1,13 +1,14 @@
-"""The commands that help with rules: `check`, `preview`, `trace` and `test`."""
+"""The commands for a rule's author. None of them changes the CDM."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from detl.cli import opening
 from detl.cli.opening import AsJson, PartnerName
-from detl.cli.output import failure_as_json, problem_as_json, show
+from detl.cli.output import problem_as_json, show
 from detl.errors import DetlError, UsageError, suggestion
 from detl.files.terminal_text import printable
 from detl.orchestration.connections import for_command_line
@@ -19,11 +20,9 @@ def check(partner: PartnerName, as_json: AsJson = False) -> None:
     from detl.authoring import wording
     from detl.authoring.checking import check as checking
 
-    with failure_as_json(as_json):
-        project = Project.open()
-        setup = opening.setup(project, partner)
-        with opening.warehouse(project) as db:
-            found = checking.check(setup, db)
+    setup = opening.setup(Project.open(), partner)
+    with opening.warehouse(setup.project) as db:
+        found = checking.check(setup, db)
     lists = {name: list(map(problem_as_json, getattr(found, name))) for name in ("problems", "warnings")}
     state = "failed" if found.problems else "passed"
     show(as_json, {"partner": partner, "state": state, **vars(found), **lists}, wording.checked(found))
@@ -41,11 +40,9 @@ def preview(
     from detl.authoring import wording
     from detl.authoring.tracing import preview as previewing
 
-    with failure_as_json(as_json):
-        project = Project.open()
-        setup = opening.setup(project, partner)
-        with opening.warehouse(project) as db:
-            found = previewing.preview(setup, db, rule, limit=limit, from_source=from_source)
+    setup = opening.setup(Project.open(), partner)
+    with opening.warehouse(setup.project) as db:
+        found = previewing.preview(setup, db, rule, limit=limit, from_source=from_source)
     show(as_json, asdict(found), map(printable, wording.preview(found)))
 
 
@@ -63,22 +60,21 @@ def trace(
     from detl.authoring import wording
     from detl.authoring.tracing import trace_record, trace_row
 
-    with failure_as_json(as_json):
-        ways = [way for way in ((id_,), (file, line), (resource,), (table, key)) if any(way)]
-        if len(ways) != 1 or not all(ways[0]):
-            raise UsageError("Give TABLE ID, or PARTNER with --file and --line, --resource, or --table and --key.")
-        project = Project.open()
-        with opening.warehouse(project) as db:
-            if id_:
-                row = trace_row.trace_row(project, for_command_line(project), db, name, id_)
-                return show(as_json, asdict(row), map(printable, wording.row_trace(row)))
-            setup = opening.setup(project, name)
-            if file and line:
-                found = trace_record.trace_line(setup, db, file, line)
-            elif table and key:
-                found = trace_record.trace_key(setup, db, table, key)
-            else:
-                found = trace_record.trace_resource(setup, db, resource or "")
+    ways = [way for way in ((id_,), (file, line), (resource,), (table, key)) if any(way)]
+    if len(ways) != 1 or not all(ways[0]):
+        raise UsageError("Give TABLE ID, or PARTNER with --file and --line, --resource, or --table and --key.")
+    project = Project.open()
+    with opening.warehouse(project) as db:
+        if id_:
+            row = trace_row.trace_row(project, for_command_line(project), db, name, id_)
+            return show(as_json, asdict(row), map(printable, wording.row_trace(row)))
+        setup = opening.setup(project, name)
+        if file and line:
+            found = trace_record.trace_line(setup, db, file, line)
+        elif table and key:
+            found = trace_record.trace_key(setup, db, table, key)
+        else:
+            found = trace_record.trace_resource(setup, db, resource or "")
     return show(as_json, asdict(found), map(printable, wording.record_trace(found)))
 
 
@@ -113,3 +109,53 @@ def test(
     if untested and not (case or failed):
         print(f"No case gets a row from: {', '.join(sorted(untested))}.")
     raise typer.Exit(bool(failed))
+
+
+def sql(
+    partner: PartnerName,
+    rule: Annotated[str | None, typer.Argument(help="A rule's name or order. Default: all.")] = None,
+) -> None:
+    """Print the SQL of a partner's rules. It runs in psql once the partner has been loaded."""
+    plan = opening.setup(Project.open(), partner).plan
+    for each in [plan.compiled(plan.named(rule))] if rule else plan.all():
+        comment = [f"Rule {each.name}, into {each.target}", *each.description.splitlines()]
+        print("".join(f"-- {line}\n" for line in comment) + f"{each.select};\n")
+
+
+def profile(
+    partner: PartnerName,
+    limit: Annotated[int | None, typer.Option(min=1, help="Records per table or resource type. Default: all.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Describe a partner's source: types, empties, distinct values and frequent codes. Loads nothing."""
+    from detl.authoring.profiling.profile import lines
+    from detl.authoring.profiling.profiling import profile_source
+
+    found = profile_source(opening.setup(Project.open(), partner), limit)
+    show(as_json, found, lines(found))
+
+
+def scaffold(
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A partner's CSV files.")],
+    name: Annotated[str | None, typer.Option(help="Of the partner and its rule set. Default: the folder's.")] = None,
+    encoding: Annotated[str, typer.Option(help="Of the files, such as cp1252.")] = "utf-8",
+) -> None:
+    """Draft a partner file, a layout and rules from a folder of CSV files. Overwrites nothing."""
+    from detl.authoring.drafting.scaffold import scaffold as draft
+
+    done = draft(Project.open(), folder, name, encoding)
+    print("\n".join([done.report, "\nDrafted", *(f"  {file}" for file in done.files)]))
+    print(f"\nNext: `detl profile {done.name}` shows the codes, and `detl docs {done.name}` the rules.")
+
+
+def docs(
+    partner: PartnerName,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: <partner>-etl.html.")] = None,
+) -> None:
+    """Write a partner's ETL specification, with diagrams, as one HTML file."""
+    from detl.authoring.describing.specification import MARK, specification
+
+    setup, path = opening.setup(Project.open(), partner), output or Path(f"{partner}-etl.html")
+    opening.check_output(path, MARK, "specification")
+    path.write_text(specification(setup.plan), encoding="utf-8")
+    print(f"Wrote {path}.")
