@@ -15,8 +15,10 @@ import psycopg
 
 from detl.cdm.events import MATCH_FIELDS
 from detl.sample.insurer import CLAIMS_RULES, Claim, Member, write_members
-from detl.sample.population import registers, who
 from detl.sample.vocabulary import write_vocabulary
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from linked_population import registers, who
 
 PARTNERS = ("north", "south", "plan")
 # Each member has one claim, whose code is the member's number.

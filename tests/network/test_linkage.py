@@ -12,8 +12,8 @@ from detl.cdm.events import MATCH_FIELDS
 from detl.errors import DetlError
 from detl.sample.hospital import Hospital
 from detl.sample.insurer import CLAIMS_RULES, Claim, write_members
-from detl.sample.population import registers, who
 from detl.state import link_report
+from linked_population import registers, who
 from research_network import ANN
 
 pytestmark = pytest.mark.long

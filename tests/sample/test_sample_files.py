@@ -13,7 +13,8 @@ from detl.sample.hospital import Hospital
 
 WRITE_EVERYTHING = """
 import sys
-from detl.sample import Hospital, write_vocabulary
+from detl.sample.hospital import Hospital
+from detl.sample.vocabulary import write_vocabulary
 hospital = Hospital(8, seed=3, day=4, churn=1.0)
 for write in (hospital.write_csv, hospital.write_fhir, hospital.write_fhir_changes, write_vocabulary):
     write(f"{sys.argv[1]}/{write.__name__}")

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from detl.sample.catalogue import CONCEPTS, UNMAPPED, standard_concepts
+from detl.sample.catalogue import CONCEPTS, UNMAPPED, find_concept
 from detl.sample.hospital import Hospital
 from detl.sample.vocabulary import write_vocabulary
 from detl.vocabulary.codes import SAMPLE_RELEASE
@@ -16,6 +16,11 @@ SYSTEMS = {
     "http://hl7.org/fhir/sid/cvx": "CVX",
     "http://unitsofmeasure.org": "UCUM",
 }
+
+
+def standard_concepts(vocabulary, code):
+    """What a code maps to: one concept for each CDM row that it should give, or none if it is unmapped."""
+    return tuple(CONCEPTS[target] for target in find_concept(vocabulary, code).maps_to)
 
 
 def read(path):

@@ -8,9 +8,8 @@ from typing import Any
 
 from detl.sample import codes
 from detl.sample.catalogue import Concept
-from detl.sample.chart import Chart, patient_id
 from detl.sample.people import directory, new_patient
-from detl.sample.records import DAY, DAY_ZERO, Coverage, Encounter, Event, EventKind
+from detl.sample.records import DAY, DAY_ZERO, Chart, Coverage, Encounter, Event, EventKind, patient_id
 
 _HISTORY_DAYS = 8 * 365
 _SETTLED_DAYS = 8  # longer than any stay, so that no encounter ends in the future

@@ -7,7 +7,7 @@ mappings are chosen for their shape: one code with targets in two domains, and o
 import csv
 from importlib.resources import files
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
 
 class Concept(Struct, frozen=True, cache_hash=True):
@@ -26,22 +26,10 @@ class Concept(Struct, frozen=True, cache_hash=True):
         return self.maps_to == (self.id,)
 
 
-def _ids(cell: str) -> tuple[int, ...]:
-    return tuple(map(int, cell.split()))
-
-
 def _concept(row: dict[str, str]) -> Concept:
-    return Concept(
-        id=int(row["id"]),
-        vocabulary=row["vocabulary"],
-        code=row["code"],
-        domain=row["domain"],
-        concept_class=row["class"],
-        name=row["name"],
-        maps_to=_ids(row["maps_to"] or row["id"]),
-        maps_to_value=_ids(row["maps_to_value"]),
-        ingredients=_ids(row["ingredients"]),
-    )
+    lists = {name: row[name].split() for name in ("maps_to", "maps_to_value", "ingredients")}
+    lists["maps_to"] = lists["maps_to"] or [row["id"]]
+    return convert({**row, **lists, "concept_class": row["class"]}, Concept, strict=False)
 
 
 def _read() -> dict[int, Concept]:
@@ -64,8 +52,3 @@ _BY_CODE = {(concept.vocabulary, concept.code): concept for concept in (*CONCEPT
 def find_concept(vocabulary: str, code: str) -> Concept:
     """The source concept of a code. Its id is 0 if the code is one of UNMAPPED."""
     return _BY_CODE[vocabulary, code]
-
-
-def standard_concepts(vocabulary: str, code: str) -> tuple[Concept, ...]:
-    """What a code maps to: one concept for each CDM row that it should give, or none if it is unmapped."""
-    return tuple(CONCEPTS[target] for target in find_concept(vocabulary, code).maps_to)

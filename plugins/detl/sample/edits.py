@@ -1,21 +1,23 @@
-"""What each kind of edit does to a chart."""
+"""What each kind of edit does to a chart, and replaying the edits up to a day."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import groupby
 from random import Random
 from typing import TypeVar
 
 from detl.sample import codes
-from detl.sample.care import add_death, add_encounter, moment_before, remove_death
-from detl.sample.chart import Chart, first_encounter_id, patient_id
+from detl.sample.care import add_death, add_encounter, moment_before, new_chart, remove_death
 from detl.sample.people import RACES, new_address
-from detl.sample.plan import EditKind
-from detl.sample.records import DAY, DAY_ZERO, Encounter, Event
+from detl.sample.plan import Edit, EditKind, Plan
+from detl.sample.records import DAY, DAY_ZERO, Chart, ChartRecord, Encounter, Event, first_encounter_id, patient_id
 
 T = TypeVar("T")
 
 _FEWEST_MEASUREMENTS = 4
+
+Before = dict[str, ChartRecord]
 
 
 @dataclass
@@ -160,3 +162,29 @@ _EDITS: dict[EditKind, Callable[[Editor], None]] = {
     EditKind.EVENTS_BEFORE_ENCOUNTER: Editor.withhold_new_encounter,
     EditKind.ENCOUNTER_ARRIVED: Editor.release_encounters,
 }
+
+
+def all_charts(plan: Plan, day: int) -> Iterator[Chart]:
+    histories = plan.histories(day)
+    for number in range(plan.population(day)):
+        yield _replay(plan, number, histories.get(number, ()))[1]
+
+
+def edited_charts(plan: Plan, day: int) -> Iterator[tuple[Before, Chart]]:
+    """The charts edited on a day, each with the records it showed the day before."""
+    histories = plan.histories(day)
+    for number in sorted({edit.patient for edit in plan.edits(day)}):
+        yield _replay(plan, number, histories[number])
+
+
+def _replay(plan: Plan, number: int, history: Sequence[Edit]) -> tuple[Before, Chart]:
+    chart = new_chart(plan.seed, number)
+    before: Before = {}
+    for day, edits in groupby(history, lambda edit: edit.day):
+        before = chart.records() if number < plan.population(day - 1) else {}
+        editor = Editor(chart, Random(f"{plan.seed}/{number}/{day}"), day, plan.population(day))
+        for edit in edits:
+            editor.apply(edit.kind)
+        # Found by comparing, so no edit can forget to mark a record, or mark one that it left as it was.
+        chart.changed_on.update({key: day for key, record in chart.records().items() if before.get(key) != record})
+    return before, chart

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from msgspec import json
 
-from detl.sample.chart import Chart
+from detl.sample.edits import Before
 from detl.sample.fhir import RESOURCE_TYPES, Json, resource, resource_type
-from detl.sample.history import Before
+from detl.sample.records import Chart
 
 
 class Changes(NamedTuple):

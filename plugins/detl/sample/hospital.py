@@ -8,15 +8,14 @@ from pathlib import Path
 
 from msgspec import json
 
-from detl.sample.chart import patient_id
 from detl.sample.csv_files import write_tables
+from detl.sample.edits import all_charts, edited_charts
 from detl.sample.fhir import Json, resource
 from detl.sample.fhir_files import Changes, Difference, chart_resources, difference, write_differences, write_resources
-from detl.sample.history import all_charts, edited_charts
 from detl.sample.insurer import write_claims
 from detl.sample.people import directory
 from detl.sample.plan import Edit, Plan
-from detl.sample.records import DAY, DAY_ZERO, Record
+from detl.sample.records import DAY, DAY_ZERO, Record, patient_id
 
 
 @dataclass(frozen=True)

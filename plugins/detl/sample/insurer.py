@@ -6,8 +6,7 @@ from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
-from detl.sample.chart import Chart
-from detl.sample.records import Event
+from detl.sample.records import Chart, Event
 
 CLAIMS_RULES = Path(__file__).parent / "claims"
 
@@ -58,12 +57,9 @@ def _member(chart: Chart) -> Member:
 
 def _claims(charts: Sequence[Chart]) -> Iterator[Claim]:
     for chart in charts:
-        for each in chart.records().values():
-            if isinstance(each, Event) and (each.kind, each.voided, each.patient) == (
-                "condition",
-                None,
-                chart.patient.id,
-            ):
+        events = (each for each in chart.records().values() if isinstance(each, Event) and not each.voided)
+        for each in events:
+            if each.kind == "condition" and each.patient == chart.patient.id:
                 yield Claim(each.id, _number(chart), each.start.date(), each.concept.vocabulary, each.concept.code)
 
 
