@@ -1,6 +1,7 @@
 """A real Airflow for tests, driven over the REST API."""
 
 from contextlib import contextmanager
+from urllib.parse import quote
 
 from detl.local.airflow import LocalAirflow
 from detl.local.location import embedded_server
@@ -36,3 +37,17 @@ def finished(api, dag, conf=None):
 
 def tries(api, dag, run):
     return {each["task_id"]: (each["state"], each["try_number"]) for each in api.task_instances(dag, run)}
+
+
+def clear(api, dag, run, tasks):
+    """Have these tasks and all that follow them run again, as the DAG now defines them."""
+    which = {"dag_run_id": run, "task_ids": list(tasks), "include_downstream": True, "only_failed": False}
+    api.post(f"dags/{dag}/clearTaskInstances", {**which, "dry_run": False, "run_on_latest_version": True})
+
+
+def task_log(api, dag, run, task, try_number=1):
+    path, lines = f"dags/{dag}/dagRuns/{quote(run, safe='')}/taskInstances/{task}/logs/{try_number}", []
+    for entry in api.get(path, full_content=True)["content"]:
+        lines.append(str(entry["event"]))
+        lines += (f"{error['exc_type']}: {error['exc_value']}" for error in entry.get("error_detail") or ())
+    return "\n".join(lines)

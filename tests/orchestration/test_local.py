@@ -18,6 +18,7 @@ from detl.local.embedded import EmbeddedServer
 from detl.local.rest import AirflowApi, ApiError, Login
 from detl.project.folder import Project
 from detl.system.processes import free_port, is_alive, wait_until
+from running_airflow import clear, task_log
 
 pytestmark = pytest.mark.airflow
 
@@ -171,8 +172,8 @@ def test_up_runs_a_dag_and_down_leaves_nothing(airflow, other_airflow, monkeypat
     api.unpause("trivial")
     run = api.trigger("trivial", {"name": "world"})
     assert api.wait("trivial", run, 180) == "failed"
-    assert "hello world" in api.log("trivial", run, "first", 1)
-    assert "ValueError: not mended yet" in api.log("trivial", run, "second", 1)
+    assert "hello world" in task_log(api, "trivial", run, "first", 1)
+    assert "ValueError: not mended yet" in task_log(api, "trivial", run, "second", 1)
 
     scheduler, workers = started["scheduler"].process(), started["scheduler"].family()
     scheduler.kill()
@@ -183,7 +184,7 @@ def test_up_runs_a_dag_and_down_leaves_nothing(airflow, other_airflow, monkeypat
     assert not any(map(is_alive, workers))
 
     (airflow.project.home / "mended").touch()
-    api.clear("trivial", run, ["second"])
+    clear(api, "trivial", run, ["second"])
     assert api.wait("trivial", run, 180) == "success"
     tries = {task["task_id"]: task["try_number"] for task in api.task_instances("trivial", run)}
     assert tries == {"first": 1, "second": 2, "third": 1}

@@ -10,7 +10,7 @@ import pytest
 
 from detl.system.processes import wait_until
 from fake_fhir import FakeFhir
-from running_airflow import finished, started, tries
+from running_airflow import clear, finished, started, task_log, tries
 from small_clinic import EVENTS, PEOPLE, deliver
 
 pytestmark = pytest.mark.airflow
@@ -38,19 +38,19 @@ def test_a_failed_rule_is_mended_and_the_run_goes_on_from_it(running):
     run, state = finished(api, dag)
     before = tries(api, dag, run)
     assert (state, before["rule.events"], before["rule.people"]) == ("failed", ("failed", 1), ("success", 1))
-    assert "own/rules.csv line 15 (rule events, VALUE)" in api.log(dag, run, "rule.events")
+    assert "own/rules.csv line 15 (rule events, VALUE)" in task_log(api, dag, run, "rule.events")
     assert site.count("person") == 0
 
     site.rules(PEOPLE + EVENTS)
-    api.clear(dag, run, ["rule.events"])
+    clear(api, dag, run, ["rule.events"])
     assert wait_until(lambda: api.state(dag, run) == "success", 240, 1)
     after = tries(api, dag, run)
     earlier = ("begin", "extract.people", "extract.events", "validate", "rule.people")
     assert [after[task] for task in earlier] == [("success", 1)] * len(earlier)
     assert after["rule.events"] == ("success", 2)
     assert site.column("SELECT condition_concept_id FROM condition_occurrence") == [201826]
-    assert "Achilles results were computed in full" in api.log(dag, run, "achilles")
-    log = api.log(dag, run, "rule.events", 2)
+    assert "Achilles results were computed in full" in task_log(api, dag, run, "achilles")
+    log = task_log(api, dag, run, "rule.events", 2)
     assert 'events.day AS "start_date"' in log
     assert "1 records, 1 rows" in log
     (event,) = api.get("assets/events", source_dag_id=dag)["asset_events"]
@@ -67,7 +67,7 @@ def test_a_failed_rule_is_mended_and_the_run_goes_on_from_it(running):
     deliver(site, "data/north", people="a,secret b,")
     run, state = finished(api, dag)
     assert (state, tries(api, dag, run)["validate"]) == ("failed", ("failed", 1))
-    log = api.log(dag, run, "validate")
+    log = task_log(api, dag, run, "validate")
     assert "people.csv line 2 (born)" in log
     assert "secret" not in log
     (link,) = api.get(f"dags/{dag}/dagRuns/{run}/taskInstances/validate/links")["extra_links"].values()

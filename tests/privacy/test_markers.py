@@ -10,7 +10,7 @@ from detl.cdm.events import MATCH_FIELDS
 from detl.local.location import embedded_server
 from detl.project.folder import Project
 from marked_input import MARKER
-from running_airflow import finished, started, tries
+from running_airflow import finished, started, task_log, tries
 
 pytestmark = pytest.mark.airflow
 
@@ -43,7 +43,7 @@ def test_no_marker_reaches_the_cdm_results_logs_xcoms_reports_or_export(tmp_path
 
         run, _ = finished(api, "detl_clinic")
         assert tries(api, "detl_clinic", run)["validate"][0] == "failed"
-        assert f"patients.csv line {PATIENTS + 2} (birthdate)" in api.log("detl_clinic", run, "validate")
+        assert f"patients.csv line {PATIENTS + 2} (birthdate)" in task_log(api, "detl_clinic", run, "validate")
         out = tmp_path / "out"
         out.mkdir()
         (out / "refused.csv").write_text(site.cli("problems", "clinic").stdout)

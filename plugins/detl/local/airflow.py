@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
+from subprocess import DEVNULL
 
+import msgspec
 import psutil
 import psycopg
 from filelock import FileLock
@@ -18,7 +20,8 @@ from psycopg import sql
 from detl.errors import DetlError, UsageError
 from detl.local import airflow_settings
 from detl.local.daemon import Daemon, end
-from detl.local.embedded import PINNED_PARAMETERS, EmbeddedServer
+from detl.local.embedded import PINNED_PARAMETERS
+from detl.local.location import embedded_server
 from detl.local.rest import AirflowApi, Login
 from detl.project.folder import Project
 from detl.system.processes import free_port, private_folder, wait_until, write_private
@@ -50,7 +53,7 @@ class LocalAirflow:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.home = project.state / "airflow"
-        self._database = EmbeddedServer(project.state / "postgres")
+        self._database = embedded_server(project)
         self._record_file = self.home / "processes.json"
         self._lock = FileLock(self.home / "control.lock")
 
@@ -129,14 +132,8 @@ class LocalAirflow:
     def _migrate(self) -> None:
         log = self.log_file("migrate")
         with log.open("wb") as output:
-            done = subprocess.run(
-                [*_AIRFLOW, "db", "migrate"],
-                env=self.environment(),
-                cwd=self.home,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-            )
+            command, environment = [*_AIRFLOW, "db", "migrate"], self.environment()
+            done = subprocess.run(command, env=environment, cwd=self.home, stdin=DEVNULL, stdout=output, stderr=output)
         if done.returncode:
             raise DetlError(f"Airflow could not set up its database. The reason is at the end of {log}.")
 
@@ -196,10 +193,8 @@ class LocalAirflow:
 
     def _read_record(self) -> _Record:
         try:
-            saved = json.loads(self._record_file.read_bytes())
-            daemons = {name: Daemon(**fields) for name, fields in saved["daemons"].items()}
-            return _Record(saved["port"], saved["fingerprint"], daemons)
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            return msgspec.json.decode(self._record_file.read_bytes(), type=_Record)
+        except (FileNotFoundError, ValueError, msgspec.DecodeError):
             return _Record()
         except OSError as error:
             raise self._unusable(error) from None

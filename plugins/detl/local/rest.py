@@ -1,6 +1,6 @@
 """The part of Airflow's REST API that it takes to run a DAG and see how it went."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -90,17 +90,6 @@ class AirflowApi:
             found += page
         return found
 
-    def clear(self, dag_id: str, run_id: str, task_ids: Sequence[str]) -> None:
-        """Have these tasks and all that follow them run again, as the DAG now defines them."""
-        which = {"dag_run_id": run_id, "task_ids": list(task_ids), "include_downstream": True, "only_failed": False}
-        self.post(
-            _path("dags", dag_id, "clearTaskInstances"), {**which, "dry_run": False, "run_on_latest_version": True}
-        )
-
-    def log(self, dag_id: str, run_id: str, task_id: str, try_number: int = 1, map_index: int = -1) -> str:
-        path = _path("dags", dag_id, "dagRuns", run_id, "taskInstances", task_id, "logs", str(try_number))
-        return "\n".join(map(_log_text, self.get(path, full_content=True, map_index=map_index)["content"]))
-
     def _has_dag(self, dag_id: str) -> bool:
         try:
             return not self.get(_path("dags", dag_id))["is_stale"]
@@ -134,8 +123,3 @@ class AirflowApi:
 
 def _path(*parts: str) -> str:
     return "/".join(quote(part, safe="") for part in parts)
-
-
-def _log_text(entry: Mapping[str, Any]) -> str:
-    errors = (f"{error['exc_type']}: {error['exc_value']}" for error in entry.get("error_detail") or ())
-    return "\n".join([str(entry["event"]), *errors])
