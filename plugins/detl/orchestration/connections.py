@@ -64,13 +64,6 @@ def _unknown(name: str) -> DetlError:
 
 
 def _plain(name: str, found: Any) -> Connection:
-    texts = (found.schema or "", found.login or "", found.password or "")
-    return Connection(
-        name,
-        found.conn_type or "",
-        found.host or "",
-        found.port,
-        *texts,
-        found.extra_dejson,
-        lambda: found.get_hook().get_conn(),
-    )
+    place = (found.conn_type or "", found.host or "", found.port, found.schema or "")
+    login = (found.login or "", found.password or "")
+    return Connection(name, *place, *login, found.extra_dejson, lambda: found.get_hook().get_conn())

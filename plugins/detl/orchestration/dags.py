@@ -14,7 +14,7 @@ from croniter import croniter
 
 from detl.errors import DetlError, Problem, Refused
 from detl.orchestration import alerts, connections, tasks
-from detl.orchestration.outline import Outlines
+from detl.orchestration.outline import Outlines, outline
 from detl.pipeline.setup import Setup
 from detl.project.folder import Project
 from detl.project.partner import MISHAPS
@@ -81,12 +81,12 @@ def _dag(setup: Setup, outlines: Outlines, with_docs: bool) -> DAG:
             if group == "extract":
                 _shares(setup, [task])  # else the task would not tell Airflow how many it leaves
         return dag
-    found = outlines.of(setup)
+    found = outline(setup, outlines)
     docs = found.rule_docs if with_docs else {}
     with _new_dag(setup, found.source) as dag:
         begin = _task(setup, "begin")
         with TaskGroup("extract"):
-            extracts = [_task(setup, feed, "extract") for feed in found.feeds]
+            extracts = [_task(setup, feed, "extract") for feed in found.source.feeds]
         read = [_shares(setup, extracts)] if setup.partner.source.reads_folder else extracts
         validate = _task(setup, "validate", trigger_rule=_AFTER_SKIPS)
         with TaskGroup("rule"):
@@ -124,15 +124,8 @@ def _task(setup: Setup, name: str, group: str = "", **options: Any) -> BaseOpera
 
 @contextmanager
 def _new_dag(setup: Setup, source: Source) -> Iterator[DAG]:
-    with _empty_dag(setup) as dag:
-        yield dag
-    for name, field in _form(setup, source).items():  # only now, or Airflow would copy the form for each task
-        dag.params[name] = field
-
-
-def _empty_dag(setup: Setup) -> DAG:
     partner = setup.partner
-    return DAG(
+    with DAG(
         f"detl_{partner.name}",
         description=f"Loads {partner.name} ({partner.source.type}) into OMOP with the rule set {partner.rules}",
         schedule=_schedule(setup),
@@ -148,7 +141,10 @@ def _empty_dag(setup: Setup) -> DAG:
             "retry_exponential_backoff": 2,
             "max_retry_delay": timedelta(minutes=5),
         },
-    )
+    ) as dag:
+        yield dag
+    for name, field in _form(setup, source).items():  # only now, or Airflow would copy the form for each task
+        dag.params[name] = field
 
 
 def _schedule(setup: Setup) -> CronDataIntervalTimetable | None:

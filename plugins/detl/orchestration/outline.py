@@ -1,8 +1,7 @@
 """What a partner's DAG shows of its source and its rules."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from detl.errors import Refused
@@ -18,9 +17,12 @@ _ALIKE = ("rules", "options", "lineage", "staging", "dialect", "match")
 @dataclass(frozen=True)
 class Outline:
     source: Source
-    feeds: list[str]
     plan: Plan
-    upstream: Mapping[str, list[str]]  # by rule, in the order to run them
+
+    @cached_property
+    def upstream(self) -> dict[str, list[str]]:
+        """By rule, in the order to run them."""
+        return {name: self.plan.upstream(name) for name in self.plan.run_order()}
 
     @cached_property
     def rule_docs(self) -> dict[str, str]:
@@ -30,25 +32,17 @@ class Outline:
         return {name: _markdown(plan, name) for name in self.upstream}
 
 
-@dataclass
-class Outlines:
-    """Partners that differ only in where their data is share one outline."""
-
-    _found: dict[tuple[object, ...], Outline] = field(default_factory=dict)
-
-    def of(self, setup: Setup) -> Outline:
-        partner, source = setup.partner, setup.partner.source
-        has_mappings = bool(with_mappings(RuleSet(), setup.project.home, partner.name).mappings)
-        key = (*(getattr(partner, name) for name in _ALIKE), source.type, source.is_appended, has_mappings)
-        if key not in self._found:
-            self._found[key] = _outline(setup)
-        return self._found[key]
+Outlines = dict[tuple[object, ...], Outline]
 
 
-def _outline(setup: Setup) -> Outline:
-    source, plan = setup.source, setup.plan
-    upstream = {name: plan.upstream(name) for name in plan.run_order()}
-    return Outline(source, list(source.feeds), plan, upstream)
+def outline(setup: Setup, known: Outlines) -> Outline:
+    """Partners that differ only in where their data is share one."""
+    partner, source = setup.partner, setup.partner.source
+    has_mappings = bool(with_mappings(RuleSet(), setup.project.home, partner.name).mappings)
+    key = (*(getattr(partner, name) for name in _ALIKE), source.type, source.is_appended, has_mappings)
+    if key not in known:
+        known[key] = Outline(setup.source, setup.plan)
+    return known[key]
 
 
 def _markdown(plan: Plan, name: str) -> str:
