@@ -1,20 +1,28 @@
-"""Whether a project's mappings and local concepts fit the vocabulary."""
+"""Whether a project's mappings and local concepts fit the vocabulary, and the columns that their codes are for."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 
+from detl.cdm.domains import domains_of
 from detl.db.session import Db
 from detl.db.sql import ident
-from detl.errors import Problem, Refused
+from detl.errors import DetlError, Problem, Refused
 from detl.project.folder import Project
 from detl.rules.plan import Plan
 from detl.rules.sheets.concepts import read_concepts
-from detl.rules.sheets.mappings import Link
-from detl.terminology.placing import misplaced
+from detl.rules.sheets.mappings import Key, Link, Mappings
+from detl.rules.sheets.rule import mentions
+from detl.terminology.unmapped import unmapped
 from detl.vocabulary import codes, finding, local
 from detl.vocabulary.local import FIRST_ID, LocalConcept
 
 log = logging.getLogger("detl")
+
+_NAMED = re.compile(r"'([^']*)'(?:::text)?")
+_ANYWHERE = "value_as_concept_id"
 
 
 def settle(db: Db, project: Project, plan: Plan, *, is_scratch: bool, warn: bool = False) -> None:
@@ -63,3 +71,53 @@ def link_faults(db: Db, cdm: str, links: Sequence[Link], concepts: Iterable[Loca
 def _missing(what: str, id_: int) -> str:
     advice = "Add it to include/concepts.csv." if id_ >= FIRST_ID else "Check the id, or load a vocabulary that has it."
     return f"the vocabulary has no {what} {id_}. {advice}"
+
+
+def misplaced(
+    db: Db, plans: Sequence[Plan], mappings: Mappings, local: Sequence[LocalConcept], *, by_data: bool
+) -> Iterator[Problem]:
+    """The rules tell the columns where they name the vocabulary. Otherwise only the loaded rows can, `by_data`."""
+    if not (plans and mappings):
+        return
+    by_rules = _of_vocabularies(plans, {vocabulary for vocabulary, _ in mappings})
+    by_rows: Mapping[Key, Collection[str]] = {}
+    if by_data and any(_ANYWHERE in by_rules.get(vocabulary, [_ANYWHERE]) for vocabulary, _ in mappings):
+        with suppress(DetlError):  # a run is under way, and will count what does not fit
+            by_rows = unmapped(db, [plan.names for plan in plans]).columns
+    concept = ident(plans[0].names.settings.cdm_schema, "concept")
+    query = f"SELECT concept_id, domain_id FROM {concept} WHERE concept_id = ANY(%s)"
+    ids = {link.concept for each in mappings.values() for link in each.links if link.concept}
+    domains = dict(db.all(query, [list(ids)])) | {each.concept_id: each.domain_id for each in local}
+    for key, each in mappings.items():
+        columns = sorted(by_rows.get(key) or by_rules.get(key[0], ()))
+        for link in (link for link in each.links if columns and not link.is_value and link.concept in domains):
+            if not any(_takes(column, domains[link.concept]) for column in columns):
+                places = " or ".join("an event's concept" if name == "concept_id" else name for name in columns)
+                yield link.problem(
+                    f"concept {link.concept} is of the domain {domains[link.concept]}, and cannot be {places}. "
+                    "Choose another, or 0 for none."
+                )
+
+
+def _takes(column: str, domain: str) -> bool:
+    domains = domains_of(column)
+    return not domains or domains.allow(domain)
+
+
+def _of_vocabularies(plans: Sequence[Plan], vocabularies: Collection[str]) -> dict[str, set[str]]:
+    """The columns that each may fill, for those that some rule names."""
+    named: defaultdict[str, set[str]] = defaultdict(set)
+    has_unnamed, others = False, []
+    for plan, name in [(each, name) for each in plans for name in each.rules]:
+        if plan.faults(name) or not plan.compiled(name).target.in_cdm:
+            others.append(plan.rules[name])
+            continue
+        for each in plan.compiled(name).codings:
+            if match := _NAMED.fullmatch(each.vocabulary):
+                named[match[1]].add(each.column)
+            has_unnamed |= not match
+    return {
+        vocabulary: columns | {_ANYWHERE} if has_unnamed or any(mentions(r, vocabulary) for r in others) else columns
+        for vocabulary, columns in named.items()
+        if vocabulary in vocabularies
+    }

@@ -1,6 +1,14 @@
-"""What the name of a concept column says about it."""
+"""What a column's name says: a concept's domain, its source value, and where the name of a code is."""
 
+import re
+from collections.abc import Sequence
+
+from detl.cdm.catalog import read_table
 from detl.cdm.events import EVENTS
+from detl.db.sql import ident
+from detl.engine.runs.run import Run
+from detl.model.rules import Coding
+from detl.rules.analysis.identifiers import Identifiers
 
 _DOMAINS = {
     **{event.prefix: event.domain for event in EVENTS},
@@ -14,6 +22,9 @@ _DOMAINS = {
     "anatomic_site": "Spec Anatomic Site",
 }
 
+_LABELS = ("display", "description", "desc", "descr", "label", "title", "bezeichnung")
+_AFTER_A_STEM = (*_LABELS, "name", "text")  # alone, these two are as often a person's name or a note
+
 
 def domain_of(column: str) -> str:
     """Empty where the column takes concepts of several domains."""
@@ -22,3 +33,30 @@ def domain_of(column: str) -> str:
 
 def source_value_of(column: str) -> str:
     return column.replace("_as_concept_id", "_concept_id").removesuffix("concept_id") + "source_value"
+
+
+def name_of(run: Run, identifiers: Identifiers, coding: Coding, is_main: bool) -> str:
+    """An expression over the rule's FROM clause."""
+    origins = []
+    for alias, table, column in coding.origins:
+        found = read_table(run.db, run.schema, table)
+        if found and column in found.columns:
+            shown = [name for name in found.columns if not identifiers.are_in(table, name)]
+            label = _sibling(column, shown) or (is_main and _only_label(shown, list(found.columns)))
+            origins.append((ident(alias, column), label and ident(alias, label)))
+    if len(origins) == 1 and origins[0][1]:
+        return f"{origins[0][1]}::text"
+    cases = " ".join(f"WHEN {code}::text THEN {label}::text" for code, label in origins if label)
+    return f"CASE {coding.code} {cases} END" if cases else "NULL::text"
+
+
+def _sibling(code: str, columns: Sequence[str]) -> str | None:
+    """Such as `description` for `code`, `test_name` for `test_code`, and `route_display` for `route`."""
+    stem = re.sub(r"_?(code|_cd|_id)$", "", code)
+    wanted = [f"{stem}{joint}{word}" for word in _AFTER_A_STEM for joint in ("_", "")] if stem else _LABELS
+    return next((name for name in wanted if name in columns and name != code), None)
+
+
+def _only_label(shown: Sequence[str], columns: Sequence[str]) -> str | None:
+    """A table's plain `description` is its main code's, unless it has a plain `code` too."""
+    return None if "code" in columns else next((name for name in _LABELS if name in shown), None)

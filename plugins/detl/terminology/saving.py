@@ -25,8 +25,7 @@ from detl.rules.sheets.mappings import (
     read_mappings,
 )
 from detl.rules.sheets.project_sheets import mappings_folder, project_sheet
-from detl.terminology.checking import link_faults
-from detl.terminology.placing import misplaced
+from detl.terminology.checking import link_faults, misplaced
 from detl.vocabulary import codes
 
 _NEW_FILE = f"{PLAIN.vocabulary},{PLAIN.code},{PLAIN.concept}\n"

@@ -26,8 +26,7 @@ from detl.rules.sql.names import Names
 from detl.rules.sql.vouching import GAP
 from detl.state import plans
 from detl.state.runs import Progress
-from detl.terminology import labels
-from detl.terminology.columns import domain_of, source_value_of
+from detl.terminology.columns import domain_of, name_of, source_value_of
 from detl.terminology.search import Suggestion
 
 log = logging.getLogger("detl")
@@ -233,6 +232,6 @@ def _deciding(run: Run, names: Names, codings: Sequence[Coding], is_main: bool) 
     for each in codings:
         is_secret = any(identifiers.are_in(table, column) for _, table, column in each.origins)
         condition = "false" if is_secret else f"{each.decides} AND {each.vocabulary} <> ''"
-        parts.append((condition, each.vocabulary, each.code, labels.name_of(run, identifiers, each, is_main)))
+        parts.append((condition, each.vocabulary, each.code, name_of(run, identifiers, each, is_main)))
     for index in range(1, len(_TEXTS) + 1):
         yield f"CASE {' '.join(f'WHEN {part[0]} THEN {part[index]}' for part in parts)} END"
