@@ -11,8 +11,8 @@ import pytest
 from detl.db.session import connect
 from detl.errors import DetlError
 from detl.project.folder import Project
-from detl.reports import page
-from detl.reports.page.cells import Cell, SmallCells
+from detl.reports.page.figures import Cell, SmallCells
+from detl.reports.page.rendering import render
 from detl.reports.quality.choosing import project_checks
 from plain_cdm import copy_of, lasting_site
 from small_clinic import PEOPLE, deliver, set_up
@@ -79,7 +79,7 @@ def bars(figure):
 def rendered(site, **settings):
     project = Project.open(site.home)
     with connect(site.url) as db:
-        return Page(page.render(db, project.settings.model_copy(update=settings), project_checks(project)))
+        return Page(render(db, project.settings.model_copy(update=settings), project_checks(project)))
 
 
 def insert(site, table, columns, values):

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
-import jinja2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 from markupsafe import Markup
@@ -17,12 +16,12 @@ from detl.db.sql import fingerprint
 from detl.errors import counted
 from detl.orchestration.address import airflow_address, web_address
 from detl.reports import summary
-from detl.reports.page.rendering import percent
-from detl.state.ledger import CHANGES, OUTCOMES
+from detl.reports.page.rendering import environment
 from detl.web.charts import axes
 
 STATIC_FILES = {path.name: path for path in sorted(Path(__file__).with_name("static").iterdir())}
 
+_VERSION = fingerprint([path.read_bytes() for path in STATIC_FILES.values()])[:8]
 _UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60))
 
 
@@ -58,23 +57,9 @@ def _instant(time: str | datetime) -> datetime:
     return (datetime.fromisoformat(time) if isinstance(time, str) else time).astimezone(UTC)
 
 
-def _static_version() -> str:
-    return fingerprint([path.read_bytes() for path in STATIC_FILES.values()])[:8]
-
-
-_templates = jinja2.Environment(
-    loader=jinja2.ChoiceLoader([jinja2.PackageLoader("detl.web"), jinja2.PackageLoader("detl.reports.page")]),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_templates.globals.update(
-    url=url, axes=axes, airflow=airflow_address(), version=_static_version(), changes=CHANGES, outcomes=OUTCOMES
-)
+_templates = environment("detl.web")
+_templates.globals.update(url=url, axes=axes, airflow=airflow_address(), version=_VERSION)
 _templates.filters.update(
-    number="{:,}".format,
-    percent=percent,
     counts=summary.counts,
     ago=_ago,
     time=lambda time: f"{_instant(time):%Y-%m-%d %H:%M} UTC",

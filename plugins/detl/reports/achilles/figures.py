@@ -1,6 +1,5 @@
 """Achilles results as series to draw. Small cells are not among them, since no refresh writes any."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from detl.db.session import Db
@@ -44,11 +43,11 @@ def figures(db: Db, settings: Settings) -> Figures | None:
         sum(counts(1).values()),
         {title: named(id_) for title, id_ in (("Gender", 2), ("Race", 4), ("Ethnicity", 5))},
         counts(3),
-        dict(_months(counts(117))),
-        {title: found for title, base in _TABLES.items() if (found := dict(_months(counts(base * 100 + 20))))},
+        _months(counts(117)),
+        {title: found for title, base in _TABLES.items() if (found := _months(counts(base * 100 + 20)))},
         {title: found for title, base in _TABLES.items() if (found := named(base * 100 + 1))},
     )
 
 
-def _months(series: Series) -> Iterator[tuple[str, int]]:
-    return ((f"{month[:-2]:0>4}-{month[-2:]}", count) for month, count in series.items())
+def _months(series: Series) -> Series:
+    return {f"{month[:-2]:0>4}-{month[-2:]}": count for month, count in series.items()}

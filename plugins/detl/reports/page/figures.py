@@ -1,13 +1,12 @@
 """What the page says of persons, events and failed checks. Nothing that leaves this module is a small cell."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from detl.cdm.events import EVENTS
 from detl.db.session import Db
 from detl.db.sql import template
-from detl.reports.page.cells import Cell, SmallCells
 from detl.reports.quality.measures import measure
 from detl.reports.quality.results import Result
 from detl.reports.reading import FoundCdm
@@ -16,7 +15,40 @@ _TOP = 10
 _YEARS_BY_MONTH = 6  # a longer history is drawn by year
 _TABLES = (("visit_occurrence", "visit", "visit_start"), *((e.name, e.prefix, e.start) for e in EVENTS))
 
-Cells = Mapping[str, Sequence[Cell]]
+
+@dataclass(frozen=True)
+class Cell:
+    key: int | None
+    count: int
+    persons: int
+
+
+@dataclass(frozen=True)
+class SmallCells:
+    """Which counts are too small to show."""
+
+    limit: int
+
+    def is_small(self, number: int) -> bool:
+        return 0 < number <= self.limit
+
+    def text(self, number: int) -> str:
+        return f"≤ {self.limit}" if self.is_small(number) else f"{number:,}"
+
+    def shown(self, cells: Iterable[Cell], *, disjoint: bool = False) -> list[Cell]:
+        """Without the small ones, and without the next smallest if the total would give those away.
+
+        Cells are `disjoint` if no person is in two. One without a key is never shown.
+        """
+        ranked = sorted(cells, key=lambda cell: (cell.persons, cell.count, cell.key or 0))
+        hidden = [cell for cell in ranked if cell.key is None or self.is_small(cell.persons)]
+        others = [cell for cell in ranked if not (cell.key is None or self.is_small(cell.persons))]
+        return others[self.is_small(_fewest_persons(hidden, disjoint)) :]
+
+
+def _fewest_persons(cells: Sequence[Cell], disjoint: bool) -> int:
+    persons = [cell.persons for cell in cells]
+    return sum(persons) if disjoint else max(persons, default=0)
 
 
 @dataclass(frozen=True)
@@ -97,7 +129,7 @@ def is_telling(db: Db, cdm: FoundCdm, small: SmallCells, result: Result) -> bool
     return any(map(small.is_small, db.column(query)))
 
 
-def _cells(db: Db, query: str) -> Cells:
+def _cells(db: Db, query: str) -> dict[str, list[Cell]]:
     found = defaultdict(list)
     for kind, *cell in db.all(query):
         found[kind].append(Cell(*cell))
