@@ -9,7 +9,7 @@ import pytest
 from pyarrow import parquet
 
 from detl.cdm.tables import VOCABULARY, cdm_tables
-from detl.operations.export.references import foreign_keys
+from detl.operations.export.plain import foreign_keys
 from detl.sample.hospital import Hospital
 
 TEXTS = [None, "", " ", "NULL", "NaN", r"\N", 'a "b", c', "a\r\nb\rc\n\nd", "=1+1", "\ufeffü😀", "\\."]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import psycopg
 
 from detl.authoring.checking.doubts import Doubts
-from detl.authoring.checking.rule_check import Verdict, check_rule
+from detl.authoring.checking.rule_check import RuleCheck, Verdict
 from detl.authoring.checking.view_check import check_views
 from detl.db.session import Db, is_passing
 from detl.db.sql import ident
@@ -105,12 +105,8 @@ def _empty_staging(run: Run, plan: Plan, tables: Sequence[StagedTable]) -> Itera
         run.db.run(f"CREATE SCHEMA {ident(run.schema)}")
         for table in tables:
             run.db.run(definition(run.own(table.name), table))
-        for constant in (
-            *rule_set.lookups.values(),
-            mappings_table({}),
-            rule_set.systems_table,
-            words_table(frozenset()),
-        ):
+        others = (mappings_table({}), rule_set.systems_table, words_table(frozenset()))
+        for constant in (*rule_set.lookups.values(), *others):
             run.db.run(f"CREATE TABLE IF NOT EXISTS {run.own(constant.name)} ({constant.definition})")
         yield run
 
@@ -150,7 +146,7 @@ class _Rules:
         for other in self.plan.upstream(name):
             self._judge(other)
         rule = self.plan.rules[name]
-        self.verdicts[name] = check_rule(self.run, self.plan.names, rule, self.unknown, self.is_trusted)
+        self.verdicts[name] = RuleCheck(self.run, self.plan.names, rule, self.unknown, self.is_trusted).verdict()
         target = self.plan.names.target(rule)
         if not target.in_cdm and str(target) not in (*self.plan.names.staged, *self.plan.names.rule_set.lookups):
             self._create(str(target))

@@ -33,12 +33,9 @@ class Verdict:
     is_complete: bool  # False: rows were passed over, since they build on a fault
 
 
-def check_rule(run: Run, names: Names, rule: Rule, unknown: Collection[str], is_trusted: bool) -> Verdict:
+class RuleCheck:
     """`run`'s schema has the tables to read, but for the `unknown` ones: those, or table.column, rest on a fault."""
-    return _Check(run, names, rule, unknown, is_trusted).verdict()
 
-
-class _Check:
     def __init__(self, run: Run, names: Names, rule: Rule, unknown: Collection[str], is_trusted: bool) -> None:
         self.run, self.names, self.rule, self.unknown, self.is_trusted = run, names, rule, unknown, is_trusted
         self.target = names.target(rule)

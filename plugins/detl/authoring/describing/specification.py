@@ -26,33 +26,30 @@ def specification(plan: Plan) -> str:
     rules = {rule.name: rule for rule in plan.all()}
     names, traced = plan.names, usages(plan.names)
     by_target: dict[str, list[Usage]] = {}
-    for each in traced:
-        by_target.setdefault(destination(each), []).append(each)
     readers: dict[tuple[str, str], list[str]] = {}
     for each in traced:
+        by_target.setdefault(destination(each), []).append(each)
         for source in each.sources:
             readers.setdefault(source, []).append(each.rule.name)
     mappings = [(*key, ", ".join(map(str, found.targets))) for key, found in sorted(names.rule_set.mappings.items())]
-    constants = {name: (list(lookup.columns), lookup.rows) for name, lookup in names.rule_set.lookups.items()}
-    return (
-        templates()
-        .get_template("specification.html")
-        .render(
-            names=names,
-            by_target=by_target,
-            compiled=rules,
-            drafts=sum(rule.description.startswith("DRAFT") for rule in rules.values()),
-            flow=flow_diagram(traced),
-            diagram=rule_diagram,
-            anchor=anchor,
-            sources=dict(_sources(plan)),
-            readers=readers,
-            constants={
-                **constants,
-                **({"mappings": (["vocabulary", "code", "concepts"], mappings)} if mappings else {}),
-            },
-            most_rows=MOST_ROWS,
-        )
+    constants: dict[str, object] = {
+        name: (list(each.columns), each.rows) for name, each in names.rule_set.lookups.items()
+    }
+    if mappings:
+        constants["mappings"] = (["vocabulary", "code", "concepts"], mappings)
+    template = templates().get_template("specification.html")
+    return template.render(
+        names=names,
+        by_target=by_target,
+        compiled=rules,
+        drafts=sum(rule.description.startswith("DRAFT") for rule in rules.values()),
+        flow=flow_diagram(traced),
+        diagram=rule_diagram,
+        anchor=anchor,
+        sources=dict(_sources(plan)),
+        readers=readers,
+        constants=constants,
+        most_rows=MOST_ROWS,
     )
 
 

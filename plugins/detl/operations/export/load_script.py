@@ -12,7 +12,7 @@ from detl.cdm.tables import Table
 from detl.db.sql import ident, idents, literal, template
 from detl.operations.export import csv_files
 from detl.operations.export.manifest import Manifest
-from detl.operations.export.references import foreign_keys
+from detl.operations.export.plain import foreign_keys
 
 _CIRCLE = ("concept", "concept_class", "domain", "vocabulary")
 

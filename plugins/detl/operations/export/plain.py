@@ -1,16 +1,32 @@
-"""A table with only its standard columns: in the specification's order, and in the warehouse's types."""
+"""The plain CDM: tables with only their standard columns, and the foreign keys between them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from detl.cdm.tables import NOT_LOADED, VOCABULARY, Column
+from detl.cdm.tables import NOT_LOADED, SHARED, VOCABULARY, Column, Table, referred_table
+from detl.db.session import Db
 from detl.db.sql import ident
 from detl.errors import DetlError
+from detl.operations.export.manifest import BrokenReferences
 from detl.reports.reading import FoundCdm
+
+# Those that the CDM's naming does not give.
+_OTHERS = {
+    ("concept", "domain_id"): "domain",
+    ("concept", "vocabulary_id"): "vocabulary",
+    ("concept", "concept_class_id"): "concept_class",
+    ("concept_relationship", "relationship_id"): "relationship",
+    ("source_to_concept_map", "target_vocabulary_id"): "vocabulary",
+    ("cost", "cost_domain_id"): "domain",
+    ("episode_event", "episode_id"): "episode",
+}
+REFERRED = frozenset({"concept", *SHARED, *_OTHERS.values()})
 
 
 @dataclass(frozen=True)
 class PlainTable:
+    """Its columns are in the specification's order, and in the warehouse's types."""
+
     name: str
     columns: tuple[Column, ...]
     source: str  # a FROM item, called t
@@ -40,3 +56,23 @@ def _check_version(cdm: FoundCdm, name: str) -> None:
         raise DetlError(
             f"{cdm.schema}.{name} has no column {absent[0]}. Check cdm_version and cdm_schema in detl.yaml."
         )
+
+
+def foreign_keys(table: Table) -> dict[str, str]:
+    """The table that each such column refers to, whose key is <table>_id."""
+    targets = {column: _target(table.name, column) for column in table.columns if column != table.key}
+    return {column: target for column, target in targets.items() if target}
+
+
+def broken_references(db: Db, cdm: FoundCdm, table: str) -> list[BrokenReferences]:
+    found = []
+    for column, target in foreign_keys(cdm.standard[table]).items():
+        is_there = f"EXISTS (SELECT FROM {cdm.rows(target)} AS target WHERE target.{target}_id = t.{column})"
+        query = f"SELECT count(*) FROM {cdm.rows(table)} AS t WHERE t.{column} IS NOT NULL AND NOT {is_there}"
+        if rows := db.value(query):
+            found.append(BrokenReferences(table, column, target, rows))
+    return found
+
+
+def _target(table: str, column: str) -> str | None:
+    return "concept" if "concept_id" in column else _OTHERS.get((table, column)) or referred_table(column)

@@ -8,9 +8,9 @@ from pathlib import Path
 from detl.cdm.tables import VOCABULARY, cdm_tables
 from detl.db.session import Db
 from detl.errors import DetlError
-from detl.operations.export import csv_files, folders, load_script, references
+from detl.operations.export import csv_files, folders, load_script
 from detl.operations.export.manifest import LOAD_SCRIPT, MANIFEST, AlteredValues, Format, Manifest, TableFile
-from detl.operations.export.plain import PlainTable, plain_table
+from detl.operations.export.plain import REFERRED, PlainTable, broken_references, plain_table
 from detl.project.settings import Settings
 from detl.reports.reading import snapshot
 from detl.vocabulary import codes
@@ -24,7 +24,7 @@ def write_export(
     standard = cdm_tables(settings.cdm_version)
     names = [name for name in sorted(standard) if with_vocabulary or name not in VOCABULARY]
     with folders.creating(target) as folder:
-        with snapshot(db, settings, held={*names, *references.TARGETS}) as cdm:
+        with snapshot(db, settings, held={*names, *REFERRED}) as cdm:
             tables = [plain_table(cdm, name) for name in names]
             manifest = Manifest(
                 cdm_version=settings.cdm_version,
@@ -33,7 +33,7 @@ def write_export(
                 format=file_format,
                 with_vocabulary=with_vocabulary,
                 tables={table.name: _write_table(db, table, folder, file_format) for table in tables},
-                broken_references=[each for name in names for each in references.broken(db, cdm, name)],
+                broken_references=[each for name in names for each in broken_references(db, cdm, name)],
                 altered_values=_altered_by_parquet(db, tables) if file_format == "parquet" else [],
             )
         if file_format == "csv":
