@@ -63,28 +63,21 @@ def stand_in_warehouse(settings: Settings, concepts: Sequence[StandIn]) -> Itera
 
 
 def add_stand_ins(db: Db, settings: Settings, concepts: Sequence[StandIn]) -> None:
-    concept, relationship = (ident(settings.cdm_schema, table) for table in ("concept", "concept_relationship"))
+    cdm, valid = ident(settings.cdm_schema), "valid_start_date, valid_end_date"
     codes.mark_stand_in(db)
+    rows, links = [], []
     for each in concepts:
-        db.run(
-            f"INSERT INTO {concept} (concept_id, concept_name, concept_code, vocabulary_id, domain_id, "
-            "concept_class_id, standard_concept, valid_start_date, valid_end_date) "
-            "VALUES (%s, 'Stand-in', %s, %s, %s, %s, %s, %s, %s)",
-            [
-                *(each.id, each.code, each.vocabulary, each.domain, each.concept_class),
-                *(None if each.maps_to else "S", each.valid_from, each.valid_to),
-            ],
-        )
-        for kind, targets in (("Maps to", each.maps_to or [each.id]), ("Maps to value", each.maps_to_value)):
-            db.run(
-                f"INSERT INTO {relationship} (concept_id_1, concept_id_2, relationship_id, valid_start_date, "
-                "valid_end_date) SELECT %s, unnest(%s::integer[]), %s, '1970-01-01', '2099-12-31'",
-                [each.id, list(targets), kind],
-            )
+        kind = (each.vocabulary, each.domain, each.concept_class, None if each.maps_to else "S")
+        rows.append((each.id, "Stand-in", each.code, *kind, each.valid_from, each.valid_to))
+        for name, targets in (("Maps to", each.maps_to or [each.id]), ("Maps to value", each.maps_to_value)):
+            links += [(each.id, target, name, "1970-01-01", "2099-12-31") for target in targets]
+    columns = "concept_id, concept_name, concept_code, vocabulary_id, domain_id, concept_class_id, standard_concept"
+    db.copy(f"{cdm}.concept ({columns}, {valid})", rows)
+    db.copy(f"{cdm}.concept_relationship (concept_id_1, concept_id_2, relationship_id, {valid})", links)
     for each in concepts:
         if each.strength:
             values = dict(zip(("amount", "unit", "per", "ingredient"), each.strength, strict=True), drug=each.id)
-            db.run(template("vocabulary/stand_in_strength", cdm=ident(settings.cdm_schema)), values)
+            db.run(template("vocabulary/stand_in_strength", cdm=cdm), values)
 
 
 def _no_connection(name: str) -> NoReturn:
