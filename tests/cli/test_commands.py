@@ -98,6 +98,7 @@ def test_verify_finds_rows_that_differ_and_leaves_no_trace(site, delivery):
         "condition_era": {"rows": 1, "missing": 1, "unexpected": 0},
         "condition_occurrence": {"rows": 1, "missing": 1, "unexpected": 1},
     }
+    assert " 1 row, 1 missing, 1 unexpected\n" in site.cli("verify", "p").stdout
     site.run(mode="bulk")
     assert site.cli("verify", "p").returncode == 0
 

@@ -130,3 +130,13 @@ def test_synthea_counts_are_those_of_its_files(site, shared_data):
     drugs = [each for each in listed(site).codes if (each.vocabulary, each.domain) == ("RxNorm", "Drug")]
     assert {each.code: each.rows for each in drugs} == Counter(row["CODE"] for row in rows) != {}
     assert {(each.code, each.name) for each in drugs} <= {(row["CODE"], row["DESCRIPTION"].strip()) for row in rows}
+
+
+def test_a_drafted_partner_without_rules_does_not_hold_up_the_list_of_all(site):
+    set_up(site, "A")
+    site.run()
+    site.write("data/new/things.csv", "colour,size\nred,large\n")
+    assert site.cli("scaffold", site.home / "data/new").returncode == 0
+    assert "has no rules" in site.cli("unmapped", "new").stderr
+    done = site.cli("unmapped")
+    assert (done.returncode, "Unmapped codes: 1." in done.stdout) == (0, True)

@@ -12,7 +12,7 @@ from detl.cli import opening
 from detl.cli.opening import AsJson, PartnerName
 from detl.cli.output import show
 from detl.engine.runs.file_labels import labelled, numbered
-from detl.errors import UsageError
+from detl.errors import UsageError, counted
 from detl.files.terminal_text import printable
 from detl.orchestration.connections import for_command_line
 from detl.project.folder import Project
@@ -92,9 +92,15 @@ def verify(partner: PartnerName, as_json: AsJson = False) -> None:
     else:
         advice = f"If the source has not changed since the last run, `detl run {partner} --mode bulk` mends it."
         verdict = f"The CDM differs from a bulk load of the {basis}. {advice}"
-    lines = [*aligned([(name, summary.counts(each)) for name, each in counts.items()]), verdict]
+    lines = [*aligned([(name, _compared(**each)) for name, each in counts.items()]), verdict]
     show(as_json, {"partner": partner, "equal": is_equal, "rebuilt_from": basis, "tables": counts}, lines)
     raise typer.Exit(not is_equal)
+
+
+def _compared(rows: int, **differing: int) -> str:
+    if not any(differing.values()):
+        return counted(rows, "row") if rows else "nothing"
+    return f"{counted(rows, 'row')}, {summary.counts(differing)}"
 
 
 def problems(

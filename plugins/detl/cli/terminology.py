@@ -16,6 +16,7 @@ from detl.errors import UsageError, suggestion
 from detl.files.terminal_text import printable
 from detl.project.folder import Project
 from detl.reports.text_table import aligned
+from detl.state import plans
 
 if TYPE_CHECKING:
     from detl.terminology.search import Suggestion
@@ -36,12 +37,13 @@ def unmapped(
     from detl.terminology import worklist
 
     project = Project.open()
-    partners = [partner] if partner else project.partner_names()
-    names = [opening.setup(project, name).plan.names for name in partners]
     if output:
         opening.check_output(output, "sourceCode,sourceName", "list of unmapped codes")
         worklist.refuse_to_replace_work(output)
     with opening.warehouse(project) as db:
+        # One that was never loaded has no codes, and may have no rules yet.
+        partners = [partner] if partner else sorted({*project.partner_names()} & {*plans.loaded_partners(db)})
+        names = [opening.setup(project, name).plan.names for name in partners]
         found = listing.unmapped(db, names, is_shared=bool(output))
         first = suggest if output or as_json else min(suggest, _SHOWN)
         found.codes = worklist.with_suggestions(db, project.settings.cdm_schema, found.codes, first)

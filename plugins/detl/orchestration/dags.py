@@ -12,6 +12,7 @@ import pendulum
 from airflow.sdk import DAG, Asset, BaseOperator, CronDataIntervalTimetable, Param, TaskGroup, get_parsing_context
 from croniter import croniter
 
+from detl.engine.publish.gates import SMALL_TABLE
 from detl.errors import DetlError, Problem, Refused
 from detl.orchestration import alerts, connections, tasks
 from detl.orchestration.outline import Outlines, outline
@@ -159,7 +160,8 @@ def _schedule(setup: Setup) -> CronDataIntervalTimetable | None:
 
 
 def _form(setup: Setup, source: Source) -> dict[str, Param]:
-    limit = setup.partner.max_deletes
+    share = f"{setup.partner.max_deletes:.0%}"
+    too_many = f"more than {share} of the partner's rows would go from a table in which it has {SMALL_TABLE} or more"
     modes = "auto: bulk the first time, then incremental. A bulk load reads all again, and keeps ids."
     time: dict[str, Any] = {"type": ["null", "string"], "format": "date-time"}
     note = "" if source.has_windows else " This source has no times to select by, and ignores it."
@@ -183,10 +185,7 @@ def _form(setup: Setup, source: Source) -> dict[str, Param]:
             description="When the data left its source. Default: as the source tells.",
         ),
         "allow_deletes": Param(
-            False,
-            type="boolean",
-            title="Allow deletes",
-            description=f"Publish even if more than {limit:.0%} of the partner's rows in a table would go.",
+            False, type="boolean", title="Allow deletes", description=f"Publish even if {too_many}."
         ),
         "accept": Param(
             None,
