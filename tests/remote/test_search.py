@@ -8,8 +8,9 @@ from datetime import timedelta, timezone
 import pytest
 
 from detl.errors import DetlError, PassingError
+from detl.sources.remote.fhir_queries import Queries
 from detl.sources.remote.fhir_search import Search
-from detl.sources.remote.http import Client, Credentials, Tls, Transport
+from detl.sources.remote.http import Client, Credentials, Transport
 from detl.sources.resources.seen import SeenOnDisk
 from fake_fhir import Reply
 from fake_partner import HOUR, MINUTE, SECOND, START, patient
@@ -34,9 +35,9 @@ EARLIER = START - HOUR
 
 
 def search(server, begin=None, end=None, size=3):
-    client = Client(server.url, Transport(Tls(), 5), Credentials())
+    client = Client(server.url, Transport(5), Credentials())
     with closing(SeenOnDisk()) as seen:
-        pages = Search(client, "Patient", size, START, seen, {}).pages(begin, end)
+        pages = Search(Queries(client, "Patient", size), START, seen, {}).pages(begin, end)
         return sorted(entry.id for page in pages for entry in page)
 
 

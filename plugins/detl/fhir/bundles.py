@@ -37,9 +37,9 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
     entry: int | None  # its number in a Bundle or array, counted on through nested Bundles
     type: str
     id: str
-    resource: dict[str, Any] | None  # None for a delete
-    full_url: str | None
-    updated: str | None
+    resource: dict[str, Any] | None = None  # None for a delete
+    full_url: str | None = None
+    updated: str | None = None
     version: str | None = None
     address: str | None = None  # within which its id is unique: its server, or a fullUrl that stands for none
     homes: Homes | None = None

@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from pathlib import Path
+from typing import Any, ClassVar
 
 from detl.db.connections import Connections
 from detl.db.session import Db
@@ -22,6 +24,8 @@ from detl.sources.values import Converted
 class Source(ABC):
     """Making one, and asking for its feeds, opens nothing."""
 
+    has_windows: ClassVar[bool] = False  # it is asked for a span of time. Of files, whatever is new is read
+
     home: Path
     partner: Partner
     rule_set: RuleSet
@@ -29,6 +33,11 @@ class Source(ABC):
 
     def __post_init__(self) -> None:  # noqa: B027
         """Refuses settings that do not fit the rule set."""
+
+    @cached_property
+    def settings(self) -> Any:
+        """A subclass declares their class."""
+        return self.partner.source
 
     @property
     @abstractmethod
@@ -56,11 +65,6 @@ class Source(ABC):
 
     def feeds_for(self, types: tuple[str, ...]) -> list[str]:
         return [name for name in self.feeds if name in types or not types]
-
-    @property
-    def has_windows(self) -> bool:
-        """Whether it is asked for a span of time. Of files, whatever is new is read."""
-        return False
 
     @property
     def overlap(self) -> timedelta:

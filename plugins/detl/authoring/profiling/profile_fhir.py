@@ -14,7 +14,7 @@ from detl.fhir.bundles import Entry, Fault
 from detl.files.limits import checked_size
 from detl.rules.sql.names import Names
 from detl.sources.base import Source
-from detl.sources.remote.fhir_queries import GONE, NOT_SUPPORTED
+from detl.sources.remote.fhir_queries import GONE, NOT_SUPPORTED, Queries
 from detl.sources.remote.fhir_search import Search
 from detl.sources.remote.fhir_server import MAY_BE_CLOSED, FhirServer
 from detl.sources.remote.http import Refusal
@@ -91,7 +91,7 @@ def _entries(source: Source, limit: int | None, problems: list[str]) -> Iterator
         now = source.clock()
         for type_ in source.types:
             with closing(SeenOnDisk()) as ids:
-                pages = Search(source.client, type_, source.settings.page_size, now, ids, {}).pages(None, None)
+                pages = Search(Queries(source.client, type_, source.settings.page_size), now, ids, {}).pages(None, None)
                 try:
                     yield from ((type_, entry) for entry in islice(chain.from_iterable(pages), limit))
                 except Refusal as refusal:

@@ -28,9 +28,7 @@ _PART = re.compile(r"part[-_ ]?\d+", re.IGNORECASE)
 
 
 class FolderSource(Source):
-    @property
-    def settings(self) -> FolderSettings:
-        return self.partner.source.of(FolderSettings)
+    settings: FolderSettings
 
     @abstractmethod
     def feed_of(self, name: str, path: Path) -> str | None:

@@ -15,15 +15,15 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from detl.db.connections import Connection
 from detl.errors import DetlError
-from detl.sources.remote.http import Client, Credentials, Refusal, Tls, Transport, checked, json_of
+from detl.sources.remote.http import Client, Credentials, Refusal, Transport, checked, json_of
 
 KINDS = ("none", "basic", "bearer", "oauth", "smart")
+_Key = rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey
 
 
 def open_client(connection: Connection, home: Path, timeout: float) -> Client:
     base = base_url(connection)
-    tls = Tls(*(_file(connection, home, name) for name in ("ca_file", "cert_file", "cert_key_file")))
-    transport = Transport(tls, timeout)
+    transport = Transport(timeout, *(_file(connection, home, n) for n in ("ca_file", "cert_file", "cert_key_file")))
     return Client(base, transport, _credentials(connection, home, base, transport))
 
 
@@ -60,11 +60,10 @@ def _credentials(connection: Connection, home: Path, base: str, transport: Trans
     if kind == "none":
         return Credentials()
     if kind == "basic":
-        return _Fixed(_basic(connection.login, connection.password))
+        return Credentials(_basic(connection.login, connection.password))
     if kind == "bearer":
-        return _Fixed(f"Bearer {connection.password.strip()}")
-    key = _private_key(connection, home) if kind == "smart" else None
-    return _Tokens(connection, base, transport, key)
+        return Credentials(f"Bearer {connection.password.strip()}")
+    return _Tokens(connection, base, transport, _private_key(connection, home) if kind == "smart" else None)
 
 
 def _implied_kind(connection: Connection) -> str:
@@ -79,7 +78,7 @@ def _basic(user: str, password: str) -> str:
     return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 
 
-def _private_key(connection: Connection, home: Path) -> rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey:
+def _private_key(connection: Connection, home: Path) -> _Key:
     file = _file(connection, home, "private_key_file")
     pem = Path(file).read_bytes() if file else str(connection.extra.get("private_key", "")).encode()
     try:
@@ -94,27 +93,13 @@ def _private_key(connection: Connection, home: Path) -> rsa.RSAPrivateKey | ec.E
     raise DetlError(f"{connection.name} needs an RSA or P-384 private key as PEM, and its passphrase as the password.")
 
 
-class _Fixed(Credentials):
-    def __init__(self, authorization: str) -> None:
-        self._authorization = authorization
-
-    def headers(self) -> Mapping[str, str]:
-        return {"Authorization": self._authorization}
-
-
 class _Tokens(Credentials):
     """OAuth's client credentials grant, with a secret or, for SMART backend services, a signed assertion."""
 
-    def __init__(
-        self,
-        connection: Connection,
-        base: str,
-        transport: Transport,
-        key: rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey | None,
-    ) -> None:
+    def __init__(self, connection: Connection, base: str, transport: Transport, key: _Key | None) -> None:
         self._connection, self._base, self._transport, self._key = connection, base, transport, key
         self._url: str = connection.extra.get("token_url") or ""
-        self._token, self._good_until = "", 0.0
+        self._good_until = 0.0
 
     def headers(self) -> Mapping[str, str]:
         if time.monotonic() >= self._good_until:
@@ -128,9 +113,9 @@ class _Tokens(Credentials):
             if not isinstance(answer.get("access_token"), str):
                 raise DetlError("The token endpoint's answer has no access_token.")
             lifetime = str(answer.get("expires_in"))
-            self._token = answer["access_token"]
+            self.authorization = f"Bearer {answer['access_token']}"
             self._good_until = asked + 0.8 * (int(lifetime) if lifetime.isdigit() else 300)
-        return {"Authorization": f"Bearer {self._token}"}
+        return super().headers()
 
     def renew(self) -> bool:
         self._good_until = 0
@@ -165,7 +150,7 @@ class _Tokens(Credentials):
             raise DetlError(f"The server names no usable token endpoint. Give {self._connection.name} a token_url.")
         return url
 
-    def _assertion(self, key: rsa.RSAPrivateKey | ec.EllipticCurvePrivateKey) -> str:
+    def _assertion(self, key: _Key) -> str:
         client = self._connection.login
         claims = {
             "iss": client,

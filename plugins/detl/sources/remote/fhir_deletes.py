@@ -11,9 +11,9 @@ from detl.engine.runs.run import Run
 from detl.fhir.bundles import Entry, Unpacker
 from detl.fhir.values import items
 from detl.sources.remote.fhir_links import Circle, bundle_at, linked, next_link, total
-from detl.sources.remote.fhir_queries import CLOSED, GONE, Page, is_after, read_one, spelled, updated
+from detl.sources.remote.fhir_queries import CLOSED, GONE, Page, Queries, is_after, read_one, spelled, updated
 from detl.sources.remote.fhir_search import MOST_BY_ID, Search
-from detl.sources.remote.http import Client, Refusal
+from detl.sources.remote.http import Client, tolerating
 from detl.sources.resources.seen import SeenOnDisk
 
 _TRIES = 4
@@ -30,20 +30,15 @@ def history_deletes(
 
     A history that lacks a change which the run has read is cut short.
     """
-    with closing(SeenOnDisk()) as seen:
+    with closing(SeenOnDisk()) as seen, tolerating(*CLOSED):
         for _ in range(_TRIES):
-            try:
+            with tolerating(*GONE):  # a page has expired
                 for page in _history(client, type_, since.replace(microsecond=0), page_size):
                     newest = (entry for entry in page if entry.type == type_ and seen.add(entry.id))
                     yield [entry for entry in newest if not entry.resource and not is_after(entry, end)]
                 if all(id_ in seen for id_ in ids.read()):
                     return
                 break
-            except Refusal as refusal:
-                if refusal.status not in CLOSED:
-                    raise
-                if refusal.status not in GONE:  # else a page has expired
-                    break
     raise NoHistory
 
 
@@ -84,11 +79,8 @@ def _lacks_links(client: Client, type_: str, since: datetime, what: str) -> bool
 
 def _newest(client: Client, type_: str, since: datetime, page_size: int, what: str) -> dict[str, Any]:
     for size in (page_size, None):
-        try:
+        with tolerating(*CLOSED):
             return bundle_at(client, f"{type_}/_history", what, {"_since": spelled(since), "_count": size})
-        except Refusal as refusal:
-            if refusal.status not in CLOSED:
-                raise
     raise NoHistory
 
 
@@ -97,7 +89,7 @@ def reconciled(
 ) -> Iterator[Page]:
     """Deletes for what staging has and the server does not list, and the resources that staging has missed."""
     with closing(SeenOnDisk()) as seen:
-        search = Search(client, type_, size, run.window.source_time, seen, {}, only_ids=True)
+        search = Search(Queries(client, type_, size, only_ids=True), run.window.source_time, seen, {})
         for page in search.pages(None, None, ids.unlisted):
             ids.add_listed((entry.id, updated(entry), entry.version) for entry in page if isinstance(entry, Entry))
     yield from confirmed(client, type_, ids.unlisted())
@@ -109,10 +101,6 @@ def confirmed(client: Client, type_: str, missing: Iterable[str]) -> Iterator[Pa
     """One that was being written during the search is still there when it is asked for by its id."""
     missing = iter(missing)
     for id_ in islice(missing, MOST_BY_ID):
-        yield read_one(client, type_, id_) or [_delete(type_, id_)]
+        yield read_one(client, type_, id_) or [Entry(0, None, type_, id_)]
     for id_ in missing:
-        yield [_delete(type_, id_)]
-
-
-def _delete(type_: str, id_: str) -> Entry:
-    return Entry(0, None, type_, id_, None, None, None)
+        yield [Entry(0, None, type_, id_)]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property
+from itertools import chain
 from typing import Any
 from urllib.parse import quote
 
@@ -14,9 +15,8 @@ from detl.errors import DetlError, PassingError
 from detl.fhir.bundles import Entry, Fault
 from detl.fhir.values import child, items
 from detl.model.feeds import Feed
-from detl.sources import values
 from detl.sources.base import Source
-from detl.sources.remote import fhir_groups, http
+from detl.sources.remote import fhir_groups, fhir_queries, http
 from detl.sources.remote.fhir_export_files import Expired, file_entries
 from detl.sources.remote.fhir_links import next_link
 from detl.sources.remote.fhir_queries import CLOSED, NOT_SUPPORTED, Queries, Span, failures, is_after, spelled
@@ -38,15 +38,12 @@ class ExportSettings(ServerSettings):
 
 
 class FhirExport(FhirServer):
-    @property
-    def settings(self) -> ExportSettings:
-        return self.partner.source.of(ExportSettings)
+    settings: ExportSettings
 
     @cached_property
     def feeds(self) -> Mapping[str, Feed]:
         """One for all types, since servers allow few jobs at a time."""
-        views = [view for of_type in self.views.values() for view in of_type]
-        return {_FEED: view_feed(_FEED, views, self.partner, self.settings.group)}
+        return {_FEED: view_feed(_FEED, chain(*self.views.values()), self.partner, self.settings.group)}
 
     def feeds_for(self, types: tuple[str, ...]) -> list[str]:
         return [_FEED]
@@ -67,8 +64,8 @@ class FhirExport(FhirServer):
         manifest = self._manifest(reading, types)
         self._store_files(reading, manifest)
         until = intake.run.window.source_time
-        with suppress(values.Unfit):
-            until = min(until, datetime.fromisoformat(values.instant(str(manifest.get("transactionTime")))))
+        if stated := fhir_queries.instant(manifest.get("transactionTime")):
+            until = min(until, stated)
             intake.run.progress.limit_watermark(until)
 
         lacking = dict.fromkeys(sorted(set(wanted) - set(types)), NOT_OFFERED)

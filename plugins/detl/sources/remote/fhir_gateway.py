@@ -45,9 +45,7 @@ class GatewaySettings(RemoteSettings):
 
 
 class FhirGateway(RemoteSource):
-    @property
-    def settings(self) -> GatewaySettings:
-        return self.partner.source.of(GatewaySettings)
+    settings: GatewaySettings
 
     def clock(self) -> datetime:
         with self._gateway() as gateway, _errors():
@@ -74,7 +72,8 @@ class FhirGateway(RemoteSource):
             query = template(
                 "sources/gateway_rows", table=name, limit=PART_SIZE, is_unread=self._is_unread(reading, horizon)
             )
-            while rows := _fetch(gateway, query, [intake.feed.name, reading.cursor.get("id", -1), *span]):
+            fetch = _errors()(gateway.all)
+            while rows := fetch(query, [intake.feed.name, reading.cursor.get("id", -1), *span]):
                 reading.cursor["id"] = rows[-1].id
                 reading.store(table, (entry for row in rows for entry in _entries(intake.feed.name, row)))
         remembered = {} if reading.run.window.was_given else {"horizon": reading.cursor["horizon"]}
@@ -117,14 +116,9 @@ def _errors() -> Iterator[None]:
         raise kind(f"The gateway's database cannot be read: {described(error)}.") from None
 
 
-def _fetch(gateway: Db, query: str, params: list[Any]) -> list[Any]:
-    with _errors():
-        return gateway.all(query, params)
-
-
 def _entries(type_: str, row: Any) -> list[Entry | Fault]:
     """Without a time: the table holds one version of a resource, so the one read last is the right one."""
-    gone = Entry(row.id, None, type_, row.fhir_id, None, None, None)
+    gone = Entry(row.id, None, type_, row.fhir_id)
     if row.is_deleted:
         return [gone]
     try:

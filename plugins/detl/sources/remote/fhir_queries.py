@@ -13,7 +13,7 @@ from detl.fhir.bundles import Entry, Fault, Unpacker, unpack
 from detl.fhir.values import items
 from detl.sources import values
 from detl.sources.remote.fhir_links import Params, bundle_at, next_link, total
-from detl.sources.remote.http import Client, Refusal
+from detl.sources.remote.http import Client, Refusal, tolerating
 
 Page = list[Entry | Fault]
 
@@ -27,11 +27,15 @@ def spelled(when: datetime) -> str:
     return when.astimezone(UTC).isoformat().removesuffix("+00:00") + "Z"
 
 
-def updated(entry: Entry | Fault) -> datetime | None:
+def instant(text: object) -> datetime | None:
+    """None if it is no time."""
     with suppress(values.Unfit):
-        if isinstance(entry, Entry) and entry.updated:
-            return datetime.fromisoformat(values.instant(entry.updated))
+        return datetime.fromisoformat(values.instant(str(text)))
     return None
+
+
+def updated(entry: Entry | Fault) -> datetime | None:
+    return instant(entry.updated) if isinstance(entry, Entry) and entry.updated else None
 
 
 def is_after(entry: Entry | Fault, end: datetime | None) -> bool:
@@ -122,12 +126,9 @@ class Queries:
         self._has_elements = self._has_elements and self._accepts("_elements", "id,meta")
 
     def _accepts(self, name: str, value: str) -> bool:
-        try:
+        with tolerating(*NOT_SUPPORTED):
             return bool(self.search([(name, value)]))
-        except Refusal as refusal:
-            if refusal.status not in NOT_SUPPORTED:
-                raise
-            return False
+        return False
 
     def _bounds(self, span: Span) -> Params:
         bounds = (("ge", span.begin), ("lt", span.end)) if self.has_dates else ()
@@ -136,13 +137,11 @@ class Queries:
 
 def read_one(client: Client, type_: str, id_: str) -> Page:
     """Empty if the server does not give it."""
-    try:
+    with tolerating(*CLOSED):
         resource = client.get(f"{type_}/{quote(id_, safe='')}", f"one {type_}")
-    except Refusal as refusal:
-        if refusal.status not in CLOSED:
-            raise
-        return []
-    return list(unpack(resource, 1)) if (resource.get("resourceType"), resource.get("id")) == (type_, id_) else []
+        if (resource.get("resourceType"), resource.get("id")) == (type_, id_):
+            return list(unpack(resource, 1))
+    return []
 
 
 def failures(outcome: Mapping[str, Any]) -> list[str]:

@@ -35,9 +35,8 @@ class RemoteSettings(ResourceSettings):
 class RemoteSource(FhirSource):
     """Such a source shows only each resource's current state, so a version that was beaten never returns."""
 
-    @property
-    def settings(self) -> RemoteSettings:
-        return self.partner.source.of(RemoteSettings)
+    has_windows = True
+    settings: RemoteSettings
 
     @property
     def overlap(self) -> timedelta:
@@ -69,16 +68,10 @@ class RemoteSource(FhirSource):
     @abstractmethod
     def read(self, intake: Intake) -> None: ...
 
-    @property
-    def has_windows(self) -> bool:
-        return True
-
     @cached_property
     def connection(self) -> Connection:
-        source = self.settings
-        return (
-            self.connections(source.connection) if source.connection else Connection("source.url", "", source.url or "")
-        )
+        name, url = self.settings.connection, self.settings.url
+        return self.connections(name) if name else Connection("source.url", "", url or "")
 
 
 class Reading:

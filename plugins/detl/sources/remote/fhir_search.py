@@ -19,7 +19,7 @@ from detl.errors import PassingError
 from detl.fhir.bundles import Entry, Fault
 from detl.sources.remote.fhir_links import Circle, Params, bundle_at, linked, next_link, total
 from detl.sources.remote.fhir_queries import GONE, NOT_SUPPORTED, Page, Queries, Span, is_after, read_one, updated
-from detl.sources.remote.http import Client, Refusal
+from detl.sources.remote.http import Refusal
 from detl.sources.resources.seen import SeenOnDisk
 
 MOST_BY_ID = 1000  # resources that a search lacks, and that are each asked for
@@ -80,19 +80,8 @@ class _DatesIgnored(Exception):
 class Search:
     """`place` says how far the pages yielded so far reach. A new search with the same `place` and `seen` goes on."""
 
-    def __init__(
-        self,
-        client: Client,
-        type_: str,
-        page_size: int,
-        now: datetime,
-        seen: SeenOnDisk,
-        place: dict[str, Any],
-        *,
-        only_ids: bool = False,
-    ) -> None:
-        self.seen, self.place = seen, place
-        self.ask = Queries(client, type_, page_size, only_ids=only_ids)
+    def __init__(self, ask: Queries, now: datetime, seen: SeenOnDisk, place: dict[str, Any]) -> None:
+        self.ask, self.seen, self.place = ask, seen, place
         self.ask.has_dates = not place.get("lacks_dates")
         self._settled = now.replace(microsecond=0)
         self._largest = 0  # of the pages so far
@@ -147,11 +136,8 @@ class Search:
                 if len(parts := self._parts(span, walk)) > 1:
                     self.place.setdefault("uncut", tally.counted_settled)
                     return parts
-                if (
-                    way is not _USUAL
-                    and tally.met_settled == before
-                    and self._confirms(span, way, walk, tally, latest.counted)
-                ):
+                is_idle = way is not _USUAL and tally.met_settled == before
+                if is_idle and self._confirms(span, way, walk, tally, latest.counted):
                     return []
             assert tally
             yield from self._by_ids(span, known, tally)

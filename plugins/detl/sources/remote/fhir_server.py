@@ -12,12 +12,11 @@ from detl.engine.extract.intake import Intake
 from detl.engine.extract.staged_ids import StagedIds
 from detl.errors import DetlError
 from detl.fhir.values import child, items
-from detl.sources import values
 from detl.sources.base import Source
-from detl.sources.remote import fhir_deletes
 from detl.sources.remote.fhir_auth import open_client
+from detl.sources.remote.fhir_deletes import NoHistory, confirmed, history_deletes, reconciled
 from detl.sources.remote.fhir_links import bundle_at
-from detl.sources.remote.fhir_queries import GONE, NOT_SUPPORTED
+from detl.sources.remote.fhir_queries import GONE, NOT_SUPPORTED, Queries, instant
 from detl.sources.remote.fhir_remote import Reading, RemoteSettings, RemoteSource
 from detl.sources.remote.fhir_search import Search
 from detl.sources.remote.http import Client, Refusal, json_of
@@ -37,9 +36,7 @@ class ServerSettings(RemoteSettings):
 
 
 class FhirServer(RemoteSource):
-    @property
-    def settings(self) -> ServerSettings:
-        return self.partner.source.of(ServerSettings)
+    settings: ServerSettings
 
     @cached_property
     def client(self) -> Client:
@@ -69,9 +66,9 @@ class FhirServer(RemoteSource):
                 response = self.client.request("GET", path, what, params=params)
                 with suppress(KeyError, ValueError):
                     times.append(parsedate_to_datetime(response.headers["Date"]).replace(tzinfo=UTC))
-                with suppress(values.Unfit, DetlError):
+                with suppress(DetlError):
                     stamps = items(child(json_of(response, what).get("meta"), "lastUpdated")) if params else []
-                    times += [datetime.fromisoformat(values.instant(str(stamp))) for stamp in stamps]
+                    times += filter(None, map(instant, stamps))
         return min(times, default=datetime.now(UTC))
 
     def probe(self) -> str:
@@ -100,9 +97,7 @@ class FhirServer(RemoteSource):
             reading.finish(is_complete=True, was_checked=False)
             return
         if is_complete := reading.is_complete or was_whole:
-            reading.store_pages(
-                type_, fhir_deletes.confirmed(self.client, type_, () if reading.has_moved else ids.unread())
-            )
+            reading.store_pages(type_, confirmed(self.client, type_, () if reading.has_moved else ids.unread()))
         was_compared = is_complete or self.read_deletes(
             reading, type_, ids, fetch_missed=not intake.run.window.was_given
         )
@@ -112,20 +107,13 @@ class FhirServer(RemoteSource):
 
     def read_deletes(self, reading: Reading, type_: str, ids: StagedIds, *, fetch_missed: bool) -> bool:
         """Whether the ids were compared."""
+        client, size = self.client, self.settings.page_size
         has_history = "history-type" in self.offered.get(type_, ["history-type"])
         if has_history and reading.begin and not reading.is_backstop_due:
-            with suppress(fhir_deletes.NoHistory):
-                size = self.settings.page_size
-                reading.store_pages(
-                    type_, fhir_deletes.history_deletes(self.client, type_, reading.begin, reading.end, size, ids)
-                )
+            with suppress(NoHistory):
+                reading.store_pages(type_, history_deletes(client, type_, reading.begin, reading.end, size, ids))
                 return False
-        reading.store_pages(
-            type_,
-            fhir_deletes.reconciled(
-                self.client, reading.run, type_, self.settings.page_size, ids, fetch_missed=fetch_missed
-            ),
-        )
+        reading.store_pages(type_, reconciled(client, reading.run, type_, size, ids, fetch_missed=fetch_missed))
         return True
 
     def search(self, reading: Reading, type_: str, ids: StagedIds) -> bool:
@@ -135,7 +123,7 @@ class FhirServer(RemoteSource):
             with closing(SeenOnDisk()) as seen:
                 for id_ in ids.read():
                     seen.add(id_)
-                search = Search(self.client, type_, self.settings.page_size, now, seen, place)
+                search = Search(Queries(self.client, type_, self.settings.page_size), now, seen, place)
                 reading.store_pages(type_, search.pages(reading.begin, reading.end, ids.unread))
             place["is_done"] = True
             reading.intake.save_cursor()

@@ -4,9 +4,9 @@ import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
+from itertools import chain, product
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
@@ -71,32 +71,38 @@ class Overloaded(Unwelcome, PassingError):
     pass
 
 
-@dataclass(frozen=True)
-class Tls:
-    ca: str | None = None
-    certificate: str | None = None
-    key: str | None = None
+@contextmanager
+def tolerating(*statuses: int) -> Iterator[None]:
+    """Like suppress(), for a refusal with one of these."""
+    try:
+        yield
+    except Refusal as refusal:
+        if refusal.status not in statuses:
+            raise
 
 
 class Transport:
     """Timeouts, retries with backoff, and Retry-After."""
 
-    def __init__(self, tls: Tls, timeout: float) -> None:
-        self._tls, self._timeout = tls, timeout
+    def __init__(
+        self, timeout: float, ca: str | None = None, certificate: str | None = None, key: str | None = None
+    ) -> None:
+        self._timeout, self._ca = timeout, ca
+        self._certificate = (certificate, key) if certificate and key else certificate
         # A connection that showed the client certificate must not be reused without it, nor a cookie.
-        self._sessions = {is_trusted: _session() for is_trusted in (True, False)}
+        self._sessions = {is_trusted: requests.Session() for is_trusted in (True, False)}
+        for session, scheme in product(self._sessions.values(), ("http://", "https://")):
+            session.mount(scheme, HTTPAdapter(max_retries=RETRY))
 
     def send(self, method: str, url: str, what: str, *, is_trusted: bool, **options: Any) -> requests.Response:
-        tls = self._tls
-        certificate = (tls.certificate, tls.key) if tls.certificate and tls.key else tls.certificate
         request = partial(
             self._sessions[is_trusted].request,
             method,
             url,
             timeout=(min(self._timeout, 30), self._timeout),
             allow_redirects=False,
-            verify=tls.ca or True,
-            cert=certificate if is_trusted else None,
+            verify=self._ca or True,
+            cert=self._certificate if is_trusted else None,
             auth=lambda request: request,  # keeps ~/.netrc out
             hooks={"response": partial(_fetch, what)},
             **options,
@@ -186,11 +192,14 @@ def origin(url: str) -> tuple[str, str | None, int | None]:
     return parts.scheme, parts.hostname, parts.port or {"http": 80, "https": 443}.get(parts.scheme)
 
 
+@dataclass
 class Credentials:
-    """None at all. `fhir_auth` has the other kinds."""
+    """A fixed header, or none at all. `fhir_auth` has those that expire."""
+
+    authorization: str = field(default="", repr=False)
 
     def headers(self) -> Mapping[str, str]:
-        return {}
+        return {"Authorization": self.authorization} if self.authorization else {}
 
     def renew(self) -> bool:
         """Whether trying again could help, after a 401."""
@@ -251,10 +260,3 @@ class Client:
 def wait(response: requests.Response, default: float) -> None:
     """As long as the server asks, in seconds or until a date."""
     time.sleep(max(RETRY.parse_retry_after(response.headers.get("Retry-After", "")) or default, 0.2))
-
-
-def _session() -> requests.Session:
-    session = requests.Session()
-    for scheme in ("http://", "https://"):
-        session.mount(scheme, HTTPAdapter(max_retries=RETRY))
-    return session

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 
 from detl.db.session import Db
@@ -66,8 +66,7 @@ class FhirFiles(FhirSource, FolderSource):
     @cached_property
     def feeds(self) -> Mapping[str, Feed]:
         """One for all types, since any file may hold any."""
-        views = [view for of_type in self.views.values() for view in of_type]
-        return {"files": view_feed("files", views, self.partner)}
+        return {"files": view_feed("files", chain(*self.views.values()), self.partner)}
 
     @property
     def types(self) -> list[str]:

@@ -76,7 +76,7 @@ def _entries(piece: Lines, wanted: Container[str] | None) -> Generator[Entry | F
     for line, text in enumerate(piece.lines(), piece.first_line):
         try:
             if not is_wanted and (head := _head_of(text)) and head.resource_type == usual:
-                yield Entry(line, None, usual, head.id, {}, None, None)
+                yield Entry(line, None, usual, head.id, {})
             elif text and not text.isspace():
                 value = decode(text)
                 if usual and type(value) is dict and value.get("resourceType") == usual:

@@ -36,15 +36,17 @@ class CsvSettings(QuerySettings, FolderSettings):
 
 
 class CsvFiles(FolderSource, TableSource):
+    settings: CsvSettings
+
     def inputs(self, table: str) -> Inputs:
         known = {name for column in self.rule_set.layout[table].columns for name in column.headings}
         for name, path in self.files(self.feeds[table]).items():
             if path.is_file():
                 checked_size(path)
-                yield name, read_rows(path, known, self.partner.source.of(TableSettings).encoding)
+                yield name, read_rows(path, known, self.settings.encoding)
 
     def feed_of(self, name: str, path: Path) -> str | None:
-        return table_of(name, path, self.rule_set.layout.values(), self.partner.source.of(TableSettings).encoding)
+        return table_of(name, path, self.rule_set.layout.values(), self.settings.encoding)
 
     def kind_of(self, name: str, path: Path) -> str:
         return self.feed_of(name, path) or ""

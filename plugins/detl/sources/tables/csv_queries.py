@@ -32,9 +32,7 @@ class QuerySettings(TableSettings):
 
 
 class CsvQueries(TableSource):
-    @property
-    def settings(self) -> QuerySettings:
-        return self.partner.source.of(QuerySettings)
+    settings: QuerySettings
 
     @cached_property
     def queries(self) -> Mapping[str, str]:
