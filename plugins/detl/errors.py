@@ -17,6 +17,18 @@ class PassingError(DetlError):
     """A fault that may be gone on the next try, such as a lost connection."""
 
 
+class Unfit(Exception):
+    """A value that cannot be converted or worked on. The message may name its kind or shape, never the value."""
+
+
+class Unreadable(Exception):
+    """The rest of a file cannot be read. Whoever knows the file's name makes a Problem of it."""
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line
+
+
 @dataclass(frozen=True)
 class Problem:
     """One fault in a file, with its place."""
@@ -42,6 +54,12 @@ class Refused(DetlError):
 
     def __reduce__(self) -> tuple[type["Refused"], tuple[Sequence[Problem], str]]:
         return Refused, (self.problems, self.headline)
+
+
+def refuse(problems: Iterable[Problem], headline: str = "") -> None:
+    """Raises if there are any."""
+    if found := list(problems):
+        raise Refused(found, headline)
 
 
 def suggestion(name: str, known: Iterable[str], likeness: float = 0.6) -> str:

@@ -132,7 +132,7 @@ def test_accents_name_the_same_table_however_they_are_stored(load):
         ({"views/a.json": VIEW, "views/b.json": VIEW}, 'b.json: own/views/a.json has a view named "patient"'),
         ({"ruleset.yaml": "extends: fhir-r5"}, 'Did you mean "fhir-r4"?'),
         ({"ruleset.yaml": "extends: own"}, "extends itself"),
-        ({"ruleset.yaml": "dialect: db2"}, "`dialect` is postgres, tsql, oracle or mysql"),
+        ({"ruleset.yaml": "dialect: db2"}, "(dialect): Input should be 'postgres', 'tsql', 'oracle' or 'mysql'"),
         ({"ruleset.yaml": "extend: synpuf"}, 'Did you mean "extends"?'),
         ({"lookups/code_systems.csv": "system,vocabulary\na,X\na,Y"}, "line 3: line 2 has this system already"),
         ({"lookups/code_systems.csv": "system,name\na,X"}, 'the column "vocabulary" is missing'),

@@ -8,9 +8,7 @@ have nulls or lists inside it; `tidy` gives it that form.
 from collections.abc import Iterator
 from typing import Any
 
-
-class Unfit(Exception):
-    """A value that a path cannot work on. The message names kinds of values, never a value."""
+from detl.errors import Unfit
 
 
 def kind(item: Any) -> str:

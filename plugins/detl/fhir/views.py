@@ -9,13 +9,13 @@ from itertools import product
 from math import prod
 from typing import Any, NamedTuple, NoReturn
 
-from detl.errors import DetlError
+from detl.errors import DetlError, Unfit
 from detl.fhir.definition import Column, Definition, Select, ViewError, read_constants, read_definition
 from detl.fhir.fhirpath.paths import RUNTIME, Paths, Scope
 from detl.fhir.fhirpath.program import Program
 from detl.fhir.fhirpath.syntax import PathError, parse
 from detl.fhir.references import Keys
-from detl.fhir.values import Unfit, Walk, condition
+from detl.fhir.values import Walk, condition
 from detl.files.limits import MOST_COMBINATIONS, MOST_ROWS
 
 __all__ = ["RowError", "View", "ViewColumn", "ViewError", "compile_view", "view_shape"]

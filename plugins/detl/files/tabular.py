@@ -13,8 +13,9 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from detl.errors import Unreadable
 from detl.files.limits import LONGEST_CELL, LONGEST_LINE
-from detl.files.workbook import BadWorkbook, Sheet, visible_sheets
+from detl.files.workbook import Sheet, visible_sheets
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 30
@@ -24,14 +25,6 @@ UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _EMPTY = "the file is empty: it needs at least a header line."
 
 Row = tuple[int, list[str]]
-
-
-class Unreadable(Exception):
-    """The rest of a file cannot be read."""
-
-    def __init__(self, message: str, line: int | None = None) -> None:
-        super().__init__(message)
-        self.line = line
 
 
 class NoHeader(Unreadable):
@@ -149,8 +142,6 @@ def _open(path: Path, encoding: str, errors: str) -> IO[str]:
 def _reading(encoding: str) -> Iterator[None]:
     try:
         yield
-    except BadWorkbook as error:
-        raise Unreadable(str(error), error.line) from None
     except UnicodeError:
         name = encoding.removesuffix("-sig").upper()
         raise Unreadable(

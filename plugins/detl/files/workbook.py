@@ -12,6 +12,8 @@ from xml.etree import ElementTree
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from detl.errors import Unreadable
+
 # A sheet is held in memory whole, as a rectangle.
 MOST_CELLS = 20_000_000
 MOST_BYTES = 2**30
@@ -30,12 +32,6 @@ _DAMAGE = (
     ValueError,
     RuntimeError,
 )
-
-
-class BadWorkbook(Exception):
-    def __init__(self, message: str, line: int | None = None) -> None:
-        super().__init__(message)
-        self.line = line
 
 
 class Stored(str):
@@ -59,21 +55,21 @@ def visible_sheets(path: Path) -> list[Sheet]:
     """Those that hold anything."""
     with path.open("rb") as file:
         if file.read(4) == _COMPOUND_FILE:
-            raise BadWorkbook("the workbook has a password, or is an xls file. Save it as xlsx without a password.")
+            raise Unreadable("the workbook has a password, or is an xls file. Save it as xlsx without a password.")
         try:
             return [sheet for sheet in _sheets(file) if sheet.cells]
         except _DAMAGE:
-            raise BadWorkbook("this is not an xlsx workbook, or it is damaged or cut short.") from None
+            raise Unreadable("this is not an xlsx workbook, or it is damaged or cut short.") from None
         except BaseException as error:
             if type(error).__name__ != "PanicException":  # calamine's own failure, which cannot be imported
                 raise
-            raise BadWorkbook("a cell cannot be read, such as a huge number formatted as a date.") from None
+            raise Unreadable("a cell cannot be read, such as a huge number formatted as a date.") from None
 
 
 def _sheets(file: IO[bytes]) -> Iterator[Sheet]:
     with zipfile.ZipFile(file) as archive:
         if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
-            raise BadWorkbook(f"the workbook unpacks to more than {MOST_BYTES // 2**20:,} MB. Save it as CSV.")
+            raise Unreadable(f"the workbook unpacks to more than {MOST_BYTES // 2**20:,} MB. Save it as CSV.")
         members = _members(archive)
         file.seek(0)
         book = CalamineWorkbook.from_filelike(file)
@@ -115,11 +111,11 @@ def _errors(xml: IO[bytes], number: int) -> dict[tuple[int, int], str]:
                 continue
             width = max(width, column)
             if line * width > MOST_CELLS:
-                raise BadWorkbook(f"sheet {number} spans more than {MOST_CELLS:,} cells. Save it as CSV.", line)
+                raise Unreadable(f"sheet {number} spans more than {MOST_CELLS:,} cells. Save it as CSV.", line)
             if cell.get("t") == "e":
                 errors[line - 1, column - 1] = cell.findtext(f"{space}v") or "#N/A"
             elif cell[0].tag == f"{space}f" and cell.get("t") != "str" and not cell.findtext(f"{space}v"):
-                raise BadWorkbook(
+                raise Unreadable(
                     f"column {column} of sheet {number} has a formula without a result. "
                     "Open the workbook in a spreadsheet program and save it.",
                     line,

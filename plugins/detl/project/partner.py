@@ -14,6 +14,7 @@ from detl.project.yaml_files import ONE_OR_MORE, Section, Texts, Zone
 
 # The name becomes part of a DAG id, a Variable's key and a schema's name.
 PARTNER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
+RULE_SET_NAME = r"^\w[\w.-]*$"
 
 
 def _permissions(given: Any) -> list[tuple[Any, Any]]:
@@ -31,6 +32,7 @@ def _permissions(given: Any) -> list[tuple[Any, Any]]:
     return found
 
 
+Dialect = Literal["postgres", "tsql", "oracle", "mysql"]
 Level = Literal["error", "warning", "off"]
 RowLevel = Annotated[
     Literal["error", "set aside", "warning", "off"],
@@ -67,7 +69,7 @@ class Validation(Section):
 
 class PartnerFile(Section):
     source: Annotated[SourceSettings, BeforeValidator(source_settings)]
-    rules: str = Field(pattern=r"^\w[\w.-]*$")
+    rules: str = Field(pattern=RULE_SET_NAME)
     options: Texts = ()
     schedule: str | None = "@daily"
     timezone: Zone | None = None
@@ -79,7 +81,7 @@ class PartnerFile(Section):
     validation: Annotated[
         Validation, BeforeValidator(lambda given: {"preset": given} if isinstance(given, str) else given)
     ] = Validation()
-    dialect: Literal["postgres", "tsql", "oracle", "mysql"] = "postgres"
+    dialect: Dialect = "postgres"
     allow_identifiers: Annotated[tuple[tuple[str, str], ...], BeforeValidator(_permissions)] = ()
     skip_scan: Texts = ()
     match: Texts = ()

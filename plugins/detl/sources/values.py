@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from functools import cache
 
+from detl.errors import Unfit
 from detl.files import dates
 from detl.files.tabular import UNSTORABLE
 
@@ -33,10 +34,6 @@ _USUAL = re.compile(r"\d{4}-\d\d-\d\dT[0-2]\d(?<!24):\d\d:\d\d(?:Z|[+-]\d\d:\d\d
 _HUGE = re.compile(r"[+-]?(?:[0-9]{19,}(?:[.,][0-9]*)?|[0-9.,]+[eE][+-]?[0-9]{4,})")
 _YEAR_ZERO = re.compile(r"0000(?:[0-9]{4}|[./-]).*|[0-9]{1,2}[./-][0-9]{1,2}[./-]0000\b.*")
 _TIME_FORMATS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S %p", "%I:%M %p")
-
-
-class Unfit(Exception):
-    """The message never holds the value."""
 
 
 def shape(text: str) -> str:

@@ -18,7 +18,7 @@ from detl.cdm.tables import VOCABULARY, Table, cdm_tables
 from detl.db.session import Db, described, is_passing
 from detl.db.sql import ident, idents, template
 from detl.db.temporary import TempTable
-from detl.errors import DetlError, Problem, Refused, UsageError
+from detl.errors import DetlError, Problem, Refused, UsageError, refuse
 from detl.files import limits
 from detl.project.settings import Settings
 from detl.vocabulary import codes, local
@@ -70,8 +70,9 @@ def load(
         local.restore(db, cdm)
         _index(db, cdm, restore)
         if concepts is not None:
-            if problems := list(local.faults(db, cdm, concepts)):
-                raise Refused(problems, "The local concepts do not fit this vocabulary. Nothing was changed.")
+            refuse(
+                local.faults(db, cdm, concepts), "The local concepts do not fit this vocabulary. Nothing was changed."
+            )
             local.sync(db, cdm, concepts)
         meter.report("code lookup")
         codes.refresh(db, cdm)

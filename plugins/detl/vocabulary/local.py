@@ -9,7 +9,7 @@ import psycopg
 
 from detl.db.session import Db
 from detl.db.sql import ident, idents, literal, template
-from detl.errors import Problem, Refused, suggestion
+from detl.errors import Problem, refuse, suggestion
 
 FIRST_ID = 2_000_000_000
 
@@ -70,8 +70,7 @@ def sync(db: Db, cdm: str, concepts: Sequence[LocalConcept]) -> None:
         db.lock("publish")
         if is_current(db, cdm, concepts):
             return
-        if problems := list(faults(db, cdm, concepts)):
-            raise Refused(problems)
+        refuse(faults(db, cdm, concepts))
         _record(db, concepts)
         _write(db, cdm)
         _delete_retired(db, cdm)

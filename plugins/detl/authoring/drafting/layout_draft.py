@@ -10,8 +10,8 @@ from pathlib import Path
 from detl.authoring.drafting.keys import KeyStore, candidates, settle_keys
 from detl.authoring.drafting.survey import Column, Table, find_tables, problem, short_name
 from detl.authoring.drafting.tally import DATE_FORMATS, Tally, batches, columns_of
-from detl.errors import Refused
-from detl.files.tabular import Unreadable, heading
+from detl.errors import Refused, Unreadable
+from detl.files.tabular import heading
 from detl.rules.sheets import wording
 from detl.rules.sheets.lookalikes import is_identifying
 from detl.rules.sheets.sheet import sql_name

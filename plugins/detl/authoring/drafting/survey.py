@@ -14,9 +14,9 @@ from itertools import islice, takewhile
 from pathlib import Path, PurePosixPath
 
 from detl.authoring.drafting.tally import Tally
-from detl.errors import DetlError, Problem, Refused
+from detl.errors import DetlError, Problem, Refused, Unreadable
 from detl.files.limits import checked_size
-from detl.files.tabular import HEADER_WITHIN, SEPARATORS, Row, Unreadable, heading, read_rows
+from detl.files.tabular import HEADER_WITHIN, SEPARATORS, Row, heading, read_rows
 from detl.rules.sheets.layout import LONGEST_NAME
 from detl.rules.sheets.sheet import sql_name
 from detl.rules.sheets.wording import words

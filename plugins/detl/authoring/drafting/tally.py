@@ -9,6 +9,7 @@ from functools import partial
 from itertools import islice
 from typing import TypeVar
 
+from detl.errors import Unfit
 from detl.rules.sheets.lookalikes import VALUE_PATTERN
 from detl.sources import values
 
@@ -126,5 +127,5 @@ class Tally:
 def _all_fit(fits: Callable[[str], object], texts: list[str]) -> bool:
     try:
         return all(map(fits, texts))
-    except values.Unfit:
+    except Unfit:
         return False

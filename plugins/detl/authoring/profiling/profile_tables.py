@@ -6,8 +6,8 @@ from itertools import islice
 from detl.authoring.drafting.survey import is_data
 from detl.authoring.drafting.tally import Tally, batches, columns_of
 from detl.authoring.profiling.profile import ColumnSeen, Seen, TableSeen, described
-from detl.errors import Problem
-from detl.files.tabular import Row, Unreadable, heading
+from detl.errors import Problem, Unreadable
+from detl.files.tabular import Row, heading
 from detl.project.source_settings import TableSettings
 from detl.rules.analysis.usage import SourceColumn, usages
 from detl.rules.sheets import wording

@@ -4,7 +4,8 @@ import base64
 from email.message import Message
 from typing import Any
 
-from detl.fhir.values import Unfit, items
+from detl.errors import Unfit
+from detl.fhir.values import items
 
 
 def texts(attachments: Any) -> list[str]:

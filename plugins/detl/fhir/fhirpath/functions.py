@@ -7,9 +7,10 @@ from decimal import Decimal
 from functools import partial
 from typing import Any, NamedTuple
 
+from detl.errors import Unfit
 from detl.fhir.fhirpath import attachments
 from detl.fhir.fhirpath.operators import NUMBERS, TESTS, decimal, union
-from detl.fhir.values import Unfit, items, kind, single
+from detl.fhir.values import items, kind, single
 
 
 class Function(NamedTuple):

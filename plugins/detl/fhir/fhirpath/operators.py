@@ -8,7 +8,8 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from detl.fhir.values import Unfit, items, kind, single
+from detl.errors import Unfit
+from detl.fhir.values import items, kind, single
 
 NUMBERS = (int, Decimal, float)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from detl.errors import Problem, Refused
+from detl.errors import Problem, refuse
 from detl.model.rules import CompiledRule
 
 
@@ -38,5 +38,4 @@ def circle_problems(rules: Sequence[CompiledRule]) -> Iterator[Problem]:
 
 
 def refuse_circles(rules: Sequence[CompiledRule]) -> None:
-    if problems := list(circle_problems(rules)):
-        raise Refused(problems)
+    refuse(circle_problems(rules))

@@ -11,7 +11,7 @@ from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.tokenizer_core import TokenType
 
-from detl.errors import Problem, Refused
+from detl.errors import Problem, refuse
 from detl.rules.dialects import functions as functions
 from detl.rules.dialects import queries as queries
 from detl.rules.dialects import texts as texts
@@ -61,8 +61,7 @@ def in_postgres(rule: Rule, names: Names) -> Rule:
     if {row.dialect or names.partner.dialect for row in rule.rows} == {"postgres"}:
         return rule
     rows, problems, _ = _read(rule, Catalogue(names, lambda writer, catalogue: _read(writer, catalogue)[2]))
-    if problems:
-        raise Refused(problems)
+    refuse(problems)
     return replace(rule, rows=rows)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import date
 from pathlib import Path
 
-from detl.errors import Problem, Refused
+from detl.errors import Problem, refuse
 from detl.rules.sheets.project_sheets import project_sheet
 from detl.rules.sheets.sheet import SheetRow, read_sheet
 from detl.vocabulary.local import FIRST_ID, LocalConcept
@@ -20,11 +20,9 @@ def read_concepts(home: Path) -> list[LocalConcept]:
     """Empty for a project without the file."""
     path = project_sheet(home, home / "include", "concepts")
     rows = read_sheet(path, path.relative_to(home).as_posix(), _REQUIRED, _OPTIONAL) if path else []
-    if problems := [row.problem(fault) for row in rows for fault in _faults(row)]:
-        raise Refused(problems)
+    refuse(row.problem(fault) for row in rows for fault in _faults(row))
     concepts = list(map(_concept, rows))
-    if problems := list(_repeats(concepts)):
-        raise Refused(problems)
+    refuse(_repeats(concepts))
     return concepts
 
 

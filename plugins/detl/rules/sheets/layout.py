@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from detl.errors import Problem, Refused, suggestion
+from detl.errors import Problem, refuse, suggestion
 from detl.files import dates
 from detl.files.tabular import heading
 from detl.rules.sheets.sheet import SheetRow, read_sheet, sql_name
@@ -74,8 +74,7 @@ def read_layout(path: Path, file: str) -> dict[str, LayoutTable]:
     for row in read_sheet(path, file, ("table", "column", "type"), _OPTIONAL):
         rows.setdefault(sql_name(row["table"]), []).append(row)
     tables = {name: _table(name, table_rows, problems) for name, table_rows in rows.items()}
-    if problems:
-        raise Refused(sorted(problems, key=lambda problem: problem.line or 0))
+    refuse(sorted(problems, key=lambda problem: problem.line or 0))
     return tables
 
 

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from itertools import pairwise
 from pathlib import Path
 
-from detl.errors import Problem, Refused, suggestion
+from detl.errors import Problem, Refused, refuse, suggestion
 from detl.files import dates
 from detl.files.tabular import heading
 from detl.files.workbook import Stored
@@ -105,11 +105,12 @@ def key_of(vocabulary: str, code: str) -> Key:
 def read_mappings(path: Path, file: str, warn: Callable[[Problem], None] = lambda _: None) -> Mappings:
     form, rows = mapping_rows(path, file)
     counting = list(_approved(rows, warn)) if form is USAGI else [row for row in rows if not row["invalid_reason"]]
-    if problems := [row.problem(fault) for row in counting if (fault := _fault(form, row))]:
-        raise Refused(problems)
+    refuse(row.problem(fault) for row in counting if (fault := _fault(form, row)))
     links: dict[Key, list[Link]] = {}
     for row in counting:
-        concept, source = (int(_number(row[column] or "0")) for column in (form.concept, "source_concept_id"))
+        concept, source = (
+            int((row[column] or "0").removesuffix(".0")) for column in (form.concept, "source_concept_id")
+        )
         is_value = bool(concept) and row["mappingType"].upper() in usagi.VALUE_TYPES
         links.setdefault(form.key(row), []).append(Link(file, row.line, concept, source, is_value, *_validity(row)))
     mappings = {key: Mapped(tuple(each)) for key, each in links.items()}
@@ -132,8 +133,8 @@ def mapping_rows(path: Path, file: str) -> tuple[Form, list[SheetRow]]:
 
     def rows(backslashes: bool) -> list[SheetRow]:
         found = read_sheet(path, file, required, optional, backslashes=backslashes)
-        if odd := [row for row in found if row["invalid_reason"].upper() not in ("", "D", "U")]:
-            raise Refused([row.problem("invalid_reason is D, U or empty.") for row in odd])
+        odd = (row for row in found if row["invalid_reason"].upper() not in ("", "D", "U"))
+        refuse(row.problem("invalid_reason is D, U or empty.") for row in odd)
         return found
 
     with suppress(Refused):
@@ -209,7 +210,7 @@ def _fault(form: Form, row: SheetRow) -> str | None:
         return f"the workbook holds this code as a number or a date, so zeros may be lost. {advice}"
     if _EXPONENT.fullmatch(code):
         return f"a spreadsheet has rounded this code, as if it were a number. {advice}"
-    ids = _number(row[form.concept]), _number(row["source_concept_id"] or "0")
+    ids = (text.removesuffix(".0") for text in (row[form.concept], row["source_concept_id"] or "0"))
     if not all(_CONCEPT_ID.fullmatch(text) and int(text) < 2**31 for text in ids):
         return "a concept id is a whole number below 2,147,483,648."
     try:
@@ -217,7 +218,3 @@ def _fault(form: Form, row: SheetRow) -> str | None:
     except ValueError:
         return "valid_start_date and valid_end_date are days such as 2024-12-31, in that order, or empty."
     return None
-
-
-def _number(text: str) -> str:
-    return text.removesuffix(".0")

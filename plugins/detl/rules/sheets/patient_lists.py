@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from detl.db.session import Db
-from detl.errors import Problem, Refused, suggestion
+from detl.errors import Problem, Refused, refuse, suggestion
 from detl.files.tabular import heading
-from detl.files.workbook import ROUNDED, Rounded
 from detl.model.rules import Decision
 from detl.project.folder import Project
 from detl.project.partner import Partner
-from detl.rules.sheets.sheet import SheetRow, lines_of
+from detl.rules.sheets.sheet import SheetRow, by_name, lines_of, row_faults
 from detl.state import plans
 
 DECISION_COLUMNS = ("decision", "partner_1", "patient_1", "partner_2", "patient_2")
@@ -21,8 +20,7 @@ _DECISIONS = {"link": True, "split": False}
 def read_opt_outs(project: Project, partner: Partner) -> list[tuple[int, str]]:
     """Each with its line."""
     rows = _rows(project.home, partner.opt_out, ("patient",)) if partner.opt_out else []
-    if problems := [row.problem("the patient's key is empty.") for row in rows if not row["patient"]]:
-        raise Refused(problems)
+    refuse(row.problem("the patient's key is empty.") for row in rows if not row["patient"])
     prefix = "" if partner.source.gives_tables else "Patient/"
     return [(row.line, row["patient"].removeprefix(prefix)) for row in rows]
 
@@ -31,8 +29,7 @@ def read_decisions(project: Project) -> list[Decision]:
     """A row without a decision is still to be reviewed."""
     file = project.settings.linkage.decisions
     rows = [row for row in _rows(project.home, file, DECISION_COLUMNS) if row["decision"]] if file else []
-    if problems := [row.problem(*fault) for row in rows for fault in _faults(row)]:
-        raise Refused(problems)
+    refuse(row.problem(*fault) for row in rows for fault in _faults(row))
     return [
         Decision(
             _DECISIONS[row["decision"].lower()],
@@ -67,18 +64,8 @@ def _rows(home: Path, file: str, columns: Sequence[str]) -> list[SheetRow]:
     """No message quotes a cell, not even one of the first line, which may be a patient's."""
     wanted = {heading(name): name for name in columns}
     (line, header), *rows = lines_of(home / file, file, wanted)
-    names = [wanted.get(heading(cell)) for cell in header]
+    names = [wanted.get(heading(cell), "") for cell in header]
     if any(names.count(name) != 1 for name in columns):
         raise Refused([Problem(file, line, f"expected a header with {', '.join(columns)}, each once.")])
-    problems = []
-    for number, cells in rows:
-        if "".join(cells[len(header) :]).strip():
-            problems.append(Problem(file, number, "this row has more cells than the header."))
-        elif any(isinstance(cell, Rounded) for cell in cells):
-            problems.append(Problem(file, number, ROUNDED))
-        elif "\0" in "".join(cells):
-            problems.append(Problem(file, number, "this row holds a NUL character."))
-    if problems:
-        raise Refused(problems)
-    named = ((number, zip(names, cells, strict=False)) for number, cells in rows)
-    return [SheetRow(file, number, {name: cell.strip() for name, cell in pairs if name}) for number, pairs in named]
+    refuse(row_faults(file, line, rows, range(len(header))))
+    return [SheetRow(file, number, by_name(names, cells)) for number, cells in rows]

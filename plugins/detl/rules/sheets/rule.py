@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from detl.errors import Problem, Refused, suggestion
+from detl.errors import Problem, refuse, suggestion
 from detl.rules.sheets.sheet import SheetRow, read_sheet
 
 JOINS = ("JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN")
@@ -82,19 +82,16 @@ class Rule:
 def read_rules(path: Path, file: str) -> list[Rule]:
     """The rules of one sheet. Only faults that hide which rules there are stop it; the compiler finds the rest."""
     rows = read_sheet(path, file, _REQUIRED, _OPTIONAL)
-    problems = [
+    refuse(
         row.problem(f'{cell} is "{row[cell]}". Expected a number.')
         for row in rows
         for cell in ("rule_order", "map_order")
         if not _NUMBER.fullmatch(row[cell] or ("0" if cell == "map_order" else ""))
-    ]
-    if problems:
-        raise Refused(problems)
+    )
     groups: dict[float, list[SheetRow]] = {}
     for row in sorted(rows, key=lambda row: float(row["map_order"] or "inf")):
         groups.setdefault(float(row["rule_order"]), []).append(row)
-    if problems := [problem for group in groups.values() for problem in _disagreements(group)]:
-        raise Refused(problems)
+    refuse(problem for group in groups.values() for problem in _disagreements(group))
     return _with_custom_merged([_rule(order, group) for order, group in sorted(groups.items())])
 
 

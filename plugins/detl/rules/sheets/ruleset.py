@@ -1,17 +1,18 @@
 """A rule set's folder, with the sets that it extends."""
 
 import json
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
+from pydantic import Field
 
-from detl.errors import DetlError, Problem, Refused, suggestion
+from detl.errors import DetlError, Problem, Refused, refuse, suggestion
 from detl.model.rules import ConstantTable
+from detl.project.partner import RULE_SET_NAME, Dialect
+from detl.project.yaml_files import Section, read_settings
 from detl.rules.sheets.constants import SYSTEMS, code_systems, read_lookup
 from detl.rules.sheets.extending import completed, extended
 from detl.rules.sheets.layout import LayoutTable, broken_references, read_layout
@@ -27,12 +28,14 @@ FREE_TEXT = "free_text"  # the option by which vouched() lets all text pass
 BUILT_IN = ("synthea-csv", "synpuf", "fhir-r4", "fhir-mii")
 
 _SHEETS = (".csv", ".tsv", ".xlsx")
-# The settings of ruleset.yaml, each with its pattern and that in words.
-_SETTINGS = {
-    "extends": (r"\w[\w.-]*", "the name of a rule set"),
-    "target_schema": (r"[a-z_][a-z0-9_]*", "a schema's name, in lower case"),
-    "dialect": ("postgres|tsql|oracle|mysql", "postgres, tsql, oracle or mysql"),
-}
+
+
+class _Settings(Section):
+    """ruleset.yaml."""
+
+    extends: str = Field(default="", pattern=RULE_SET_NAME)
+    target_schema: str = Field(default="", pattern=r"^[a-z_][a-z0-9_]*$")
+    dialect: Dialect | None = None
 
 
 @dataclass(frozen=True)
@@ -91,14 +94,10 @@ class RuleSheet:
 
 def rule_sheets(home: Path, name: str, extending: tuple[Path, ...] = ()) -> list[RuleSheet]:
     """The set's own, then those that it inherits. None is read."""
-    folder = _find(home, name, extending)
+    folder = rule_set_folder(home, name, extending)
     own = [RuleSheet(path, _label(folder, path), _is_built_in(home, folder)) for path in _rule_files(folder)]
-    base = _settings(folder).get("extends")
+    base = _settings(folder).extends
     return own + (rule_sheets(home, base, (*extending, folder)) if base else [])
-
-
-def rule_set_folder(home: Path, name: str) -> Path:
-    return _find(home, name, ())
 
 
 def load_rule_set(
@@ -113,8 +112,7 @@ def load_rule_set(
     rule_set = _load(home, name, (), drafts or {})
     if needs_rules and not rule_set.rules:
         raise DetlError(f'The rule set "{name}" has no rules: it needs rules.csv, or sheets in its folder rules/.')
-    if problems := list(broken_references(rule_set.layout)):
-        raise Refused(problems)
+    refuse(broken_references(rule_set.layout))
     return rule_set if options is None else _limited(rule_set, [option.lower() for option in options])
 
 
@@ -136,11 +134,11 @@ def _limited(rule_set: RuleSet, options: list[str]) -> RuleSet:
 
 
 def _load(home: Path, name: str, extending: tuple[Path, ...], drafts: Drafts) -> RuleSet:
-    folder = _find(home, name, extending)
+    folder = rule_set_folder(home, name, extending)
     settings = _settings(folder)
-    base = _load(home, settings["extends"], (*extending, folder), drafts) if "extends" in settings else RuleSet()
+    base = _load(home, settings.extends, (*extending, folder), drafts) if settings.extends else RuleSet()
     is_built_in = _is_built_in(home, folder)
-    dialect = settings.get("dialect", "postgres" if is_built_in else "")
+    dialect = settings.dialect or ("postgres" if is_built_in else "")
     problems: list[Problem] = []
 
     def read_each(paths: Iterable[Path], read: Callable[[Path, str], T]) -> list[T]:
@@ -161,40 +159,32 @@ def _load(home: Path, name: str, extending: tuple[Path, ...], drafts: Drafts) ->
     lookups = read_each(sheets_in(folder / "lookups", "*"), lambda path, file: read_lookup(path, file, base.lookups))
     warnings = list(base.warnings)
     mappings = read_each(mapping_sheets(folder), lambda path, file: read_mappings(path, file, warnings.append))
-    own = [
-        _with_defaults(rule, settings.get("target_schema", ""), dialect, is_built_in)
-        for sheet in sheets
-        for rule in sheet
-    ]
+    own = [_with_defaults(rule, settings.target_schema, dialect, is_built_in) for sheet in sheets for rule in sheet]
     rules = extended(base.rules, _by_name(own, problems), problems)
-    problems += _repeated_views(views)
-    if problems:
-        raise Refused(problems)
+    own_views: dict[str, ViewFile] = {}
+    for table, view in views:
+        if table in own_views:
+            problems.append(Problem(view.file, None, f'{own_views[table].file} has a view named "{table}" already.'))
+        elif inherited := base.views.get(table):
+            view = replace(view, definition=completed(view.definition, inherited.definition, rules.values()))
+        own_views.setdefault(table, view)
+    refuse(problems)
     return RuleSet(
         name=name,
         rules=dict(sorted(rules.items(), key=lambda item: item[1].order)),
         layout=_merged(base.layout, layouts),
-        views={
-            **base.views,
-            **{name: _heir(view, base.views.get(name), rules) for name, view in _merged({}, views).items()},
-        },
-        lookups=_merged(base.lookups, [{lookup.name: lookup} for lookup in lookups]),
+        views={**base.views, **own_views},
+        lookups={**base.lookups, **{lookup.name: lookup for lookup in lookups}},
         mappings=_merged(base.mappings, mappings),
         warnings=tuple(warnings),
     )
-
-
-def _heir(view: ViewFile, inherited: ViewFile | None, rules: Mapping[str, Rule]) -> ViewFile:
-    if not inherited:
-        return view
-    return replace(view, definition=completed(view.definition, inherited.definition, rules.values()))
 
 
 def _merged(base: Mapping[Any, T], additions: Iterable[Mapping[Any, T]]) -> dict[Any, T]:
     return {key: value for mapping in (base, *additions) for key, value in mapping.items()}
 
 
-def _find(home: Path, name: str, extending: tuple[Path, ...]) -> Path:
+def rule_set_folder(home: Path, name: str, extending: tuple[Path, ...] = ()) -> Path:
     """A project's set may extend the built-in one of its own name, so folders in the chain are passed over."""
     roots = (home / "include" / "rules", INCLUDE / "rules")
     found = [root / name for root in roots if (root / name).is_dir()]
@@ -207,26 +197,9 @@ def _find(home: Path, name: str, extending: tuple[Path, ...]) -> Path:
     raise DetlError(f'There is no rule set "{name}".{suggestion(name, known)} There are: {", ".join(known)}.')
 
 
-def _settings(folder: Path) -> dict[str, str]:
+def _settings(folder: Path) -> _Settings:
     path = folder / "ruleset.yaml"
-    if not path.is_file():
-        return {}
-
-    def refusal(message: str) -> Refused:
-        return Refused([Problem(_label(folder, path), None, message)])
-
-    try:
-        content = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
-    except (yaml.YAMLError, ValueError, RecursionError):
-        content = None
-    if not isinstance(content, dict):
-        raise refusal("expected lines such as `extends: <name of a rule set>`, in UTF-8.")
-    for key, value in content.items():
-        if key not in _SETTINGS:
-            raise refusal(f'unknown setting "{key}".{suggestion(key, _SETTINGS)} There are: {", ".join(_SETTINGS)}.')
-        if not (isinstance(value, str) and re.fullmatch(_SETTINGS[key][0], value)):
-            raise refusal(f"`{key}` is {_SETTINGS[key][1]}.")
-    return content
+    return read_settings(_Settings, folder.parent, path) if path.is_file() else _Settings()
 
 
 def _is_built_in(home: Path, folder: Path) -> bool:
@@ -266,13 +239,6 @@ def _by_name(rules: list[Rule], problems: list[Problem]) -> dict[str, Rule]:
     return named
 
 
-def _repeated_views(views: list[dict[str, ViewFile]]) -> Iterator[Problem]:
-    first: dict[str, ViewFile] = {}
-    for name, view in (item for each in views for item in each.items()):
-        if first.setdefault(name, view) is not view:
-            yield Problem(view.file, None, f'{first[name].file} has a view named "{name}" already.')
-
-
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     keys = [key for key, _ in pairs]
     if repeated := [key for key in keys if keys.count(key) > 1]:
@@ -280,7 +246,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
-def _read_view(path: Path, file: str) -> dict[str, ViewFile]:
+def _read_view(path: Path, file: str) -> tuple[str, ViewFile]:
     try:
         text = path.read_text(encoding="utf-8-sig")
         definition = json.loads(text, object_pairs_hook=_object)
@@ -289,4 +255,4 @@ def _read_view(path: Path, file: str) -> dict[str, ViewFile]:
     except (ValueError, RecursionError) as error:
         raise Refused([Problem(file, getattr(error, "lineno", None), f"not valid JSON: {error}")]) from None
     name = definition.get("name") if isinstance(definition, dict) else None
-    return {sql_name(name if isinstance(name, str) else path.stem): ViewFile(file, definition, text)}
+    return sql_name(name if isinstance(name, str) else path.stem), ViewFile(file, definition, text)

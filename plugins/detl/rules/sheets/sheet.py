@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
-from detl.errors import Problem, Refused, suggestion
-from detl.files.tabular import Row, Unreadable, heading, read_rows
+from detl.errors import Problem, Refused, Unreadable, refuse, suggestion
+from detl.files.tabular import Row, heading, read_rows
 from detl.files.workbook import ROUNDED, Rounded, Stored
-
-_QUOTES = "A cell that holds the separator needs quotes."
 
 
 @dataclass(frozen=True)
@@ -50,20 +48,23 @@ def read_sheet(
     problems = [Problem(file, line, message) for message in _header_faults(names, required, optional)]
     # Without known headings the first line is taken for the header, and it may be a title.
     read = range(len(names)) if known else [index for index, name in enumerate(names) if name]
+    refuse([*problems, *row_faults(file, line, rows, read, "" if known else " The header must be the first line.")])
+    return [SheetRow(file, number, by_name(names, cells)) for number, cells in rows]
+
+
+def row_faults(file: str, header: int, rows: list[Row], read: Collection[int], hint: str = "") -> Iterator[Problem]:
+    """`read` are the places of the cells that the header on that line names."""
     for number, cells in rows:
         if any(cell.strip() for index, cell in enumerate(cells) if index not in read):
-            advice = _QUOTES if known else f"{_QUOTES} The header must be the first line."
-            problems.append(Problem(file, number, f"this row has more cells than the header on line {line}. {advice}"))
+            advice = f"A cell that holds the separator needs quotes.{hint}"
+            yield Problem(file, number, f"this row has more cells than the header on line {header}. {advice}")
         elif "\0" in "".join(cells):
-            problems.append(Problem(file, number, "this row holds a NUL character, which PostgreSQL cannot store."))
+            yield Problem(file, number, "this row holds a NUL character, which PostgreSQL cannot store.")
         elif any(isinstance(cell, Rounded) for cell in cells):
-            problems.append(Problem(file, number, ROUNDED))
-    if problems:
-        raise Refused(problems)
-    return [SheetRow(file, number, _by_name(names, cells)) for number, cells in rows]
+            yield Problem(file, number, ROUNDED)
 
 
-def _by_name(names: list[str], cells: list[str]) -> dict[str, str]:
+def by_name(names: list[str], cells: list[str]) -> dict[str, str]:
     pairs = zip_longest(names, cells, fillvalue="")
     return {name: cell if isinstance(cell, Stored) else cell.strip() for name, cell in pairs if name}
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any
 from urllib.parse import quote
 
-from detl.errors import PassingError
+from detl.errors import PassingError, Unfit
 from detl.fhir.bundles import Entry, Fault, Unpacker, unpack
 from detl.fhir.values import items
 from detl.sources import values
@@ -29,7 +29,7 @@ def spelled(when: datetime) -> str:
 
 def instant(text: object) -> datetime | None:
     """None if it is no time."""
-    with suppress(values.Unfit):
+    with suppress(Unfit):
         return datetime.fromisoformat(values.instant(str(text)))
     return None
 

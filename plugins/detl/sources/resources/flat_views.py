@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from detl.db.sql import digest
-from detl.errors import DetlError, Problem, Refused
+from detl.errors import DetlError, Problem, refuse
 from detl.fhir.definition import ViewError
 from detl.fhir.essentials import essentials
 from detl.fhir.references import Keys
@@ -48,8 +48,7 @@ def flat_views(rule_set: RuleSet) -> dict[str, list[FlatView]]:
             views[resource].append(FlatView(_table(name, columns, rule_set), definition, file.file))
         except ViewError as error:
             problems.append(_problem(file.file, error))
-    if problems:
-        raise Refused(problems)
+    refuse(problems)
     return dict(views)
 
 
@@ -60,8 +59,7 @@ def compiled(views: Iterable[FlatView], keys: Keys | None = None) -> list[View]:
             found.append(compile_view(each.definition, keys=keys))
         except ViewError as error:
             problems.append(_problem(each.file, error))
-    if problems:
-        raise Refused(problems)
+    refuse(problems)
     return found
 
 

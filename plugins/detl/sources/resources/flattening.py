@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from detl.db.session import Db
 from detl.engine.extract.part_writer import PartWriter
+from detl.errors import Unfit
 from detl.fhir.bundles import Entry, Fault
 from detl.fhir.modifiers import modifiers
 from detl.fhir.views import RowError
@@ -227,7 +228,7 @@ def _array(items: list[Any]) -> str:
 
 def _boolean(text: str) -> str:
     if text not in ("true", "false"):
-        raise values.Unfit("not true or false")
+        raise Unfit("not true or false")
     return text
 
 

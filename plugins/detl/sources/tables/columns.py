@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from detl.errors import Unfit
 from detl.files.limits import LONGEST_KEY
 from detl.project.partner import Partner
 from detl.project.source_settings import TableSettings
@@ -167,14 +168,14 @@ def _with_hint(convert: Callable[[str], str], other_mark: str | None, text: str)
     """Names the setting that may settle a fault."""
     try:
         return convert(text)
-    except values.Unfit as error:
+    except Unfit as error:
         hint = "" if any(map(str.isdigit, text)) else ". If it stands for no value, list it in `source.missing`"
         if other_mark and values.is_number_with(text, other_mark):
             hint += f'. If "{other_mark}" is the decimal mark, set `source.decimal: "{other_mark}"`'
-        raise values.Unfit(f"{error}{hint}") from None
+        raise Unfit(f"{error}{hint}") from None
 
 
 def _boolean(text: str) -> str:
     if text.lower() not in BOOLEANS:
-        raise values.Unfit(f'not true or false: it has the shape "{values.shape(text)}"')
+        raise Unfit(f'not true or false: it has the shape "{values.shape(text)}"')
     return "t" if BOOLEANS[text.lower()] else "f"

@@ -9,8 +9,9 @@ from typing import Any
 from detl.engine.extract.part_writer import PartWriter
 from detl.engine.runs.run import Run
 from detl.engine.stage.delivery_checks import UNMATCHED
+from detl.errors import Unreadable
 from detl.files.limits import checked_size
-from detl.files.tabular import Lines, Unreadable, is_workbook, read_pieces, read_rows
+from detl.files.tabular import Lines, is_workbook, read_pieces, read_rows
 from detl.model.feeds import Feed, StagedTable
 from detl.project.partner import Partner
 from detl.project.source_settings import FolderSettings, TableSettings

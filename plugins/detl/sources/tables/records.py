@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from detl.engine.extract.part_writer import ABSENT, FILLED, PartWriter
-from detl.errors import suggestion
-from detl.files.tabular import UNSTORABLE, Row, Unreadable, heading
+from detl.errors import Unreadable, suggestion
+from detl.files.tabular import UNSTORABLE, Row, heading
 from detl.files.workbook import ROUNDED, Rounded, Stored
 from detl.model.feeds import StagedTable
 from detl.project.partner import Partner

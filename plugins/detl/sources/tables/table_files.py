@@ -6,8 +6,9 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
+from detl.errors import Unreadable
 from detl.files import file_names
-from detl.files.tabular import NoHeader, Unreadable, heading, read_rows
+from detl.files.tabular import NoHeader, heading, read_rows
 from detl.rules.sheets.layout import LayoutTable
 from detl.rules.sheets.sheet import sql_name
 

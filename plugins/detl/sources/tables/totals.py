@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice, takewhile
 
-from detl.files.tabular import Row, Unreadable
+from detl.errors import Unreadable
+from detl.files.tabular import Row
 from detl.rules.sheets.layout import NUMBERS, TEXTS, LayoutColumn
 
 _AVERAGE = "average|mean|mittelwert"  # these are also the names of things, so they count only beside a total
