@@ -18,8 +18,6 @@ from detl.fhir.references import Keys
 from detl.fhir.values import Walk, condition
 from detl.files.limits import MOST_COMBINATIONS, MOST_ROWS
 
-__all__ = ["RowError", "View", "ViewColumn", "ViewError", "compile_view", "view_shape"]
-
 
 class RowError(DetlError):
     """A resource that a view cannot flatten. `column` is None if a where, forEach or repeat failed."""
@@ -30,17 +28,10 @@ class RowError(DetlError):
 
 
 @dataclass(frozen=True)
-class ViewColumn:
-    name: str
-    type: str | None
-    collection: bool
-
-
-@dataclass(frozen=True)
 class View:
     name: str | None
     resource: str
-    columns: tuple[ViewColumn, ...]
+    columns: tuple[Column, ...]
     rows: Callable[[dict[str, Any]], list[tuple[Any, ...]]]  # takes a resource of the view's type
 
 
@@ -50,7 +41,7 @@ def compile_view(definition: Mapping[str, Any], *, keys: Keys | None = None) -> 
         return View(checked.name, checked.resource, _view_columns(checked), _Writer(checked, keys or Keys()).function())
 
 
-def view_shape(definition: Mapping[str, Any]) -> tuple[str, tuple[ViewColumn, ...]]:
+def view_shape(definition: Mapping[str, Any]) -> tuple[str, tuple[Column, ...]]:
     """Its resource type and columns."""
     with _nesting():
         checked = read_definition(definition)
@@ -65,14 +56,14 @@ def _nesting() -> Iterator[None]:
         raise ViewError("the view or one of its paths is nested too deeply") from None
 
 
-def _view_columns(definition: Definition) -> tuple[ViewColumn, ...]:
+def _view_columns(definition: Definition) -> tuple[Column, ...]:
     columns = _columns(Select(select=definition.select))
     for name, times in Counter(column.name for column in columns).items():
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
             raise ViewError(f'column "{name}": a name is a letter followed by letters, digits and underscores')
         if times > 1:
             raise ViewError(f'column "{name}" is defined {times} times')
-    return tuple(ViewColumn(column.name, column.type, column.collection) for column in columns)
+    return tuple(columns)
 
 
 def _columns(select: Select) -> list[Column]:

@@ -51,41 +51,36 @@ def load(
     cdm, tables = settings.cdm_schema, cdm_tables(settings.cdm_version)
     with ExitStack() as stack, db.transaction():
         files = _files(path, stack)
-        meter = _Meter(sum(file.size for file in files.values()), progress)
+        done, total = 0, sum(file.size for file in files.values())
+
+        def report(what: str, read: int = 0) -> None:
+            nonlocal done
+            progress(done := done + read, total, what)
+
         db.lock("publish")
         was_sample = _is_sample(db, cdm)
         restore = _drop_indexes(db, cdm)
         db.run(f"TRUNCATE {', '.join(ident(cdm, name) for name in VOCABULARY)}")
         rows = {
-            name: _copy(db, files[name], ident(cdm, name), tables[name], meter) if name in files else 0
+            name: _copy(db, files[name], ident(cdm, name), tables[name], report) if name in files else 0
             for name in VOCABULARY
         }
         if _CPT4 in files:
-            rows["concept"] += _add_cpt4(db, cdm, files[_CPT4], tables["concept"], meter)
+            rows["concept"] += _add_cpt4(db, cdm, files[_CPT4], tables["concept"], report)
         if not rows["concept"]:
             raise Refused([Problem(files["concept"].name, None, "the file holds no concept.")])
         if was_sample is False and _is_sample(db, cdm):
             raise DetlError("This is the demo's vocabulary, and the warehouse has a real one. Nothing was changed.")
-        meter.report("indexes")
+        report("indexes")
         local.restore(db, cdm)
         _index(db, cdm, restore)
         if concepts is not None:
-            refuse(
-                local.faults(db, cdm, concepts), "The local concepts do not fit this vocabulary. Nothing was changed."
-            )
+            headline = "The local concepts do not fit this vocabulary. Nothing was changed."
+            refuse(local.faults(db, cdm, concepts), headline)
             local.sync(db, cdm, concepts)
-        meter.report("code lookup")
+        report("code lookup")
         codes.refresh(db, cdm)
     return rows
-
-
-class _Meter:
-    def __init__(self, total: int, progress: Progress) -> None:
-        self._done, self._total, self._progress = 0, total, progress
-
-    def report(self, what: str, read: int = 0) -> None:
-        self._done += read
-        self._progress(self._done, self._total, what)
 
 
 def _is_sample(db: Db, cdm: str) -> bool | None:
@@ -119,7 +114,7 @@ def _listing(path: Path, stack: ExitStack) -> list[_File]:
     return [_File(info.filename, info.file_size, partial(archive.open, info)) for info in archive.infolist()]
 
 
-def _copy(db: Db, file: _File, into: str, table: Table, meter: _Meter) -> int:
+def _copy(db: Db, file: _File, into: str, table: Table, report: Callable[[str, int], None]) -> int:
     try:
         with io.TextIOWrapper(file.open(), encoding="utf-8-sig") as text, db.connection.cursor() as cursor:
             columns = _columns(file, text.readline(_CHUNK), table)
@@ -131,7 +126,7 @@ def _copy(db: Db, file: _File, into: str, table: Table, meter: _Meter) -> int:
             with cursor.copy(f"COPY {into} ({idents(columns)}) FROM STDIN ({options})") as copy:
                 for chunk in _chunks(text):
                     copy.write(chunk)
-                    meter.report(file.name, len(chunk))
+                    report(file.name, len(chunk))
             return cursor.rowcount
     except UnicodeError:
         raise Refused([Problem(file.name, None, "the file is not UTF-8 text. Load it as Athena made it.")]) from None
@@ -164,11 +159,11 @@ def _columns(file: _File, header: str, table: Table) -> list[str]:
     return columns
 
 
-def _add_cpt4(db: Db, cdm: str, file: _File, table: Table, meter: _Meter) -> int:
+def _add_cpt4(db: Db, cdm: str, file: _File, table: Table, report: Callable[[str, int], None]) -> int:
     """Athena's tool for CPT4 adds these to CONCEPT.csv. Where it was never run, their codes still map."""
     concept = ident(cdm, "concept")
     rows = _CPT4_ROWS.fill(db, f"SELECT * FROM {concept} LIMIT 0")
-    _copy(db, file, str(rows), table, meter)
+    _copy(db, file, str(rows), table, report)
     rows.analyze()
     return db.run(
         f"INSERT INTO {concept} SELECT * FROM {rows} AS new "

@@ -2,13 +2,14 @@
 
 import calendar
 import re
-from collections.abc import Callable
+from base64 import b64decode
+from collections.abc import Callable, Iterator
 from decimal import Decimal
+from email.message import Message
 from functools import partial
 from typing import Any, NamedTuple
 
 from detl.errors import Unfit
-from detl.fhir.fhirpath import attachments
 from detl.fhir.fhirpath.operators import NUMBERS, TESTS, decimal, union
 from detl.fhir.values import items, kind, single
 
@@ -95,13 +96,26 @@ def _last_day(value: Any) -> list[Any]:
     return list(map(completed, items(value)))
 
 
+def _attached_texts(attachments: Any) -> Iterator[str]:
+    """Of those that hold their data and whose content type is text."""
+    for attachment in items(attachments):
+        if type(attachment) is dict and type(data := attachment.get("data")) is str:
+            header = Message()
+            header["Content-Type"] = type_ = str(attachment.get("contentType")).encode("ascii", "replace").decode()
+            try:
+                if type_.lower().startswith("text/"):
+                    yield b64decode("".join(data.split()), validate=True).decode(header.get_content_charset("utf-8"))
+            except (ValueError, LookupError):
+                raise Unfit("the attachment is not base64 of text in its content type's charset") from None
+
+
 FUNCTIONS = {
     "[]": Function(_at, 1, 1),
     "contains": _on_text(str.__contains__, 1),
     "count": Function(lambda value: len(items(value)), needs_focus=False),
     "distinct": Function(union),
     "endsWith": _on_text(str.endswith, 1),
-    "getText": Function(attachments.texts),
+    "getText": Function(lambda value: list(_attached_texts(value))),
     "indexOf": _on_text(str.find, 1),
     "join": Function(_join, 0, 1, needs_focus=False),
     "last": Function(lambda value: items(value)[-1:]),

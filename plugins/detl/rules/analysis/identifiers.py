@@ -14,12 +14,7 @@ from detl.rules.analysis.usage import Reading
 from detl.rules.dialects.restating import in_postgres
 from detl.rules.sheets.marks import Marks, marks
 from detl.rules.sheets.rule import Rule, RuleRow
-from detl.rules.sql.expression import (
-    TOO_DEEP,
-    ExpressionError,
-    trimmed,
-    whole_call,
-)
+from detl.rules.sql.expression import TOO_DEEP, ExpressionError, trimmed, whole_call
 from detl.rules.sql.names import Found, Names
 from detl.rules.sql.targets import LINEAGE_COLUMNS, OTHER_KEYS
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
-from detl.rules.dialects import texts as texts
+from detl.rules.dialects import texts
 from detl.rules.dialects.values import DATE, FRACTION, NUMBER, NUMBERS, OTHER, TEXT, TIME, WHOLE, Value, kind_of
 from detl.rules.sql.expression import ExpressionError
 from detl.rules.sql.translation import OWN_FUNCTIONS
@@ -182,8 +182,14 @@ def _position(dialect: str, text: Value, part: Value) -> Value:
     return Value(found, NUMBER)
 
 
-def _of_texts(dialect: str) -> Functions:
+def _of_all(dialect: str) -> Functions:
     return {
+        "coalesce/*": ("coalesce({all})", SAME),
+        "trim/1": ("btrim({0}::text)", TEXT),
+        "ltrim/1": ("ltrim({0}::text)", TEXT),
+        "rtrim/1": ("rtrim({0}::text)", TEXT),
+        "replace/3": ("replace({0}::text, {1}::text, {2}::text)", TEXT),
+        "abs/1": ("abs({0})", SAME),
         "nullif/2": partial(texts.nullif, dialect=dialect),
         "upper/1": lambda value: texts.in_case("upper", _text(value, dialect)),
         "lower/1": lambda value: texts.in_case("lower", _text(value, dialect)),
@@ -191,8 +197,16 @@ def _of_texts(dialect: str) -> Functions:
 
 
 def _of_oracle_and_mysql(dialect: str) -> Functions:
-    extremes = {f"{name}/*": partial(_extreme, name, dialect) for name in ("greatest", "least")}
-    return {**_ORACLE_AND_MYSQL, **extremes, "instr/2": partial(_position, dialect)}
+    return {
+        "floor/1": ("floor({0}::numeric)", NUMBER),
+        "round/1": ("round({0}::numeric)", NUMBER),
+        "round/2": ("round({0}::numeric, {1}::integer)", NUMBER),
+        "ceil/1": ("ceil({0}::numeric)", NUMBER),
+        "lpad/3": ("lpad({0}::text, {1}::integer, {2}::text)", TEXT),
+        "rpad/3": ("rpad({0}::text, {1}::integer, {2}::text)", TEXT),
+        "instr/2": partial(_position, dialect),
+        **{f"{name}/*": partial(_extreme, name, dialect) for name in ("greatest", "least")},
+    }
 
 
 def _trunc(value: Value) -> Value:
@@ -213,29 +227,12 @@ def _substring(name: str, forwards: str) -> Functions:
 
 _MONTH_END = "(date_trunc('month', {0}::timestamp) + interval '1 month - 1 day')::date"
 _LENGTH = "(({0} + abs({0})) / 2)::integer"  # not below 0, and NULL for NULL
-_COMMON: Functions = {
-    "coalesce/*": ("coalesce({all})", SAME),
-    "trim/1": ("btrim({0}::text)", TEXT),
-    "ltrim/1": ("ltrim({0}::text)", TEXT),
-    "rtrim/1": ("rtrim({0}::text)", TEXT),
-    "replace/3": ("replace({0}::text, {1}::text, {2}::text)", TEXT),
-    "abs/1": ("abs({0})", SAME),
-}
 _DATE_PARTS: Functions = {f"{name}/1": (_part(name, "{0}"), WHOLE) for name in ("year", "month", "day")}
 _SIDES: Functions = {f"{name}/2": (f"{name}({{0}}::text, {_LENGTH.format('{1}')})", TEXT) for name in ("left", "right")}
-_ORACLE_AND_MYSQL: Functions = {
-    "floor/1": ("floor({0}::numeric)", NUMBER),
-    "round/1": ("round({0}::numeric)", NUMBER),
-    "round/2": ("round({0}::numeric, {1}::integer)", NUMBER),
-    "ceil/1": ("ceil({0}::numeric)", NUMBER),
-    "lpad/3": ("lpad({0}::text, {1}::integer, {2}::text)", TEXT),
-    "rpad/3": ("rpad({0}::text, {1}::integer, {2}::text)", TEXT),
-}
 
 FUNCTIONS: Mapping[str, Functions] = {
     "tsql": {
-        **_COMMON,
-        **_of_texts("tsql"),
+        **_of_all("tsql"),
         **_DATE_PARTS,
         **_SIDES,
         "floor/1": _typed("floor({0}::numeric)"),
@@ -257,8 +254,7 @@ FUNCTIONS: Mapping[str, Functions] = {
         "format/2": _formatted(_TSQL_PARTS, TEXT),
     },
     "oracle": {
-        **_COMMON,
-        **_of_texts("oracle"),
+        **_of_all("oracle"),
         **_of_oracle_and_mysql("oracle"),
         "nvl/2": ("coalesce({0}, {1})", SAME),
         "nvl2/3": lambda value, then, otherwise: _if(Value(f"{value.sql} IS NOT NULL"), then, otherwise),
@@ -278,8 +274,7 @@ FUNCTIONS: Mapping[str, Functions] = {
         "add_months/2": _add_months,
     },
     "mysql": {
-        **_COMMON,
-        **_of_texts("mysql"),
+        **_of_all("mysql"),
         **_DATE_PARTS,
         **_SIDES,
         **_of_oracle_and_mysql("mysql"),
@@ -294,7 +289,7 @@ FUNCTIONS: Mapping[str, Functions] = {
         "locate/2": lambda part, text: _position("mysql", text, part),
         "concat/*": lambda *values: Value(f"({' || '.join(as_string(v, 'mysql') for v in values)})", TEXT),
         "concat_ws/*": ("concat_ws({all})", TEXT),
-        "ceiling/1": _ORACLE_AND_MYSQL["ceil/1"],
+        "ceiling/1": ("ceil({0}::numeric)", NUMBER),
         "mod/2": ("mod({0}, nullif({1}, 0))", NUMBER),
         "last_day/1": (_MONTH_END, DATE),
         "date/1": ("{0}::date", DATE),

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from detl.rules.dialects import texts as texts
+from detl.rules.dialects import texts
 from detl.rules.dialects.columns import Columns, selected, sources
 from detl.rules.dialects.values import TEXT, WHOLE, Value, node_of, sql_of, value_of
 from detl.rules.sql.expression import ExpressionError

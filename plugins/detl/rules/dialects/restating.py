@@ -12,9 +12,7 @@ from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.tokenizer_core import TokenType
 
 from detl.errors import Problem, refuse
-from detl.rules.dialects import functions as functions
-from detl.rules.dialects import queries as queries
-from detl.rules.dialects import texts as texts
+from detl.rules.dialects import functions, queries, texts
 from detl.rules.dialects.casts import cast
 from detl.rules.dialects.columns import UNKNOWN, Catalogue, Columns, postgres_kind, renamed, resolved, sources
 from detl.rules.dialects.values import (

@@ -108,9 +108,7 @@ def read_mappings(path: Path, file: str, warn: Callable[[Problem], None] = lambd
     refuse(row.problem(fault) for row in counting if (fault := _fault(form, row)))
     links: dict[Key, list[Link]] = {}
     for row in counting:
-        concept, source = (
-            int((row[column] or "0").removesuffix(".0")) for column in (form.concept, "source_concept_id")
-        )
+        concept, source = map(int, _ids(form, row))
         is_value = bool(concept) and row["mappingType"].upper() in usagi.VALUE_TYPES
         links.setdefault(form.key(row), []).append(Link(file, row.line, concept, source, is_value, *_validity(row)))
     mappings = {key: Mapped(tuple(each)) for key, each in links.items()}
@@ -210,11 +208,14 @@ def _fault(form: Form, row: SheetRow) -> str | None:
         return f"the workbook holds this code as a number or a date, so zeros may be lost. {advice}"
     if _EXPONENT.fullmatch(code):
         return f"a spreadsheet has rounded this code, as if it were a number. {advice}"
-    ids = (text.removesuffix(".0") for text in (row[form.concept], row["source_concept_id"] or "0"))
-    if not all(_CONCEPT_ID.fullmatch(text) and int(text) < 2**31 for text in ids):
+    if not all(_CONCEPT_ID.fullmatch(text) and int(text) < 2**31 for text in _ids(form, row)):
         return "a concept id is a whole number below 2,147,483,648."
     try:
         _validity(row)
     except ValueError:
         return "valid_start_date and valid_end_date are days such as 2024-12-31, in that order, or empty."
     return None
+
+
+def _ids(form: Form, row: SheetRow) -> list[str]:
+    return [text.removesuffix(".0") for text in (row[form.concept], row["source_concept_id"] or "0")]

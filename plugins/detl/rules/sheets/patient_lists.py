@@ -68,4 +68,4 @@ def _rows(home: Path, file: str, columns: Sequence[str]) -> list[SheetRow]:
     if any(names.count(name) != 1 for name in columns):
         raise Refused([Problem(file, line, f"expected a header with {', '.join(columns)}, each once.")])
     refuse(row_faults(file, line, rows, range(len(header))))
-    return [SheetRow(file, number, by_name(names, cells)) for number, cells in rows]
+    return [SheetRow(file, number, by_name(names, list(map(str, cells)))) for number, cells in rows]

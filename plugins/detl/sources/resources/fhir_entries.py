@@ -22,8 +22,6 @@ from detl.sources.folders import pieces
 from detl.sources.resources.ndjson import NOT_UTF8, Found, Lines, Span, expanded, not_json
 from detl.sources.resources.seen import SeenOnDisk
 
-__all__ = ["Entry", "Fault", "NotFhir", "is_small", "read_entries", "read_pieces"]
-
 WHOLE_LIMIT = 16 * 2**20  # characters. Up to here a document or line is parsed whole, which is several times faster
 
 _CHUNK = 2**16

@@ -7,10 +7,9 @@ from typing import Any
 
 from detl.db.sql import digest
 from detl.errors import DetlError, Problem, refuse
-from detl.fhir.definition import ViewError
-from detl.fhir.essentials import essentials
+from detl.fhir.definition import Column, ViewError, essentials
 from detl.fhir.references import Keys
-from detl.fhir.views import View, ViewColumn, compile_view, view_shape
+from detl.fhir.views import View, compile_view, view_shape
 from detl.model.feeds import ROWS, SEALED, Feed, StagedTable
 from detl.model.partner_tables import as_it_was
 from detl.project.partner import Partner
@@ -84,7 +83,7 @@ def _with_recipe(view: FlatView, partner: Partner, origin: Sequence[object]) -> 
     return replace(view.table, input=resource, recipe=recipe)
 
 
-def _table(name: str, given: Sequence[ViewColumn], rule_set: RuleSet) -> StagedTable:
+def _table(name: str, given: Sequence[Column], rule_set: RuleSet) -> StagedTable:
     columns = {column.name.lower(): _type(column) for column in given}
     marked = scanned_for(rule_set.views[name])
     columns |= {column: SEALED for column in marked if not uses_column(rule_set, name, column)}
@@ -97,7 +96,7 @@ def _table(name: str, given: Sequence[ViewColumn], rule_set: RuleSet) -> StagedT
     return StagedTable(name, columns, ("_id",), versioned=True, idle=tuple(as_it_was(c, SEALED) for c in marked))
 
 
-def _type(column: ViewColumn) -> str:
+def _type(column: Column) -> str:
     return "text[]" if column.collection else _TYPES.get((column.type or "").rpartition("/")[2], "text")
 
 
