@@ -11,10 +11,8 @@ from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.tokenizer_core import TokenType
 
-from detl.errors import Problem, Refused
-from detl.rules.dialects import functions as functions
-from detl.rules.dialects import queries as queries
-from detl.rules.dialects import texts as texts
+from detl.errors import Problem, refuse
+from detl.rules.dialects import functions, queries, texts
 from detl.rules.dialects.casts import cast
 from detl.rules.dialects.columns import UNKNOWN, Catalogue, Columns, postgres_kind, renamed, resolved, sources
 from detl.rules.dialects.values import (
@@ -61,8 +59,7 @@ def in_postgres(rule: Rule, names: Names) -> Rule:
     if {row.dialect or names.partner.dialect for row in rule.rows} == {"postgres"}:
         return rule
     rows, problems, _ = _read(rule, Catalogue(names, lambda writer, catalogue: _read(writer, catalogue)[2]))
-    if problems:
-        raise Refused(problems)
+    refuse(problems)
     return replace(rule, rows=rows)
 
 

@@ -9,8 +9,9 @@ from typing import Any
 from detl.engine.extract.part_writer import PartWriter
 from detl.engine.runs.run import Run
 from detl.engine.stage.delivery_checks import UNMATCHED
+from detl.errors import Unreadable
 from detl.files.limits import checked_size
-from detl.files.tabular import Lines, Unreadable, is_workbook, read_pieces, read_rows
+from detl.files.tabular import Lines, is_workbook, read_pieces, read_rows
 from detl.model.feeds import Feed, StagedTable
 from detl.project.partner import Partner
 from detl.project.source_settings import FolderSettings, TableSettings
@@ -36,15 +37,17 @@ class CsvSettings(QuerySettings, FolderSettings):
 
 
 class CsvFiles(FolderSource, TableSource):
+    settings: CsvSettings
+
     def inputs(self, table: str) -> Inputs:
         known = {name for column in self.rule_set.layout[table].columns for name in column.headings}
         for name, path in self.files(self.feeds[table]).items():
             if path.is_file():
                 checked_size(path)
-                yield name, read_rows(path, known, self.partner.source.of(TableSettings).encoding)
+                yield name, read_rows(path, known, self.settings.encoding)
 
     def feed_of(self, name: str, path: Path) -> str | None:
-        return table_of(name, path, self.rule_set.layout.values(), self.partner.source.of(TableSettings).encoding)
+        return table_of(name, path, self.rule_set.layout.values(), self.settings.encoding)
 
     def kind_of(self, name: str, path: Path) -> str:
         return self.feed_of(name, path) or ""
