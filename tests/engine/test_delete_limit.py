@@ -25,9 +25,8 @@ def test_a_corrected_rule_excuses_no_loss_in_another_table(site):
     site.partner(rules="fhir-r4")
     deliver("confirmed", 100)
     # As if the release that published them had known no reason to leave a row out.
-    site.query(
-        """UPDATE detl.plan SET rules = (SELECT jsonb_agg(r || '{"reasons": []}') FROM jsonb_array_elements(rules) r)"""
-    )
+    rules = """SELECT jsonb_agg(r || '{"reasons": []}') FROM jsonb_array_elements(rules) AS r"""
+    site.query(f"UPDATE detl.plan SET digest = NULL, rules = ({rules})")
     with pytest.raises(Refused, match=r"rows: 50 of 100 in visit_occurrence\. "):
         deliver("refuted", 50)
     assert deliver("refuted", 100)["tables"]["condition_occurrence"]["deleted"] == 120

@@ -7,5 +7,5 @@ SELECT r.*, (c.n + (v.n - 1) * (1 + coalesce(cardinality(r._more_concepts), 0)))
 FROM {rows} AS r,
      unnest({named} || r._more_concepts::bigint[]) WITH ORDINALITY AS c (id, n),
      unnest(coalesce(r._values, '{{NULL}}')) WITH ORDINALITY AS v (id, n)
-WHERE {may_have_more} AND (r._more_concepts IS NOT NULL OR r._values[2] IS NOT NULL)
+WHERE {may_have_more} AND (r._more_concepts IS NOT NULL OR r._values IS NOT NULL AND r._values[2] IS NOT NULL)  -- as the planner can estimate it
   AND r._outcome IS NULL AND (c.n, v.n) <> (1, 1)

@@ -17,4 +17,4 @@ WITH gone AS (
     )
     RETURNING name
 )
-INSERT INTO {moved} TABLE gone UNION SELECT name, NULL FROM come
+INSERT INTO {moved} SELECT *, {scope} FROM (TABLE gone UNION SELECT name, NULL FROM come) AS names

@@ -43,8 +43,4 @@ def missing_indexes(db: Db, table: str, columns: Iterable[str]) -> list[str]:
     """Statements for the columns that no index starts with, whatever its name and whoever made it."""
     indexed = db.column(_LEADING_COLUMNS, [table])
     wanted = (column for column in dict.fromkeys(columns) if column not in indexed)
-    return [index_statement(table, column) for column in wanted]
-
-
-def index_statement(table: str, column: str, method: str = "btree") -> str:
-    return f"CREATE INDEX ON {table} USING {method} ({ident(column)})"
+    return [f"CREATE INDEX ON {table} ({ident(column)})" for column in wanted]

@@ -110,6 +110,13 @@ class Db:
             with suppress(psycopg.Error):  # a lost connection holds nothing
                 self.run("SELECT pg_advisory_unlock(hashtextextended(%s, 0))", [f"detl {name}"])
 
+    @contextmanager
+    def for_few_rows(self) -> Iterator[None]:
+        """In a transaction, around statements on a change. The planner underrates what a scan of wide rows costs."""
+        self.run("SET LOCAL cpu_tuple_cost = 0.1")
+        yield
+        self.run("SET LOCAL cpu_tuple_cost TO DEFAULT")
+
     def exists(self, *tables: str) -> bool:
         query = "SELECT bool_and(to_regclass(name) IS NOT NULL) FROM unnest(%s::text[]) AS name"
         return bool(self.value(query, [list(tables)]))

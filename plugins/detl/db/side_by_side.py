@@ -1,9 +1,9 @@
 """Running independent statements on several connections at once."""
 
 import threading
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from graphlib import TopologicalSorter
 from typing import TypeVar
 
@@ -44,6 +44,21 @@ def run_all(db: Db, graph: Mapping[Job, Collection[Job]], work: Callable[[Db, Jo
                 raise
     if errors:
         raise next(errors[job] for job in graph if job in errors)
+
+
+@contextmanager
+def meanwhile(db: Db, work: Callable[[Db], object]) -> Iterator[None]:
+    """Work that may fail or be left undone, on a connection of its own. It must hold no lock while it waits for one."""
+    with connect(db.url) as other, ThreadPoolExecutor(1) as pool:
+        running = pool.submit(work, other)
+        try:
+            yield
+        except BaseException:
+            while not running.done():  # a request is lost if it comes between two statements
+                with suppress(psycopg.Error):
+                    other.connection.cancel_safe()
+                wait([running], 0.1)
+            raise
 
 
 class _Sessions:

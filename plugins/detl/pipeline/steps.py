@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -134,14 +134,14 @@ def publish(
         if not (computation and computation.vocabulary == vocabulary):
             computation = setup.computation(vocabulary, rules)
         computation.all(run, rules or setup.plan.all())
-        try:
-            _publish(Admission(run, setup, allow_deletes), vocabulary, rules)
-        except opt_out.SourceNeeded:
-            run = _read_whole(setup, run, allow_deletes)
-            setup.computation(vocabulary, rules).all(run, rules or setup.plan.all())
-            _publish(Admission(run, setup, allow_deletes), vocabulary, rules)
+        with nullcontext() if run.is_scratch else upkeep.indexing(run, rules or setup.plan.all(), setup.tables):
+            try:
+                _publish(Admission(run, setup, allow_deletes), vocabulary, rules)
+            except opt_out.SourceNeeded:
+                run = _read_whole(setup, run, allow_deletes)
+                setup.computation(vocabulary, rules).all(run, rules or setup.plan.all())
+                _publish(Admission(run, setup, allow_deletes), vocabulary, rules)
         if not run.is_scratch:
-            upkeep.index_tables(run)
             run.state.runs.prune(run.id, run.settings.keep_days)
             scratch.remove_abandoned(run.db, run.partner)
 

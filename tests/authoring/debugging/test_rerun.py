@@ -116,7 +116,9 @@ def test_a_rule_that_an_earlier_release_stored_follows_the_table_that_it_reads(s
 
     set_up(site, rules("people.born"))
     site.run()
-    site.query("UPDATE detl.plan SET rules = (SELECT jsonb_agg(r - 'composed') FROM jsonb_array_elements(rules) AS r)")
+    site.query(
+        "UPDATE detl.plan SET digest = NULL, rules = (SELECT jsonb_agg(r - 'composed') FROM jsonb_array_elements(rules) AS r)"
+    )
     site.rules(rules("people.born + 15"))
     assert again(site, "copy")["rules"]["people"]["reasons"] == {"fails people.born < 2000": 1}
     assert site.query("SELECT person_source_value, year_of_birth FROM person") == [("a", 1995)]

@@ -59,6 +59,6 @@ def _stand_in(column: Column) -> str:
     hashed = f"detl.row_key({name}::text, {_SALT})::text"
     if column.type == "text[]":
         return f"detl.row_keys({name}, {_SALT})::text[]"
-    if column.type.startswith(_NUMBERS):
+    if column.type.startswith(_NUMBERS) and not column.type.endswith("[]"):
         return f"('x' || left({hashed}, 8))::bit(31)::integer::{'numeric' if 'numeric' in column.type else 'bigint'}"
     return hashed if column.base_type == "text" else f"NULL::{column.type}"

@@ -11,7 +11,7 @@ from detl.engine.compute import failures
 from detl.engine.compute.keys import NO_KEY
 from detl.engine.compute.picking import KEYS_AT_HAND, is_among, picked
 from detl.engine.runs.run import Run
-from detl.engine.stage.own_tables import ensure_indexes, insert, record_change
+from detl.engine.stage.own_tables import insert, record_change
 from detl.errors import Refused
 from detl.model.partner_tables import pending, touched_table, work_table
 from detl.model.rules import CompiledRule
@@ -53,9 +53,6 @@ def _settle(run: Run, name: str, writers: Sequence[CompiledRule]) -> None:
 def _apply_changes(run: Run, name: str, writers: Sequence[CompiledRule]) -> int:
     """Returns the change in the number of records."""
     db, table, changes = run.db, run.own(name), run.own(pending(name))
-    ensure_indexes(run, name, ("_key", "_record"))
-    for rule in writers:
-        ensure_indexes(run, work_table(rule.name), ("_key",))
     touched = " UNION ALL ".join(f"TABLE {run.own(touched_table(rule.name))}" for rule in writers)
     at_hand = is_among(KEYS_AT_HAND.fill(db, f"SELECT DISTINCT _key FROM ({touched}) AS touched"))
     new = _WINNERS.fill(db, winners(run, writers, at_hand))

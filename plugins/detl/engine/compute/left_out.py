@@ -7,13 +7,15 @@ import psycopg
 
 from detl.db.session import is_passing
 from detl.db.sql import template
+from detl.db.temporary import Temp, TempTable
 from detl.engine.runs.run import Run
-from detl.engine.stage.own_tables import ensure_indexes
 from detl.model.partner_tables import left_out_table, work_table
 from detl.model.rules import CompiledRule
 
 NO_PARTNER = "a JOIN finds no row"
 UNTOLD = "a JOIN or a WHERE row drops it"  # under the number -1
+
+_UNUSED = TempTable("unused", _record="bigint")
 
 
 def replace(run: Run, rule: CompiledRule, with_rows: int) -> Counter[str]:
@@ -27,7 +29,6 @@ def update(run: Run, rule: CompiledRule, among: str) -> Counter[str]:
     """Returns how the counts change."""
     if not rule.primary:
         return Counter()
-    ensure_indexes(run, left_out_table(rule.name), ("_record",))
     before = _counted(run, f"DELETE FROM {run.own(left_out_table(rule.name))} WHERE {among}")
     change = _add(run, rule, among)
     change.subtract(before)
@@ -47,26 +48,29 @@ def reasons(rule: CompiledRule, counts: Mapping[str, int]) -> Counter[str]:
 
 def _add(run: Run, rule: CompiledRule, among: str) -> Counter[str]:
     assert rule.primary
-    primary = run.own(rule.primary)
-    tables = {"table": run.own(left_out_table(rule.name)), "primary": primary, "work": run.own(work_table(rule.name))}
+    table, work = run.own(left_out_table(rule.name)), run.own(work_table(rule.name))
+    # A table of their own, since the planner may take them for a few when they are most.
+    unused = _UNUSED.fill(run.db, template("compute/unused", primary=run.own(rule.primary), work=work, among=among))
+    if not unused.rows:
+        return Counter()
 
     def added(failed: str) -> Counter[str]:
-        return _counted(run, template("compute/left_out", **tables, among=among, failed=failed))
+        return _counted(run, template("compute/left_out", table=table, unused=unused, failed=failed))
 
     try:
         with run.db.transaction():
-            return added(_failed_conditions(rule))
+            return added(_failed_conditions(rule, unused))
     except psycopg.Error as error:
         if is_passing(error):
             raise
         # The rule ran, so a later condition or a join spared these rows the one that fails here.
-        return added("SELECT _record, -1 AS _condition FROM unused")
+        return added(f"SELECT _record, -1 AS _condition FROM {unused}")
 
 
-def _failed_conditions(rule: CompiledRule) -> str:
+def _failed_conditions(rule: CompiledRule, unused: Temp) -> str:
     if not (query := rule.queries.failed_condition):
         return "SELECT 0::bigint AS _record, 0 AS _condition WHERE false"
-    return query.for_records("_record IN (TABLE unused)") if rule.is_incremental else query.text()
+    return query.for_records(f"_record IN (TABLE {unused})") if rule.is_incremental else query.text()
 
 
 def _counted(run: Run, change: str) -> Counter[str]:

@@ -14,7 +14,6 @@ from detl.engine.compute import failures, left_out
 from detl.engine.compute.keys import NO_KEY, key_hash
 from detl.engine.runs import extract_dates
 from detl.engine.runs.run import Run
-from detl.engine.stage.own_tables import ensure_indexes
 from detl.engine.targets import destinations
 from detl.model.partner_tables import left_out_table, touched_table, work_table
 from detl.model.rules import EXTRACT_DATE, CompiledRule, ConstantTable, Query, Term
@@ -30,7 +29,6 @@ def compute(run: Run, rule: CompiledRule, vocabulary: str) -> None:
     if not work.is_current():
         for constant in rule.constants:
             store_constant(run, constant)
-        work.index()
         with run.db.transaction():
             run.db.lock(f"work {run.own(rule.name)}")
             extract_dates.localize(run)
@@ -99,13 +97,6 @@ class _Work:
     def is_current(self) -> bool:
         return self.state is not None and self.state.inputs == self.inputs and self._is_intact(self.state)
 
-    def index(self) -> None:
-        """Outside of the rule's transaction, where two rules that join the same tables could deadlock."""
-        if self.can_follow and self.rule.is_incremental and self.db.exists(self.table):
-            ensure_indexes(self.run, work_table(self.rule.name), ("_record",))
-            for table, column in ((self.rule.primary or "", "_record"), *self.rule.join_columns):
-                ensure_indexes(self.run, table, (column,))
-
     def update(self) -> None:
         state = self.state
         if self.is_current():
@@ -140,7 +131,7 @@ class _Work:
     def _try_changes(self, changed: list[str], state: WorkState) -> Counter[str] | None:
         """None where an old version of a row breaks an expression; the current ones may not."""
         try:
-            with self.db.transaction():
+            with self.db.transaction(), self.db.for_few_rows():
                 return self._changes(changed, state)
         except psycopg.Error as error:
             if is_passing(error):

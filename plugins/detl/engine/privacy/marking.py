@@ -7,7 +7,6 @@ from detl.db.sql import fingerprint, ident, literal, template
 from detl.db.temporary import Temp, TempTable
 from detl.engine.compute.keys import patient_hash
 from detl.engine.runs.run import Run
-from detl.engine.stage.own_tables import ensure_indexes
 from detl.model.feeds import SEALED
 from detl.model.ownership import Ownership
 from detl.model.partner_tables import MARKS, pending, touched_table, work_table
@@ -37,11 +36,10 @@ def update(run: Run, rules: Sequence[CompiledRule], ownership: Sequence[Ownershi
     rows = " UNION ALL ".join([NO_MARKS, *(rows for rows, _ in sources)])
     if had is None:
         db.run(f"CREATE TABLE {marks} AS {rows}; COMMENT ON TABLE {marks} IS '{basis}'; ANALYZE {marks}")
-        ensure_indexes(run, MARKS, ("name", "needle"))
+        db.run(f"CREATE INDEX ON {marks} (needle)")
         return _REMARKED.create(db)
     if had != basis:
         db.run(f"COMMENT ON TABLE {marks} IS '{basis}'")
-    ensure_indexes(run, MARKS, ("_record",))
     outdated = [f"SELECT ctid FROM {marks} WHERE {condition}" for _, condition in sources] if had == basis else []
     old = f"ctid = ANY (ARRAY({' UNION ALL '.join(outdated)}))" if outdated else "true"
     remarked = _REMARKED.create(db)

@@ -6,7 +6,6 @@ from detl.db.sql import literal, template
 from detl.db.temporary import Temp, TempTable
 from detl.engine.privacy.marking import NO_MARKS
 from detl.engine.runs.run import Run
-from detl.engine.stage.own_tables import ensure_indexes
 from detl.model.partner_tables import MARKS, directory_table
 from detl.model.rules import HELD_BACK
 from detl.state.pseudonym_key import MARKS_SALT
@@ -85,8 +84,6 @@ def scan(run: Run, cells: str) -> Hits | None:
         suspects := _SUSPECTS.fill(db, template("privacy/suspects", any_shape=ANY_SHAPE, shapes=shapes, **parts))
     ).rows:
         return None
-    if has_marks:
-        ensure_indexes(run, directory_table("person"), ("id",))
     is_suspect = f'value COLLATE "C" IN (SELECT value FROM {suspects})'
     suspected = _SUSPECTED.fill(db, f"SELECT * FROM ({cells}) AS cells WHERE {is_suspect}")
     tables = {"names": persons, "suspects": suspects, "suspected": suspected}

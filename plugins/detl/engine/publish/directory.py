@@ -10,13 +10,12 @@ from detl.db.temporary import Temp, TempTable
 from detl.engine.publish import omitting
 from detl.engine.publish.scopes import Scope
 from detl.engine.runs.run import Run
-from detl.engine.stage.own_tables import ensure_indexes
 from detl.engine.targets.destinations import Destination
 from detl.errors import DetlError
 from detl.model.partner_tables import directory_table, work_table
 from detl.state import given
 
-_MOVED = TempTable("moved", name="uuid", _key="uuid")  # `_key` is that of the row which has lost the name
+_MOVED = TempTable("moved", name="uuid", _key="uuid", scope="text")  # `_key` is that of the row which has lost the name
 _ENTRY = {
     **{"name": "uuid", "occurrence": "integer", "_key": "uuid", "id": "bigint", "target": "text"},
     **{"wins": "boolean", "n": "integer", "person": "bigint"},
@@ -54,14 +53,15 @@ class Directories:
         if is_new:
             db.run(f"INSERT INTO {table} {claims}; ANALYZE {table}")
         else:
-            ensure_indexes(self.run, directory_table(scope.name), ("name", "_key"))
             tables = {"directory": table, "claims": _CLAIMS.fill(db, claims), "moved": self._moved}
-            has_moved = bool(db.run(template("publish/update_directory", among=among, **tables)))
+            has_moved = bool(
+                db.run(template("publish/update_directory", among=among, scope=literal(scope.name), **tables))
+            )
             self._moved.analyze()
         if has_moved:
             self.changed.add(scope.name)
         if any("_keys" in rule.extras for rule in scope.rules) and (is_new or has_moved):
-            moved = "true" if is_new else f"name IN (SELECT name FROM {self._moved})"
+            moved = "true" if is_new else f"name IN ({self._moved_in(scope.name)})"
             db.run(template("publish/winning_keys", directory=table, among=moved))
         return has_moved
 
@@ -70,14 +70,12 @@ class Directories:
         queries = []
         for rule, reference in scope.references:
             if reference.scope in to:
-                ensure_indexes(self.run, work_table(rule.name), (reference.column,))
                 work, column = self.run.own(work_table(rule.name)), ident(reference.column)
-                queries.append(f"SELECT _key FROM {work} WHERE {column} IN (SELECT name FROM {self._moved})")
+                queries.append(f"SELECT _key FROM {work} WHERE {column} IN ({self._moved_in(reference.scope)})")
         return queries
 
     def persons_named(self, keys: Temp) -> str:
         """A query for the own keys of the persons who have one of these."""
-        ensure_indexes(self.run, directory_table("person"), ("name", "_key"))
         return f"SELECT _key FROM {self.run.own(directory_table('person'))} WHERE name IN (TABLE {keys})"
 
     def move_remarked(self, remarked: Temp | None) -> None:
@@ -89,6 +87,9 @@ class Directories:
         if self.db.run(template("publish/remarked", directory=persons, remarked=keys, moved=self._moved)):
             self._moved.analyze()
             self.changed.add("person")
+
+    def _moved_in(self, scope: str) -> str:
+        return f"SELECT name FROM {self._moved} WHERE scope = {literal(scope)}"
 
 
 def resolve_own(run: Run, scope: Scope, resolved: Temp) -> None:

@@ -46,7 +46,6 @@ class Outcomes:
         self._patient_columns = {each.table.name: each.patient_columns for each in ownership}
         last = run.state.runs.published_before(run.id)
         self.now, self.before = run.ledger.rules(), Ledger(run.db, last).rules() if last else {}
-        self._is_new = f">> 32 IN ({run.state.parts.unpublished()})"  # of a record's number
         self.persons = [rule for rule in rules if rule.scope == "person"]
 
     def failures(self, *, allow_deletes: bool) -> Iterator[Finding]:
@@ -101,7 +100,7 @@ class Outcomes:
             return int(before.counts["loaded"] - now.counts["loaded"]) + self._new_rows([rule])
         newly_filtered = self.run.db.value(
             f"SELECT count(DISTINCT _record) FROM {self.run.own(rule.primary)} AS t "
-            f"WHERE _record {self._is_new} "
+            f"WHERE {self._is_new('_record')} "
             f"AND NOT EXISTS (SELECT FROM {self.run.own(work_table(rule.name))} WHERE _record = t._record AND _kept)",
         )
         newly_rejected = sum(row.new for row in self._set_aside([rule], "outcome = 'rejected'"))
@@ -146,7 +145,7 @@ class Outcomes:
         grown = self._grown(group.rules, lambda row: row.reasons.get(NO_PATIENT, 0))
         if grown < group.fewest or not self._loaded(self.persons):
             return None
-        rows = self._set_aside(group.rules, f"reason = '{NO_PATIENT}'")
+        rows = self._set_aside(group.rules, f"outcome = 'waiting' AND reason = '{NO_PATIENT}'")
         if not (total := self._if_most(group, min(grown, sum(row.new for row in rows)), grown, allow_deletes)):
             return None
         has_persons = self.run.partner.source.is_snapshot or self._new_rows(self.persons)
@@ -178,14 +177,20 @@ class Outcomes:
         """Those from unpublished parts that load."""
         names = {"rules": [rule.name for rule in rules]}
         counts = [
-            f"(SELECT count(*) FROM {self.run.own(work_table(rule.name))} WHERE _kept AND _record {self._is_new})"
+            f"(SELECT count(*) FROM {self.run.own(work_table(rule.name))} WHERE _kept AND {self._is_new('_record')})"
             for rule in rules
         ]
         aside = (
             f"SELECT count(*) FROM {self.run.own(SET_ASIDE)} WHERE rule = ANY(%(rules)s) AND n = 1 "
-            f"AND outcome IN ('waiting', 'rejected') AND record {self._is_new}"
+            f"AND outcome IN ('waiting', 'rejected') AND {self._is_new('record')}"
         )
         return int(self.run.db.value(f"SELECT {' + '.join(['0', *counts])} - ({aside})", names))
+
+    def _is_new(self, record: str) -> str:
+        """The condition that a record is from an unpublished part. The bound lets an index serve."""
+        parts = self.run.state.parts.unpublished()
+        first = self.run.db.value(f"SELECT coalesce(min(id), 0) FROM ({parts}) AS parts")
+        return f"{record} >= {first << 32} AND {record} >> 32 IN ({parts})"
 
     def _set_aside(self, rules: Sequence[CompiledRule], condition: str) -> list[_Commonest]:
         query = template("publish/commonest", set_aside=self.run.own(SET_ASIDE), condition=condition, parts=PARTS)
@@ -197,7 +202,8 @@ class Outcomes:
     def _waiting_records(self, rule: CompiledRule) -> str:
         return (
             f"SELECT record FROM {self.run.own(SET_ASIDE)} JOIN {PARTS} ON part.id = record >> 32 "
-            f"WHERE rule = {literal(rule.name)} AND reason = '{NO_PATIENT}' ORDER BY standing = 'published' LIMIT 10000"
+            f"WHERE rule = {literal(rule.name)} AND outcome = 'waiting' AND reason = '{NO_PATIENT}' "
+            "ORDER BY standing = 'published' LIMIT 10000"
         )
 
     def _missing_patients(self, group: _Group) -> int:

@@ -38,6 +38,7 @@ class ScopeChange:
     def __init__(self, writer: Writer, directories: Directories, scope: Scope, suspicion: Suspicion) -> None:
         self.writer, self.run, self.db = writer, writer.run, writer.db
         self.directories, self.scope, self.suspicion = directories, scope, suspicion
+        self.set_aside = set_aside.Entries(self.run, scope)
         given = {column for rule in scope.rules for column in rule.columns}
         self.destinations = destinations(self.run, scope.target, given) if scope.target else []
         self.used = list(scope.state.tables) if scope.state else []  # the tables that may hold rows of the scope
@@ -48,7 +49,7 @@ class ScopeChange:
     def apply(self, among: str) -> bool:
         """For the keys that meet a condition. Returns whether any now leads to another row."""
         run, scope, queries = self.run, self.scope, list(self._old_rows(among))
-        set_aside.clear(run, scope, among)
+        self.set_aside.clear(among)
         if not (queries or scope.is_referred or self._has_rows()):
             return False
         old = _OLD.fill(self.db, " UNION ALL ".join(queries)) if queries else _OLD.create(self.db)
@@ -62,13 +63,13 @@ class ScopeChange:
         )
         loading, any_omitted = [each for each in groups if each.loads], any(each.has_omitted for each in groups)
         if loading and (withheld := withhold(run, scope, self.destinations, self.suspicion, resolved)):
-            set_aside.add_withheld(run, scope, withheld)
+            self.set_aside.add_withheld(withheld)
         if any_omitted:
             self._warn_of_disputes(resolved)
         if old.rows:
             self._delete(old, resolved)
         self._write(resolved, loading)
-        set_aside.add(run, scope, resolved, any_unloaded=loading != groups, any_omitted=any_omitted)
+        self.set_aside.add(resolved, any_unloaded=loading != groups, any_omitted=any_omitted)
         return has_moved
 
     def _has_rows(self) -> bool:

@@ -11,10 +11,9 @@ from detl.engine.publish.directory import Directories
 from detl.engine.publish.scope_change import ScopeChange
 from detl.engine.publish.scopes import Scope
 from detl.engine.publish.suspicion import suspicion
-from detl.engine.stage.own_tables import ensure_indexes
 from detl.engine.targets.writing import Writer
 from detl.model.ownership import Ownership
-from detl.model.partner_tables import SET_ASIDE, directory_table, touched_table, work_table
+from detl.model.partner_tables import touched_table
 from detl.state.published_scopes import ScopeState
 from detl.state.versions import can_follow, versions
 
@@ -52,11 +51,12 @@ class ScopeUpdater:
         if follows and is_idle and scope.name != "person":
             return
         if follows and scope.name != "death":  # a person's one death is chosen across keys
-            self._apply_changes(change)
+            with self.db.for_few_rows():
+                self._apply_changes(change)
         else:
             change.apply("true")
         if scope.rules or scope.is_referred:
-            state = ScopeState(f"{made_by} {suspected}", versions(works), change.used, set_aside.counts(run, scope))
+            state = ScopeState(f"{made_by} {suspected}", versions(works), change.used, change.set_aside.counts())
             run.state.scopes.save(scope.name, state)
         else:
             run.state.scopes.delete(scope.name)
@@ -79,11 +79,6 @@ class ScopeUpdater:
         keys = KEYS_AT_HAND.fill(self.db, f"SELECT DISTINCT _key FROM ({' UNION ALL '.join(queries)}) AS keys")
         if not keys.rows:
             return
-        ensure_indexes(run, SET_ASIDE, ("_key",))
-        for rule in scope.rules:
-            ensure_indexes(run, work_table(rule.name), ("_key",))
-        for _, reference in scope.references:
-            ensure_indexes(run, directory_table(reference.scope), ("name",))
         # Then the other rows that refer to a row of their own table which came or went. Their own keys stay.
         if change.apply(is_among(keys)) and (others := " UNION ".join(directories.referring(scope, {scope.name}))):
             later = _LATER.fill(self.db, f"{others} EXCEPT TABLE {keys}")

@@ -62,7 +62,6 @@ def step(run: Run, name: str, *, alone: bool = False) -> Iterator[None]:
         _refuse_superseded(run)
         run.progress.enter(name)
         run.known_tables.clear()
-        run.indexed.clear()
         try:
             yield
         except BaseException as error:

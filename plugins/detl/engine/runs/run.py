@@ -27,9 +27,8 @@ class Run:
     id: int
     window: Window
     folder: Folder = field(default_factory=Folder, compare=False)
-    # What this step has seen in the catalog: the CDM's tables, and the partner's indexes as a table and its columns.
+    # The CDM's tables, as this step has seen them in the catalog.
     known_tables: dict[str, Table] = field(default_factory=dict, init=False, compare=False)
-    indexed: set[tuple[str, ...]] = field(default_factory=set, init=False, compare=False)
 
     @cached_property
     def state(self) -> PartnerState:

@@ -1,15 +1,14 @@
 """Changing the tables of a partner's own schema: their versions, and the indexes that changes need."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from psycopg.errors import ProgramLimitExceeded
 
-from detl.cdm.indexes import index_statement, missing_indexes
 from detl.db.session import Db
+from detl.db.sql import ident, template
 from detl.engine.runs.run import Run
 from detl.model.partner_tables import pending
 
-_SAMPLED_WELL = 2**22  # bytes
 _TEXT_BTREES = """
 SELECT indexrelid::regclass::text, attname FROM pg_index
 JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0] AND attlen < 0
@@ -35,18 +34,26 @@ def record_change(
 
 
 def ensure_indexes(run: Run, table: str, columns: Iterable[str]) -> None:
-    """Only changes need indexes on a partner's own tables, so the first change builds them."""
-    db, name, columns = run.db, run.own(table), list(columns)
-    if (name, *columns) in run.indexed:
-        return
-    if missing_indexes(db, name, columns):
-        with db.transaction():
-            db.lock(f"index {name}")
-            for column in columns:
-                _build(db, name, column)
-            if db.value("SELECT pg_relation_size(%s::regclass)", [name]) > _SAMPLED_WELL:
-                db.analyze(name, columns)  # from the quick sample of a bulk load, the planner would not trust an index
-    run.indexed.add((name, *columns))
+    for lacking in lacking_indexes(run, {table: list(columns)}).values():
+        build_indexes(run.db, run.own(table), lacking)
+
+
+def lacking_indexes(run: Run, wanted: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """By table, the largest first. A small table needs none."""
+    found = run.db.all(template("stage/indexed_columns"), [list(wanted), run.schema])
+    lacking = {table: [name for name in dict.fromkeys(wanted[table]) if name not in has] for table, has in found}
+    return {table: columns for table, columns in lacking.items() if columns}
+
+
+def build_indexes(db: Db, table: str, columns: Sequence[str]) -> None:
+    """A B-tree takes no value beyond 2,700 bytes. A hash index takes any, but is slow with many equal ones."""
+    for column in columns:
+        try:
+            with db.transaction():
+                db.run(_index(table, column, "btree"))
+        except ProgramLimitExceeded:
+            db.run(_index(table, column, "hash"))
+    db.analyze(table, columns)  # from the quick sample of a bulk load, the planner would not trust an index
 
 
 def insert(run: Run, table: str, statement: str) -> int:
@@ -56,15 +63,10 @@ def insert(run: Run, table: str, statement: str) -> int:
             return run.db.run(statement)
     except ProgramLimitExceeded:
         for index, column in run.db.all(_TEXT_BTREES, [run.own(table)]):
-            run.db.run(f"DROP INDEX {index}; {index_statement(run.own(table), column, 'hash')}")
+            run.db.run(f"DROP INDEX {index}; {_index(run.own(table), column, 'hash')}")
         return run.db.run(statement)
 
 
-def _build(db: Db, table: str, column: str) -> None:
-    """A B-tree takes no value beyond 2,700 bytes. A hash index takes any, but is slow with many equal ones."""
-    if missing_indexes(db, table, [column]):
-        try:
-            with db.transaction():
-                db.run(index_statement(table, column))
-        except ProgramLimitExceeded:
-            db.run(index_statement(table, column, "hash"))
+def _index(table: str, column: str, method: str) -> str:
+    """Many columns that rules join by are mostly empty."""
+    return f"CREATE INDEX ON {table} USING {method} ({ident(column)}) WHERE {ident(column)} IS NOT NULL"
