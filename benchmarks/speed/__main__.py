@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import airflow_cases
+import batches
 import loads
 import peer
 import psutil
@@ -19,6 +20,7 @@ import vocabulary
 CASES = {
     "fhir": loads.fhir,
     "scaling": loads.scaling,
+    "batches": batches.warm,
     "csv": loads.csv,
     "pyomop": peer.pyomop,
     "shapes": shapes.table_4,

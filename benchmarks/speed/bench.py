@@ -101,9 +101,10 @@ class Bench:
                 raise SystemExit(f"A command failed:\n{output.read()[-2000:]}{errors.read()[-2000:]}")
             return Timing(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), output.read())
 
-    def run(self, database: str, *options: str) -> Timing:
+    def run(self, database: str, *, reports: bool = False) -> Timing:
         """Of the partner that is named like the database."""
-        return self.timed(*DETL, "run", database, "--json", "--skip-reports", *options, database=database)
+        options = () if reports else ("--skip-reports",)
+        return self.timed(*DETL, "run", database, "--json", *options, database=database)
 
 
 @contextmanager

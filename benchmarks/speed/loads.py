@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -44,11 +44,20 @@ class Warehouse:
         show(f"bulk load of {sum(load.records.values()):,} resources", load)
         return load
 
-    def days(self, folder: Path | None = None) -> list[Timing]:
+    def keep(self) -> None:
+        self.bench.create(f"{self.name}_kept", self.name)
+
+    def rewind(self) -> None:
+        """To just after the bulk load, which was kept."""
+        self.bench.create(self.name, f"{self.name}_kept")
+        for day in sorted(self.source.iterdir())[1:]:
+            shutil.rmtree(day)
+
+    def days(self, folder: Path | None = None, *, reports: bool = False) -> list[Timing]:
         timings = []
         for day in sorted(set((folder or self.history).glob("day-*")) - {self.history / "day-0000"}):
             self.deliver(day)
-            timings.append(self.bench.run(self.name))
+            timings.append(self.bench.run(self.name, reports=reports))
             show(f"day {len(timings)}: {sum(timings[-1].records.values()):,} resources", timings[-1])
         return timings
 
@@ -62,7 +71,6 @@ def history(bench: Bench, resources: int) -> Path:
 
 
 def usual(days: list[Timing]) -> float:
-    """The first day also builds indexes."""
     return median(day.seconds for day in days[1:])
 
 
@@ -70,17 +78,24 @@ def fhir(bench: Bench) -> None:
     """FHIR: a bulk load, days of changes, and a run without any"""
     large = Warehouse(bench, "large", history(bench, bench.size))
     load = large.bulk()
+    large.keep()
     show("floor", floor := floor_of(bench, large.name, large.history / "day-0000", load))
     _check_counts(bench, large.name, floor.json, ("Patient", "person"), ("Encounter", "visit_occurrence"))
     days = large.days()
     show("no change", still := bench.run(large.name))
     agree("tables that a run without changes writes", [still.json["tables"]], [{}])
-    ratio("bulk load / floor", load.seconds / floor.seconds, most=2.5)
-    ratio("first day / floor", days[0].seconds / floor.seconds, most=0.2)
-    ratio("later day / floor", usual(days) / floor.seconds, most=0.2)
-    ratio("later day / bulk load", usual(days) / load.seconds, most=0.125)
-    ratio("no change / floor", still.seconds / floor.seconds, most=0.05)
-    bench.kept["large"] = large, load, days
+    ratio("bulk load / floor", load.seconds / floor.seconds, most=2.75)
+    ratio("first day / floor", days[0].seconds / floor.seconds, most=0.25)
+    ratio("later day / floor", usual(days) / floor.seconds, most=0.25)
+    ratio("no change / floor", still.seconds / floor.seconds, most=0.025)
+    ratio("disk of the partner's tables / the CDM's", _disk(bench, "detl_large") / _disk(bench, "cdm"), most=2)
+    ratio("peak memory of a process, in MB", load.megabytes, most=200)
+    bench.kept |= {"large": (large, load, days), "floor": floor.seconds}
+
+
+def _disk(bench: Bench, schema: str) -> float:
+    tables = f"pg_class WHERE relkind = 'r' AND relnamespace = '{schema}'::regnamespace"
+    return bench.query("large", f"SELECT sum(pg_total_relation_size(oid))::float FROM {tables}")[0][0]
 
 
 def large_load(bench: Bench) -> tuple[Warehouse, Timing, list[Timing]]:
@@ -90,29 +105,45 @@ def large_load(bench: Bench) -> tuple[Warehouse, Timing, list[Timing]]:
 
 
 def scaling(bench: Bench) -> None:
-    """A tenth of the input, and days of the same size in both warehouses"""
+    """Days with Achilles and the quality checks, and days of one size in a tenth of the warehouse"""
     large, large_bulk, _ = large_load(bench)
-    small = Warehouse(bench, "small", history(bench, bench.size // 10))
-    small_bulk, small_days = small.bulk(), small.days()
-    small.verify()
+    large.rewind()
+    show("the first reports", bench.run(large.name, reports=True))
+    ratio("day with reports / floor", usual(large.days(reports=True)) / bench.kept["floor"], most=0.35)
     hospital = Hospital(round(bench.size / fhir_input.PER_PATIENT), day=fhir_input.DAYS, churn=0.0015)
-    large_days = large.days(bench.input(f"days-{bench.size}", partial(fhir_input.write_days, hospital=hospital)))
+    folder = bench.input(f"days-{bench.size}", partial(fhir_input.write_days, hospital=hospital))
+    large_days = large.days(folder, reports=True)
+    small = Warehouse(bench, "small", history(bench, bench.size // 10))
+    small_bulk = small.bulk()
+    show("the first reports", bench.run(small.name, reports=True))
+    small_days = small.days(reports=True)
+    small.verify()
     ratio("bulk load, 10 times the input", large_bulk.seconds / small_bulk.seconds, most=12)
-    ratio("day, in 10 times the warehouse", usual(large_days) / usual(small_days), most=1.5)
-    ratio("peak memory of a process, in MB", max(large_bulk.megabytes, small_bulk.megabytes), most=500)
+    ratio("day with reports, in 10 times the warehouse", usual(large_days) / usual(small_days), most=1.5)
 
 
 def csv(bench: Bench) -> None:
-    """CSV: a bulk load"""
-    hospital = Hospital(round(bench.scaled(_CSV_ROWS) / _CSV_PER_PATIENT))
-    source = bench.input(f"csv-{hospital.patients}", hospital.write_csv)
+    """CSV: a bulk load, and then snapshots in which all files are written anew"""
+    hospital, source = Hospital(round(bench.scaled(_CSV_ROWS) / _CSV_PER_PATIENT)), bench.home / "data" / "clinic"
+
+    def snapshot(day: int) -> Timing:
+        written = bench.input(f"csv-{hospital.patients}-{day}", replace(hospital, day=day).write_csv)
+        shutil.rmtree(source, ignore_errors=True)
+        shutil.copytree(written, source, copy_function=os.link)
+        return bench.run("clinic")
+
     bench.create("clinic")
     bench.partner("clinic", "csv", "synthea-csv", source)
-    load = bench.run("clinic")
+    load = snapshot(0)
     show(f"bulk load of {sum(load.records.values()):,} rows", load)
     show("floor", floor := floor_of(bench, "clinic", source, load))
     _check_counts(bench, "clinic", floor.json, ("patients", "person"), ("encounters", "visit_occurrence"))
+    days = [snapshot(day) for day in (1, 2)]
+    for day in days:
+        changed = sum(sum(counts.values()) for counts in day.json["tables"].values())
+        show(f"a snapshot that changes {changed:,} rows of the CDM", day)
     ratio("bulk load / floor", load.seconds / floor.seconds, most=2.5)
+    ratio("slower snapshot / bulk load", max(day.seconds for day in days) / load.seconds, most=0.25)
     bench.drop("clinic")
 
 

@@ -106,6 +106,9 @@ def test_routing_changes_no_values_meaning_and_counts_what_it_loses(site):
         ("=<1,5", ("4171754", "1.5", None)),
         (">.5%", ("4172704", "0.5", "%")),
         ("-3", (None, "-3", None)),
+        ("> 4.5e3 /uL ", ("4172704", "4500", "/uL")),
+        ("0,125", (None, "0.125", None)),
+        *((text, (None, None, None)) for text in ("9" * 31, "5e100", "< <5", "a5", "5 abcdefg/l", "--5", "")),
         *((text, (None, None, None)) for text in ("<1:40", ">1,250", "120/80", "3+", "5-10", "<5 or so", "2 Jan")),
     ],
 )

@@ -1,0 +1,67 @@
+"""Once a partner's tables are large, a change is found in them through indexes."""
+
+import hashlib
+
+import pytest
+
+from detl.errors import Refused
+from detl.sample.hospital import Hospital
+from detl.system.processes import wait_until
+from small_clinic import EVENTS, PEOPLE, deliver
+
+pytestmark = pytest.mark.long
+
+OTHERS = "pg_stat_activity WHERE datname = current_database() AND application_name = 'detl'"
+
+
+def test_the_first_day_builds_no_index_and_scans_no_large_table(site):
+    hospital = Hospital(400, churn=0.005)
+    hospital.write_fhir(site.home / "data/p")
+    site.write("detl.yaml", "workers: 2")
+    site.partner(rules="fhir-r4")
+    site.run()
+    large = "relkind = 'r' AND reltuples > 10000 AND relnamespace::regnamespace::text IN ('cdm', 'detl_p')"
+    indexes = f"SELECT indexrelid FROM pg_index JOIN pg_class ON oid = indrelid WHERE {large} ORDER BY 1"
+    before = site.column(indexes)
+    assert wait_until(lambda: not site.count(OTHERS), 30)
+    site.query("SELECT pg_stat_reset()")
+
+    hospital.next_day().write_fhir_changes(site.home / "data/p")
+    assert site.run()["tables"]["measurement"]["created"]
+    assert wait_until(lambda: not site.count(OTHERS), 30)
+    read = dict(site.query(f"SELECT relname, pg_stat_get_tuples_returned(oid) FROM pg_class WHERE {large}"))
+    assert {"observation", "measurement"} <= set(read)
+    assert ({name for name in read if read[name]}, site.column(indexes)) == (set(), before)
+    assert site.unverified() == []
+
+
+@pytest.fixture
+def clinic(site):
+    site.write("detl.yaml", "workers: 2")
+    site.layout(people="*id born:integer", events="*id person visit code day:date until:date vocabulary")
+    site.rules(PEOPLE + EVENTS)
+    site.partner()
+    return lambda *ids: deliver(
+        site, "data/p", people="a,1980", events="\n".join(f"{each},a,,44054006,2020-01-01" for each in ids)
+    )
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_key_may_be_longer_than_an_index_takes(site, clinic, is_first):
+    long = [hashlib.shake_128(bytes(n)).hexdigest(3000) for n in range(2)]
+    clinic(*range(6000), *(long[:1] if is_first else ()))
+    site.run()
+    clinic(*range(6000), *long)
+    site.run()
+    assert site.count("condition_occurrence") == 6002
+
+
+def test_a_publish_that_is_refused_while_indexes_are_built_can_be_repeated(site, clinic):
+    clinic(*range(20000))
+    site.run()
+    site.rules(PEOPLE + EVENTS + "WHERE events.id LIKE '1%'")
+    with pytest.raises(Refused, match="8,889 of 20,000"):
+        site.run()
+    assert site.count("condition_occurrence") == 20000
+    site.run(allow_deletes=True)
+    assert site.count("condition_occurrence") == 11111
