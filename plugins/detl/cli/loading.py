@@ -112,6 +112,7 @@ def remove(
     """Take a partner's rows out of the CDM, and drop its staging."""
     from detl.operations import removal
     from detl.reports import achilles
+    from detl.reports.quality import keeping
 
     project = Project.open()
     with opening.warehouse(project) as db:
@@ -124,6 +125,7 @@ def remove(
             lines.append("Delete its file in include/partners too, or its next run loads it again.")
         show(as_json, report.as_json(), lines)
         try:
+            keeping.refresh(db, project.settings)
             achilles.refresh(db, project.settings, for_command_line(project))
         except DetlError as error:
-            fail_after_output(f"The partner is removed, but Achilles failed. {error}")
+            fail_after_output(f"The partner is removed, but a report failed. {error}")

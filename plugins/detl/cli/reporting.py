@@ -24,7 +24,7 @@ def achilles(
     project = Project.open()
     with opening.database(project) as db:
         migrations.stored(db)
-        print(refresh(db, project.settings, for_command_line(project), full=full))
+        print(refresh(db, project.settings, for_command_line(project), full=full, is_alone=True))
 
 
 def quality(

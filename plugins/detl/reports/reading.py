@@ -80,7 +80,9 @@ class FoundCdm:
 
 
 @contextmanager
-def snapshot(db: Db, settings: Settings, held: Iterable[str] = ("concept", "domain")) -> Iterator[FoundCdm]:
+def snapshot(
+    db: Db, settings: Settings, held: Iterable[str] = ("concept", "domain"), *, writes: bool = False
+) -> Iterator[FoundCdm]:
     """All statements see the CDM of one moment, whatever is published meanwhile.
 
     Loading a vocabulary truncates its tables, which an older snapshot would then find empty. So it has to wait for
@@ -89,7 +91,7 @@ def snapshot(db: Db, settings: Settings, held: Iterable[str] = ("concept", "doma
     cdm = FoundCdm.read(db, settings)
     tables = db.column(_LOCKABLE, [[ident(cdm.schema, name) for name in held]])
     with db.transaction():
-        db.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        db.run(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, {'READ WRITE' if writes else 'READ ONLY'}")
         while tables and not _hold(db, tables):
             _wait_for(db, tables)
         yield cdm

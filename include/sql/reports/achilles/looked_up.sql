@@ -2,7 +2,7 @@
 WITH everyone AS (SELECT sum(n)::bigint AS persons FROM {tally} WHERE analysis_id = 1),
 by_id AS (
     SELECT analysis_id, strata[1]::bigint AS id, strata[2] AS concept, n FROM {tally}
-    WHERE analysis_id IN (209, 303, 1100, 1102, 1200, 1201)
+    WHERE analysis_id IN (209, 303, 1200, 1201) OR (analysis_id IN (1100, 1102) AND n > {small})
 ),
 located AS (
     SELECT analysis_id, left(zip, 3) AS zip, state, location_id, n

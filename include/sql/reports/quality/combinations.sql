@@ -1,7 +1,7 @@
 -- Counts for the checks on a table's concepts and source values, from the combinations of them that occur.
 -- The vocabulary is large, so only the concepts in use are read, and only once.
 WITH combinations AS MATERIALIZED (
-    SELECT {columns}, count(*) AS n FROM {rows} AS t WHERE {owned} GROUP BY {columns}
+    SELECT {owner} AS owner, {columns}, sum({weight}) AS n FROM {source} GROUP BY 1, {columns}
 ), ids AS (
     SELECT DISTINCT unnest(ARRAY[{ids}]::bigint[]) FROM combinations
 ), used AS MATERIALIZED (
@@ -10,4 +10,4 @@ WITH combinations AS MATERIALIZED (
     WHERE concept_id {is_used}
     ORDER BY 1, 2, 3, 4, 5
 )
-SELECT {values} FROM combinations AS t {joins}
+{counting}

@@ -13,8 +13,9 @@ from detl.db.upkeep import ensure_schema
 from detl.project.settings import Settings
 from detl.reports.achilles import tally
 from detl.reports.achilles.analyses import ANALYSES, EXTRA, ids
+from detl.reports.achilles.changes import Gathered
 from detl.reports.achilles.model import Shape
-from detl.state import achilles_tally
+from detl.state import tallies
 
 _STRATA = "ARRAY[stratum_1::text, stratum_2::text, stratum_3::text, stratum_4::text]"
 _TABLES = ("achilles_results", "achilles_results_dist")
@@ -41,7 +42,7 @@ class Results:
     def __init__(self, db: Db, settings: Settings, keeps_tally: bool) -> None:
         self.db, self.settings, self.keeps_tally = db, settings, keeps_tally
         self.schema = ident(settings.results_schema)
-        self.tally = achilles_tally.table(settings.results_schema) if keeps_tally else str(_PASSING_TALLY.create(db))
+        self.tally = tallies.of_achilles(settings.results_schema) if keeps_tally else str(_PASSING_TALLY.create(db))
 
     def rebuild(self, cdm: tally.Inputs) -> None:
         if self.keeps_tally:
@@ -59,11 +60,11 @@ class Results:
         self._write_names()
         self.write_whole()
 
-    def update(self, before: tally.Inputs, after: tally.Inputs) -> None:
+    def update(self, rows: Gathered) -> None:
         self.db.run("SET LOCAL enable_memoize = off")  # no cell is looked up twice
         shares = _SHARES.create(self.db)
-        tally.add(self.db, shares, before, -1)
-        tally.add(self.db, shares, after)
+        tally.add(self.db, shares, rows.before, rows.subjects, -1)
+        tally.add(self.db, shares, rows.after, rows.subjects)
         difference = _DIFFERENCE.fill(
             self.db,
             f"SELECT analysis_id, cell, sum(n)::bigint AS n, value, strata FROM {shares} "

@@ -1,6 +1,6 @@
 """Summing the analyses over some rows of the CDM: all of them, or those of the changed persons."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from detl.cdm.catalog import read_tables
 from detl.cdm.tables import RENAMED
@@ -54,12 +54,12 @@ def whole_cdm(db: Db, schema: str) -> Inputs:
     return {**columns, **relations, **{name: relations[table] for name, table in VISITS.items()}}
 
 
-def add(db: Db, table: Temp | str, inputs: Inputs, sign: int = 1) -> None:
+def add(db: Db, table: Temp | str, inputs: Inputs, subjects: Sequence[Subject] = SUBJECTS, sign: int = 1) -> None:
     """Append the sums over `inputs` to a table in the tally's shape."""
     # The planner cannot know the size of a step. A loop over two, or a sort for want of memory, would be ruinous.
     db.run("SET LOCAL enable_nestloop = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_sort = off")
     people, contacts = _PEOPLE.fill(db, template("reports/achilles/people", **inputs)), _CONTACTS.create(db)
-    for subject in SUBJECTS:
+    for subject in subjects:
         if subject.steps == "contacts":
             contacts.analyze()
         db.run(_statement(subject, table, {**inputs, "people": people, "contacts": contacts}, sign))

@@ -1,5 +1,5 @@
 """DataQualityDashboard's table- and field-level checks."""
 
-from detl.reports.quality.inspecting import gates, inspect, record
+from detl.reports.quality.inspecting import gates, prepare_gate, record
 
-__all__ = ["gates", "inspect", "record"]
+__all__ = ["gates", "prepare_gate", "record"]

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
+from typing import Any
 
 from detl.db.session import Db
 from detl.db.sql import idents
@@ -13,11 +14,11 @@ from detl.engine.targets.writing import Writer
 from detl.errors import DetlError
 from detl.project.folder import Project
 from detl.project.partner import Partner
-from detl.reports.quality import results
+from detl.reports.quality import keeping, results
 from detl.reports.quality.checks import Check
 from detl.reports.quality.choosing import gate_checks, project_checks
 from detl.reports.quality.results import Inspection
-from detl.reports.quality.scans import run_checks
+from detl.reports.quality.scans import judge, run_checks
 from detl.reports.reading import FoundCdm, snapshot
 
 log = logging.getLogger("detl")
@@ -28,11 +29,24 @@ def gates(project: Project, partner: Partner) -> list[Gate]:
     return [partial(_gate, gate_checks(project, partner))] if partner.quality_gate else []
 
 
+def prepare_gate(run: Run) -> None:
+    """Before a publish takes its turn, the tally catches up. The gate then reads only what the run changes."""
+    if run.partner.quality_gate:
+        keeping.refresh(run.db, run.settings)
+
+
 def record(project: Project, run: Run) -> None:
-    """Check the whole CDM and keep the results. Those of a run that another has followed stay as they are."""
-    checks = project_checks(project)
-    with snapshot(run.db, project.settings) as cdm:
-        found = inspect(run.db, cdm, checks)
+    """Judge the whole CDM and keep the results. Those of a run that another has followed stay as they are."""
+    started, kept = datetime.now(UTC), keeping.refresh(run.db, project.settings)
+    checks = project_checks(project)  # only now, so that a faulty threshold does not hold the tally back
+    if kept.why_full:
+        log.info("The quality checks read the whole CDM: %s.", kept.why_full)
+    if kept.totals is None:
+        with snapshot(run.db, project.settings) as cdm:
+            found = inspect(run.db, cdm, checks)
+    else:
+        judged = [judge(kept.cdm, check, kept.totals) for check in checks]
+        found = Inspection(started, datetime.now(UTC), _source(run.db, kept.cdm), judged)
     results.save(run.db, run.id, found, replace=not run.progress.is_history())
     failed = results.failures(found.results)
     if failed:
@@ -44,17 +58,23 @@ def record(project: Project, run: Run) -> None:
 
 
 def inspect(db: Db, cdm: FoundCdm, checks: Sequence[Check], partner: str | None = None) -> Inspection:
-    started = datetime.now(UTC)
-    columns = idents(cdm.standard["cdm_source"].columns)
-    source = db.value(f"SELECT to_jsonb(s) FROM (SELECT {columns} FROM {cdm.rows('cdm_source')} AS t) AS s ORDER BY 1")
-    found = run_checks(db, cdm, checks, partner)
-    return Inspection(started, datetime.now(UTC), source or {}, found)
+    """Reads whole tables, and keeps nothing."""
+    started, found = datetime.now(UTC), run_checks(db, cdm, checks, partner)
+    return Inspection(started, datetime.now(UTC), _source(db, cdm), found)
+
+
+def _source(db: Db, cdm: FoundCdm) -> dict[str, Any]:
+    rows = f"SELECT {idents(cdm.standard['cdm_source'].columns)} FROM {cdm.rows('cdm_source')} AS t"
+    return db.value(f"SELECT to_jsonb(s) FROM ({rows}) AS s ORDER BY 1") or {}
 
 
 def _gate(checks: Sequence[Check], writer: Writer) -> None:
     """Only the partner's own rows count, so that nobody else's fault can hold it up."""
-    name = writer.run.partner.name
-    found = run_checks(writer.db, FoundCdm.read(writer.db, writer.run.settings), checks, name)
+    name, cdm = writer.run.partner.name, FoundCdm.read(writer.db, writer.run.settings)
+    if (totals := keeping.within_publish(writer, cdm, checks)) is None:
+        found = run_checks(writer.db, cdm, checks, name)
+    else:
+        found = [judge(cdm, check, totals) for check in checks]
     if failed := results.failures(found):
         raise DetlError(
             f"This run fails the quality gate of {name}. The CDM is unchanged.\n"

@@ -1,5 +1,7 @@
 """Each check as conditions on the rows `t` of one table, so that many checks can share a scan."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from detl.db.sql import ident, literal, template
@@ -7,7 +9,6 @@ from detl.reports.quality.checks import BIRTH, NEXT_YEAR, TOMORROW, Check, sourc
 from detl.reports.reading import IS_INTEGER, FoundCdm
 
 _DAYS_AFTER_DEATH, _DAYS_AROUND_VISIT = 60, 7
-_BOUNDS = {TOMORROW: "current_date + 1", NEXT_YEAR: "extract(year FROM current_date) + 1"}
 
 # Users see these in a result's queryText.
 _OVERLAPS = """
@@ -17,14 +18,36 @@ FROM (
         PARTITION BY person_id ORDER BY observation_period_start_date, observation_period_end_date
         ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
     ) AS touches
-    FROM {periods} AS r
+    FROM {observation_period} AS r
 ) AS marked
 GROUP BY 1
 """
 _VISITS = (
-    "SELECT visit_occurrence_id AS id, min(visit_start_date)::date - {days} AS first, "
-    "max(visit_end_date)::date + {days} AS last\nFROM {visits} AS r\nGROUP BY 1"
+    f"SELECT visit_occurrence_id AS id, min(visit_start_date)::date - {_DAYS_AROUND_VISIT} AS first, "
+    f"max(visit_end_date)::date + {_DAYS_AROUND_VISIT} AS last\nFROM {{visit_occurrence}} AS r\nGROUP BY 1"
 )
+_DEATHS = "SELECT person_id AS id, min(death_date)::date AS day FROM {death} AS r GROUP BY 1"
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """What other rows say about a row `t`. The query gives at most one row for an `id`, from those of that `key`."""
+
+    alias: str
+    query: str  # with placeholders for tables
+    key: str = "person_id"  # in those tables
+    column: str = "person_id"  # in `t`
+
+    @property
+    def tables(self) -> list[str]:
+        return re.findall(r"{(\w+)}", self.query)
+
+    def select(self, rows: Callable[[str], str]) -> str:
+        """`rows` gives the FROM item for a table."""
+        return self.query.strip().format_map({table: rows(table) for table in self.tables})
+
+    def join(self, select: str) -> str:
+        return f"LEFT JOIN ({select}) AS {self.alias} ON {self.alias}.id = t.{self.column}"
 
 
 @dataclass(frozen=True)
@@ -32,10 +55,11 @@ class Measure:
     table: str
     violated: str
     among: str = "true"
-    join: str = ""  # never repeats a row of the table
+    lookup: Lookup | None = None
     concept: str = ""  # the column whose concept the conditions read, under the column's own name
     distinct: str = ""  # the column whose values are counted, in place of rows
     reads: tuple[str, ...] = ()  # if given, the only columns needed: they have few combinations of values
+    until: str = ""  # the first day on which a row no longer violates, if time heals it
 
     def concept_join(self, concepts: str) -> str:
         name = self.concept
@@ -43,18 +67,20 @@ class Measure:
 
     def source(self, cdm: FoundCdm) -> str:
         """The FROM clause of a query for this check alone."""
-        return f"{cdm.rows(self.table)} AS t {self.join or self.concept_join(cdm.rows('concept'))}".rstrip()
+        lookup = self.lookup
+        join = lookup.join(lookup.select(cdm.rows)) if lookup else self.concept_join(cdm.rows("concept"))
+        return f"{cdm.rows(self.table)} AS t {join}".rstrip()
 
 
 def measure(cdm: FoundCdm, check: Check) -> Measure | None:
     if check.is_of_schema:
         return None
     if not check.field:
-        return _of_persons(cdm, check)
+        return _of_persons(check)
     if check.name in ("fkDomain", "fkClass", "isStandardValidConcept") or check.other == "concept":
         return _of_concept(check)
     if check.kind.category == "Plausibility":
-        return _of_plausibility(cdm, check)
+        return _of_plausibility(check)
     return _of_value(cdm, check)
 
 
@@ -74,21 +100,16 @@ def all_of(*conditions: str) -> str:
     return " AND ".join(f"({each})" for each in conditions if each != "true") or "true"
 
 
-def _joined(query: str, alias: str, column: str = "person_id") -> str:
-    return f"LEFT JOIN ({query.strip()}) AS {alias} ON {alias}.id = t.{column}"
-
-
-def _of_persons(cdm: FoundCdm, check: Check) -> Measure:
-    rows, alias = cdm.rows(check.table), f"in_{check.table}"
+def _of_persons(check: Check) -> Measure:
+    rows, alias = f"{{{check.table}}}", f"in_{check.table}"
     match check.name:
         case "measureObservationPeriodOverlap":
-            join = _joined(_OVERLAPS.format(periods=rows), "periods")
-            return Measure("person", "periods.overlap", "periods.id IS NOT NULL", join)
+            return Measure("person", "periods.overlap", "periods.id IS NOT NULL", Lookup("periods", _OVERLAPS))
         case "measureConditionEraCompleteness":
-            query = template("reports/quality/eras", conditions=cdm.rows("condition_occurrence"), eras=rows)
-            return Measure("person", "NOT ill.has_era", "ill.id IS NOT NULL", _joined(query, "ill"))
-    join = _joined(f"SELECT DISTINCT person_id AS id FROM {rows} AS r", alias)
-    return Measure("person", f"{alias}.id IS NULL", join=join)
+            query = template("reports/quality/eras", conditions="{condition_occurrence}", eras=rows)
+            return Measure("person", "NOT ill.has_era", "ill.id IS NOT NULL", Lookup("ill", query))
+    lookup = Lookup(alias, f"SELECT DISTINCT person_id AS id FROM {rows} AS r")
+    return Measure("person", f"{alias}.id IS NULL", lookup=lookup)
 
 
 def _of_concept(check: Check) -> Measure:
@@ -117,13 +138,12 @@ def _of_value(cdm: FoundCdm, check: Check) -> Measure:
         case "isPrimaryKey" if cdm.is_key(table, name):
             return Measure(table, "false")
         case "isPrimaryKey":
-            query = f"SELECT {name} AS id FROM {cdm.rows(table)} AS r GROUP BY 1 HAVING count(*) > 1"
-            return Measure(table, "repeated.id IS NOT NULL", join=_joined(query, "repeated", name))
+            query = f"SELECT {name} AS id FROM {{{table}}} AS r GROUP BY 1 HAVING count(*) > 1"
+            return Measure(table, "repeated.id IS NOT NULL", lookup=Lookup("repeated", query, name, name))
         case "isForeignKey":
-            query = f"SELECT DISTINCT {check.other}_id AS id FROM {cdm.rows(check.other)} AS r"
-            return Measure(
-                table, f"{value} IS NOT NULL AND to_{name}.id IS NULL", join=_joined(query, f"to_{name}", name)
-            )
+            key = f"{check.other}_id"
+            lookup = Lookup(f"to_{name}", f"SELECT DISTINCT {key} AS id FROM {{{check.other}}} AS r", key, name)
+            return Measure(table, f"{value} IS NOT NULL AND to_{name}.id IS NULL", lookup=lookup)
         case "sourceValueCompleteness":
             return Measure(table, f"t.{check.other} = 0", distinct=name, reads=(name, check.other))
     if (source := source_value_of(name)) == name or source not in cdm.standard[table].columns:
@@ -131,27 +151,30 @@ def _of_value(cdm: FoundCdm, check: Check) -> Measure:
     return Measure(table, f"coalesce({value}, 0) = 0", f"{value} IS NOT NULL OR t.{source} IS NOT NULL")
 
 
-def _of_plausibility(cdm: FoundCdm, check: Check) -> Measure:
+def _of_plausibility(check: Check) -> Measure:
     table, is_date = check.table, "_date" in check.field
     value = f"t.{check.field}::date" if is_date else f"t.{check.field}"
     is_there = f"t.{check.field} IS NOT NULL"
-    births = _joined(template("reports/quality/births", persons=cdm.rows("person")), "birth")
+    births = Lookup("birth", template("reports/quality/births", persons="{person}"))
     match check.name:
+        case "plausibleValueHigh" if check.other == TOMORROW:
+            return Measure(table, f"{value} > current_date + 1", is_there, until=f"{value} - 1")
+        case "plausibleValueHigh" if check.other == NEXT_YEAR:
+            until = f"make_date(least({value}, 9999)::integer - 1, 1, 1)"
+            return Measure(table, f"{value} > extract(year FROM current_date) + 1", is_there, until=until)
         case "plausibleValueLow" | "plausibleValueHigh":
-            bound = _BOUNDS.get(check.other) or (literal(check.other) if is_date else check.other)
+            bound = literal(check.other) if is_date else check.other
             return Measure(table, f"{value} {'<' if check.name == 'plausibleValueLow' else '>'} {bound}", is_there)
         case "plausibleAfterBirth":
             return Measure(table, f"{value} < birth.day", is_there, births)
         case "plausibleTemporalAfter" if check.other == BIRTH:
-            return Measure(table, f"{value} < birth.day", join=births)
+            return Measure(table, f"{value} < birth.day", lookup=births)
         case "plausibleTemporalAfter":
             return Measure(table, f"{value} < t.{check.other}::date")
         case "plausibleStartBeforeEnd":
             return Measure(table, f"{value} > t.{check.other}::date", f"{is_there} AND t.{check.other} IS NOT NULL")
         case "withinVisitDates":
-            query = _VISITS.format(visits=cdm.rows("visit_occurrence"), days=_DAYS_AROUND_VISIT)
-            join = _joined(query, "visit", "visit_occurrence_id")
-            return Measure(table, f"{value} NOT BETWEEN visit.first AND visit.last", "visit.id IS NOT NULL", join)
-    query = f"SELECT person_id AS id, min(death_date)::date AS day FROM {cdm.rows('death')} AS r GROUP BY 1"
+            visit = Lookup("visit", _VISITS, "visit_occurrence_id", "visit_occurrence_id")
+            return Measure(table, f"{value} NOT BETWEEN visit.first AND visit.last", "visit.id IS NOT NULL", visit)
     among = f"died.id IS NOT NULL AND {is_there}" if check.name == "plausibleBeforeDeath" else "died.id IS NOT NULL"
-    return Measure(table, f"{value} > died.day + {_DAYS_AFTER_DEATH}", among, _joined(query, "died"))
+    return Measure(table, f"{value} > died.day + {_DAYS_AFTER_DEATH}", among, Lookup("died", _DEATHS))
