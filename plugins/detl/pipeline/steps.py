@@ -159,6 +159,7 @@ def _publish(admission: Admission, vocabulary: str, chosen: Sequence[CompiledRul
     project, partner, rules = setup.project, setup.partner, chosen or setup.plan.all()
     gates: list[Gate] = [] if admission.allow_deletes else [admission.limit_deletes]
     if not run.is_scratch:
+        quality.prepare_gate(run)
         gates += [*quality.gates(project, partner), recorder(vocabulary, setup.plan.names.rule_set, rules)]
     decisions, listed = read_decisions(project), read_opt_outs(project, partner)
     listing = opt_out.Listing(partner.opt_out or "", listed, setup.source.other_keys(run.db), decisions)
