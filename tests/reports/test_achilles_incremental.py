@@ -1,4 +1,4 @@
-"""An incremental refresh equals a full one, over random histories of a few records that collide often."""
+"""An incremental refresh of either report equals a full one, over random histories of a few records that collide often."""
 
 import random
 
@@ -6,6 +6,7 @@ import pytest
 
 from achilles_tables import assert_same_as_full, configure, refresh
 from detl.sample.hospital import Hospital
+from kept_quality import EVERY_CHECK, assert_same_as_a_scan, compare_gates
 from seeds import SEEDS
 
 pytestmark = pytest.mark.long
@@ -38,7 +39,11 @@ TABLES = {
         "observation_period_end_date": DAYS[1:],
         "period_type_concept_id": CONCEPTS,
     },
-    "payer_plan_period": {"person_id": IDS, "payer_plan_period_start_date": DAYS, "payer_plan_period_end_date": DAYS},
+    "payer_plan_period": {
+        "person_id": IDS,
+        "payer_plan_period_start_date": DAYS,
+        "payer_plan_period_end_date": [*DAYS, "2098-01-01", "2099-01-01"],
+    },
     "visit_occurrence": {
         "person_id": IDS,
         **dated("visit", "visit_start", "visit_end"),
@@ -77,7 +82,7 @@ class History:
     def __init__(self, site, name, chance):
         self.site, self.name, self.chance = site, name, chance
         self.rows = {table: {id_: self._row(table) for id_ in IDS} for table in TABLES}
-        site.partner(name)
+        site.partner(name, quality_gate=EVERY_CHECK if name == "q" else [])
 
     def change(self, table):
         rows, id_, pick = self.rows[table], self.chance.choice(IDS), self.chance.choice
@@ -115,13 +120,13 @@ def write_rules(site):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_any_history_of_two_partners_equals_a_full_refresh(site, seed):
-    chance, deleted = random.Random(seed), 0
+def test_any_history_of_two_partners_equals_a_full_refresh(site, monkeypatch, seed):
+    chance, deleted, gates = random.Random(seed), 0, compare_gates(monkeypatch)
     configure(site, small_cell_count=(seed + 1) % 2)
     write_rules(site)
     histories = [History(site, name, chance) for name in "pq"]
     histories[0].run()
-    refresh(site)
+    refresh(site), assert_same_as_a_scan(site)
     for number in range(5):
         for history in chance.sample(histories, 2 if number in (0, 3) else 1):
             for table in chance.choices(list(TABLES), k=chance.choice([1, 3, 8])):
@@ -130,8 +135,10 @@ def test_any_history_of_two_partners_equals_a_full_refresh(site, seed):
                 history.delete_a_person()
             deleted += history.run("bulk" if number == 4 else "auto").get("person", {}).get("deleted", 0)
         assert refresh(site).why_full is None
+        assert assert_same_as_a_scan(site) is None
         assert_same_as_full(site)
     assert deleted
+    assert gates and all(gates)
 
 
 def test_the_sample_hospitals_days_equal_a_full_refresh(site):
@@ -141,4 +148,5 @@ def test_the_sample_hospitals_days_equal_a_full_refresh(site):
         Hospital(20, day=day, churn=1.0).write_csv(site.home / "data/p")
         site.run(allow_deletes=True)
         assert (refresh(site).persons > 0) == (day > 0)
+        assert_same_as_a_scan(site)
     assert_same_as_full(site)
