@@ -11,6 +11,7 @@ from detl.errors import DetlError
 from detl.operations.removal import remove_partner
 from detl.project.folder import Project
 from detl.state import history
+from kept_quality import EVERY_CHECK, assert_same_as_a_scan, compare_gates
 from research_network import ANN, RULES
 from site_under_test import assert_same_content
 
@@ -114,7 +115,8 @@ def test_removing_a_partner_leaves_the_others_as_if_it_had_never_been(new_networ
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_any_history_of_links_equals_one_load_of_its_end(new_network, seed):
+def test_any_history_of_links_equals_one_load_of_its_end(new_network, monkeypatch, seed):
+    gates, why_full = compare_gates(monkeypatch), []
     chance, daily, bulk = random.Random(seed), new_network(), new_network()
     partners = {name: {} for name in ("north", "south", "west")}
     choices = {
@@ -154,7 +156,7 @@ def test_any_history_of_links_equals_one_load_of_its_end(new_network, seed):
         listed = [id_ for id_ in people if step > 6 and chance.random() < 0.2]
         for network in (daily, bulk):
             network.site.write(f"{name}.csv", "\n".join(["patient", *listed]))
-        daily.load(name, people, events[name], opt_out=f"{name}.csv")
+        daily.load(name, people, events[name], opt_out=f"{name}.csv", quality_gate=[EVERY_CHECK] if step % 2 else [])
         if step == 9:
             with daily.site.db() as db:
                 remove_partner(Project.open(daily.site.home), db, name)
@@ -162,6 +164,7 @@ def test_any_history_of_links_equals_one_load_of_its_end(new_network, seed):
         links += daily.site.count("detl.link")
         for id_, person in daily.site.query("SELECT person_source_value, person_id FROM detl.person$given"):
             assert own.setdefault(id_, person) == person
+        why_full.append(assert_same_as_a_scan(daily.site))
         if step > 7:
             refresh(daily.site)
     bulk.decide(*lines, precedence=order)
@@ -170,6 +173,7 @@ def test_any_history_of_links_equals_one_load_of_its_end(new_network, seed):
     for network, name in ((network, name) for network in (daily, bulk) for name in events):
         network.load(name, partners[name], events[name], opt_out=f"{name}.csv")  # who is no longer covered returns
     assert links > 5
+    assert all(gates) and why_full.count(None) > 6
     assert daily.persons() == bulk.persons()
     assert_same_content(daily.site, bulk.site)
     refresh(daily.site)

@@ -15,6 +15,7 @@ from detl.model.windows import Request
 from detl.pipeline import starting, steps
 from detl.project.partner import MISHAPS
 from detl.state.ledger import OUTCOMES
+from kept_quality import assert_same_as_a_scan
 from seeds import SEEDS
 from site_under_test import assert_same_content
 from small_clinic import EVENTS, PEOPLE, VISITS
@@ -336,6 +337,7 @@ def test_any_history_equals_a_bulk_load_and_keeps_ids(new_site, monkeypatch, kin
         history.deliver_final(bulk)
         expected = bulk.run(accept=MISHAPS, mode="bulk")
         assert_same_content(daily, bulk)
+        assert_same_as_a_scan(daily)
         before, ids = ids, daily.ids()
         # Components that change places take their ids along, which tests/rule_sets/test_fhir_meaning.py follows.
         stayed = before.keys() & ids.keys() - set(daily.query(IN_PARTS))
