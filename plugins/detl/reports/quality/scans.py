@@ -16,9 +16,9 @@ from detl.reports.reading import FoundCdm
 
 Totals = Counter[str]  # by the name of a count
 
-# Within a publish, tables may have neither statistics nor indexes yet, and a nested loop could take hours.
-# All joins are lookups from one table, so to search for their best order would only take time.
-PLANNING = "SET LOCAL enable_nestloop = off; SET LOCAL join_collapse_limit = 1"
+# Within a publish, tables may have neither statistics nor indexes yet, and a nested loop could take hours. The planner
+# expects far more groups than there are, and would sort for them. The joins are all lookups, and need no ordering.
+PLANNING = "SET LOCAL enable_nestloop = off; SET LOCAL enable_sort = off; SET LOCAL join_collapse_limit = 1"
 
 # The checks that an empty column can fail, or that do not see all that a mistyped one holds.
 _JUDGE_EMPTY_COLUMNS = ("isRequired", "measureValueCompleteness", "cdmDatatype")
