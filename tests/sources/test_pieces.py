@@ -23,7 +23,7 @@ def cut_small(monkeypatch):
         monkeypatch.setattr("detl.sources.folders.pieces.PIECE", 3000)
         monkeypatch.setattr("detl.sources.folders.pieces.WORTH_WORKERS", 0)
         monkeypatch.setattr("detl.sources.tables.csv_files._LINES", 7)
-        monkeypatch.setattr("detl.sources.resources.fhir_files._ENTRIES", 3)
+        monkeypatch.setattr("detl.sources.resources.fhir_reader._ENTRIES", 3)
 
     return cut
 

@@ -158,7 +158,7 @@ def resource_entry(
     is_plain: bool = False,
 ) -> Entry | Fault:
     name, key = resource.get("resourceType"), resource.get("id")
-    if type(name) is not str or not (name.isascii() and name.isalpha() and name[0].isupper()) or name.isupper():
+    if type(name) is not str or not is_type_name(name):
         return Fault(line, number, "the resource has no valid resourceType")
     if key is None or key == "":
         try:
@@ -171,14 +171,22 @@ def resource_entry(
         key = resource["id"] = str(key)
     elif type(key) is not str:
         return Fault(line, number, "the resource's id is not a string")
-    updated = version = address = None
-    if meta := resource.get("meta"):
-        updated, version = _text(meta, "lastUpdated"), _text(meta, "versionId")
+    (updated, version), address = stamp_of(resource), None
     if full_url:
         target = locate(full_url)
         # A PUT and a version both show that a server gave the id.
         address = target.base or (full_url if target.key != key and not (put_url or version) else None)
     return Entry(line, number, name, key, resource, full_url, updated, version, address, homes, is_plain)
+
+
+def is_type_name(name: Any) -> bool:
+    return type(name) is str and name.isascii() and name.isalpha() and name[0].isupper() and not name.isupper()
+
+
+def stamp_of(resource: dict[str, Any]) -> tuple[str | None, str | None]:
+    """When it was last updated, and its version."""
+    meta = resource.get("meta")
+    return (_text(meta, "lastUpdated"), _text(meta, "versionId")) if meta else (None, None)
 
 
 def _missing_id(resource: dict[str, Any], put_url: str | None, full_url: str | None) -> str:

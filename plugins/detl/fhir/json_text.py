@@ -38,13 +38,13 @@ def _decimal(digits: str) -> Decimal:
         return Decimal("NaN")
 
 
-_fast = msgspec.json.Decoder(float_hook=Decimal).decode
+decode_plain = msgspec.json.Decoder(float_hook=Decimal).decode  # raises for all that is odd
 _tolerant = json.JSONDecoder(parse_int=_whole, parse_float=_decimal, parse_constant=lambda _: Decimal("NaN")).raw_decode
 
 
 def decode(text: str) -> Any:
     try:
-        return _fast(text)
+        return decode_plain(text)
     except (msgspec.DecodeError, ArithmeticError, RecursionError):
         cursor = Cursor([text])
         value = cursor.value()

@@ -1,5 +1,6 @@
 """What may change a resource's meaning in a way that only its author knows."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -7,6 +8,12 @@ from typing import Any
 import msgspec
 
 _encode = msgspec.json.Encoder().encode
+_ESCAPED_LETTER = re.compile(rb"\\u00[4-7]")
+
+
+def may_have_extensions(text: bytes) -> bool:
+    """Of a resource's JSON, in which a letter can also be written as an escape."""
+    return text.find(b"modifierExtension") >= 0 or (text.find(b"\\") >= 0 and bool(_ESCAPED_LETTER.search(text)))
 
 
 def modifiers(resource: dict[str, Any], is_plain: bool) -> list[str]:

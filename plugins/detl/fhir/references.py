@@ -15,6 +15,7 @@ from detl.fhir.values import items
 
 Digest = Callable[[str], str]
 
+_RELATIVE = re.compile(r"([A-Z][A-Za-z]*)/([^/?#]+)")
 _RESTFUL = re.compile(r"(?:^|/)([A-Z][A-Za-z]*)/([^/]+)(?:/_history/[^/]*)?/?$")
 _TOKEN = re.compile(r"(?:((?:[^|\\]|\\.)*)\|)?(.*)", re.DOTALL)  # [system|]value, where \| is not the divider
 
@@ -67,7 +68,9 @@ def reference_key(reference: Any, wanted: str | None, keys: Keys) -> str | None:
     if type(reference) is not dict:
         return None
     url = reference.get("reference")
-    if url and type(url) is str:
+    if type(url) is str and (usual := _RELATIVE.fullmatch(url)):
+        (stated, key), identifier, base = usual.groups(), None, None
+    elif url and type(url) is str:
         stated, key, identifier, base = locate(url)
     else:
         stated, key, identifier, base = None, None, _logical_identifier(reference), None
@@ -93,14 +96,15 @@ def other_keys(
     resource: Mapping[str, Any], full_url: str | None, digest: Digest, by_address: bool = False
 ) -> list[str]:
     """Every key but its id under which `reference_key` could name this resource."""
-    keys: set[str] = set()
+    keys: set[Any] = set()
     for system, value in _identifiers(resource):
-        keys.update(digest(spelled(each, value)) for each in {system, ""})
+        keys.update((digest(spelled(system, value)), digest(spelled("", value))))
     if full_url and (target := locate(full_url)).key:
         keys.add(target.key)
         if target.base and by_address:
             keys.add(f"{target.base}/{target.type}/{target.key}")
-    return sorted(key for key in keys if key != resource.get("id"))
+    keys.discard(resource.get("id"))
+    return sorted(keys)
 
 
 class Marks(NamedTuple):

@@ -10,10 +10,10 @@ from math import prod
 from typing import Any, NamedTuple, NoReturn
 
 from detl.errors import DetlError, Unfit
-from detl.fhir.definition import Column, Definition, Select, ViewError, read_constants, read_definition
+from detl.fhir.definition import Column, Definition, Select, ViewError, Where, read_constants, read_definition
 from detl.fhir.fhirpath.paths import RUNTIME, Paths, Scope
 from detl.fhir.fhirpath.program import Program
-from detl.fhir.fhirpath.syntax import PathError, parse
+from detl.fhir.fhirpath.syntax import Literal, PathError, parse
 from detl.fhir.references import Keys
 from detl.fhir.values import Walk, condition
 from detl.files.limits import MOST_COMBINATIONS, MOST_ROWS
@@ -38,7 +38,7 @@ class View:
 def compile_view(definition: Mapping[str, Any], *, keys: Keys | None = None) -> View:
     with _nesting():
         checked = read_definition(definition)
-        return View(checked.name, checked.resource, _view_columns(checked), _Writer(checked, keys or Keys()).function())
+        return View(checked.name, checked.resource, _view_columns(checked), _function(checked, keys or Keys()))
 
 
 def view_shape(definition: Mapping[str, Any]) -> tuple[str, tuple[Column, ...]]:
@@ -57,7 +57,7 @@ def _nesting() -> Iterator[None]:
 
 
 def _view_columns(definition: Definition) -> tuple[Column, ...]:
-    columns = _columns(Select(select=definition.select))
+    columns = columns_of(Select(select=definition.select))
     for name, times in Counter(column.name for column in columns).items():
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
             raise ViewError(f'column "{name}": a name is a letter followed by letters, digits and underscores')
@@ -66,13 +66,13 @@ def _view_columns(definition: Definition) -> tuple[Column, ...]:
     return tuple(columns)
 
 
-def _columns(select: Select) -> list[Column]:
-    branches = [_columns(branch) for branch in select.union_all]
+def columns_of(select: Select) -> list[Column]:
+    branches = [columns_of(branch) for branch in select.union_all]
     headings = [", ".join(each.name + ("[]" if each.collection else "") for each in branch) for branch in branches]
     for heading in headings:
         if heading != headings[0]:
             raise ViewError(f"unionAll needs the same columns in the same order, not ({headings[0]}) and ({heading})")
-    nested = [column for inner in select.select for column in _columns(inner)]
+    nested = [column for inner in select.select for column in columns_of(inner)]
     return [*select.column, *nested, *(branches[0] if branches else [])]
 
 
@@ -104,33 +104,41 @@ class _Part(NamedTuple):
     is_rows: bool = False
 
 
-class _Writer:
-    def __init__(self, definition: Definition, keys: Keys) -> None:
-        names = {
-            "keys": keys,
-            "condition": condition,
-            "combined": _combined,
-            "too_many": _too_many,
-            "refuse": _refuse,
-            "Walk": Walk,
-        }
-        self._definition = definition
-        self._program = Program(RUNTIME | names)
-        self._paths = Paths(self._program, read_constants(definition))
+def new_program(keys: Keys, parameters: str = "resource") -> Program:
+    names = {"condition": condition, "combined": _combined, "too_many": _too_many, "refuse": _refuse, "Walk": Walk}
+    return Program({**RUNTIME, **names, "keys": keys}, parameters)
 
-    def function(self) -> Callable[..., Any]:
-        program = self._program
-        with program.block("try"):
-            for index, where in enumerate(self._definition.where):
-                program.line(
-                    f"if not condition({self._path(where.path, _Place(f'where[{index}]'), Scope())}): return []"
-                )
-            rows = program.assign("[]")
-            self._append(rows, self._body(Select(select=self._definition.select), Scope(), ""))
-            program.line(f"return {rows}")
-        with program.block(f"except {program.constant((Unfit, ArithmeticError, ValueError, RecursionError))} as error"):
-            program.line("refuse(place, error)")
-        return program.build()
+
+def _function(definition: Definition, keys: Keys) -> Callable[..., Any]:
+    program = new_program(keys)
+    writer = Writer(program, read_constants(definition))
+    with program.block("try"):
+        for index, where in enumerate(definition.where):
+            program.line(f"if not {writer.condition(where, index)}: return []")
+        program.line(f"return {writer.rows(Select(select=definition.select))}")
+    with program.block(f"except {program.constant((Unfit, ArithmeticError, ValueError, RecursionError))} as error"):
+        program.line("refuse(place, error)")
+    return program.build()
+
+
+class Writer:
+    """Writes parts of a view into a program that has `resource`. The public methods return code for their result."""
+
+    def __init__(self, program: Program, constants: Mapping[str, Literal]) -> None:
+        self._program, self._paths = program, Paths(program, constants)
+
+    def condition(self, where: Where, index: int) -> str:
+        return f"condition({self._path(where.path, _Place(f'where[{index}]'), Scope())})"
+
+    def cell(self, column: Column) -> str:
+        return self._cell(column, Scope()).code
+
+    def rows(self, select: Select) -> str:
+        parts = self._select(select, Scope(), "")
+        if len(parts) == 1 and parts[0].is_rows and not select.select:
+            return parts[0].code
+        self._append(rows := self._program.assign("[]"), parts)
+        return rows
 
     def _path(self, text: str, place: _Place, scope: Scope) -> str:
         self._program.line(f"place = {self._program.constant(place)}")
@@ -166,7 +174,7 @@ class _Writer:
             self._paths.item(inner.this), self._paths.item(inner.row_index)
             self._append(rows, self._body(select, inner, address))
         if select.for_each_or_null is not None:
-            nulls = tuple(0 if column.path.strip() == "%rowIndex" else None for column in _columns(select))
+            nulls = tuple(0 if column.path.strip() == "%rowIndex" else None for column in columns_of(select))
             program.line(f"if not {nodes}: {rows}.append({program.constant(nulls)})")
         return [_Part(rows, is_rows=True)]
 

@@ -8,7 +8,8 @@ from functools import partial
 
 from detl.cdm.tables import SHARED
 from detl.engine.extract import recipes
-from detl.engine.extract.intake import COPIES, OTHER_FILES, noted
+from detl.engine.extract.intake import COPIES, noted
+from detl.engine.extract.part_writer import OTHER_FILES
 from detl.engine.publish import gates
 from detl.engine.publish.outcome_checks import Outcomes
 from detl.engine.runs.mishaps import Finding, Stopped, stop_at

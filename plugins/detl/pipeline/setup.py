@@ -15,8 +15,7 @@ from detl.project.partner import Partner
 from detl.rules.ownership import ownership
 from detl.rules.plan import Plan, partner_plan
 from detl.rules.sheets.ruleset import Drafts
-from detl.sources import open_source
-from detl.sources.base import Source
+from detl.sources.base import Source, open_source
 
 
 @dataclass(frozen=True)

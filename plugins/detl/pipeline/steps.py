@@ -9,7 +9,8 @@ from functools import partial
 from detl.db import side_by_side
 from detl.db.session import Db
 from detl.engine.compute.computing import Computation
-from detl.engine.extract.intake import OTHER_FILES, Intake, is_finished
+from detl.engine.extract.intake import Intake, is_finished
+from detl.engine.extract.part_writer import OTHER_FILES
 from detl.engine.privacy import erasure, opt_out
 from detl.engine.publish import transaction, upkeep
 from detl.engine.publish.transaction import Gate, Publication

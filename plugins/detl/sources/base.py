@@ -101,3 +101,8 @@ class Source(ABC):
     def other_files(self) -> dict[str, str]:
         """Those that are not read, each with why."""
         return {}
+
+
+def open_source(home: Path, partner: Partner, rule_set: RuleSet, connections: Connections) -> Source:
+    source: Source = partner.source.source_class()(home, partner, rule_set, connections)
+    return source

@@ -30,7 +30,7 @@ _MINUS = "\u2212"  # the typographic one
 _IN_ACCOUNTS = re.compile(r"\([0-9.,]+\)|[0-9.,]+-")
 _EITHER_WAY = re.compile(r"[0-9]{1,2}[/-][0-9]{1,2}[/-][0-9]{2,4}\b.*|[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{2}\b.*")
 _SHORT_YEAR = re.compile(r"[0-9]{1,2}([/.-])[0-9]{1,2}\1[0-9]{2}\b.*")
-_USUAL = re.compile(r"\d{4}-\d\d-\d\dT[0-2]\d(?<!24):\d\d:\d\d(?:Z|[+-]\d\d:\d\d)", re.ASCII)
+_USUAL = re.compile(r"\d{4}-\d\d-\d\dT[0-2]\d(?<!24):\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)", re.ASCII)
 _HUGE = re.compile(r"[+-]?(?:[0-9]{19,}(?:[.,][0-9]*)?|[0-9.,]+[eE][+-]?[0-9]{4,})")
 _YEAR_ZERO = re.compile(r"0000(?:[0-9]{4}|[./-]).*|[0-9]{1,2}[./-][0-9]{1,2}[./-]0000\b.*")
 _TIME_FORMATS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S %p", "%I:%M %p")
@@ -54,20 +54,18 @@ def each(cells: Sequence[str], convert: Callable[[str], str]) -> Converted:
     return list(map(good.__getitem__, cells)), faults
 
 
-def texts(cells: Sequence[str], length: int = 0) -> Converted:
-    def convert(cell: str) -> str:
-        cell = cell.replace("\r\n", "\n")
-        if UNSTORABLE.search(cell):
-            raise Unfit("the text holds a NUL or half a Unicode character, which PostgreSQL cannot store")
-        if 0 < length < len(cell):
-            raise Unfit(f"the text has {len(cell):,} characters, and the layout allows {length:,}")
-        return cell.translate(_ESCAPES)
+def escaped(text: str) -> str:
+    if text.isprintable() and "\\" not in text:
+        return text
+    if UNSTORABLE.search(text):
+        raise Unfit("the text holds a NUL or half a Unicode character, which PostgreSQL cannot store")
+    return text.replace("\r\n", "\n").translate(_ESCAPES)
 
+
+def texts(cells: Sequence[str]) -> Converted:
     joined = "".join(cells)
     is_special = any(map(joined.__contains__, _SPECIAL)) or (not joined.isascii() and UNSTORABLE.search(joined))
-    if is_special or 0 < length < max(map(len, cells), default=0):
-        return each(cells, convert)
-    return cells, {}
+    return each(cells, escaped) if is_special else (cells, {})
 
 
 def integer(text: str, mark: str = ".") -> str:
@@ -131,12 +129,13 @@ def fhir_moment(text: str) -> datetime:
 
 
 def fhir_local(text: str, zone: tzinfo | None) -> str:
-    """The usual form needs no trial of others, and in the zone's own offset no conversion."""
+    """The usual form needs no trial of others, and in UTC often no conversion."""
     if _USUAL.fullmatch(text):
         try:
             when = datetime.fromisoformat(text)
-            there = when.astimezone(zone) if zone else when
-            return text[:19] if there.utcoffset() == when.utcoffset() else there.isoformat()[:19]
+            if zone and zone is not when.tzinfo:
+                text = when.astimezone(zone).isoformat()
+            return f"{text[:19]}.{when.microsecond:06}" if when.microsecond else text[:19]
         except (ValueError, OverflowError):
             pass
     return local(fhir_moment(text), zone)

@@ -9,7 +9,7 @@ from detl.errors import DetlError
 from detl.pipeline.setup import Setup
 from detl.rules.sheets.ruleset import load_rule_set
 from detl.rules.sql.names import Names
-from detl.sources import open_source
+from detl.sources.base import open_source
 from detl.sources.tables.table_source import TableSource
 
 

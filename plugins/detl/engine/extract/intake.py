@@ -15,7 +15,6 @@ from detl.state import stored_recipes
 from detl.state.feeds import FeedState
 from detl.state.parts import Counts, Part
 
-OTHER_FILES = "(other files)"  # in a part's counts: files that hold no data
 COPIES = "copies"  # in a feed's cursor: the files that are passed over because another had their content
 
 

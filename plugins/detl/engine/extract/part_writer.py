@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from detl.model.feeds import StagedTable
 
 KEPT_PROBLEMS = {"error": 100_000, "set aside": 100_000, "warning": 10_000}  # per part; more are counted
 MOST_RECORDS = 2**32  # per part
+OTHER_FILES = "(other files)"  # in a part's counts: files that hold no data
 
 # What a part notes for the checks of its delivery.
 ABSENT = "absent"  # the columns that its header lacks
@@ -48,9 +49,9 @@ class PartWriter(ABC):
         self._next += 1
         return self._next - 1
 
-    def write(self, table: StagedTable, columns: Mapping[str, Sequence[str]], null: str = "") -> None:
-        """Cells as COPY's text format spells them."""
-        if text := "\n".join(map("\t".join, zip(*columns.values(), strict=True))):
+    def write(self, table: StagedTable, columns: Iterable[str], rows: Iterable[str], null: str = "") -> None:
+        """Rows as COPY's text format spells them."""
+        if text := "\n".join(rows):
             self.store(Rows(table.name, tuple(columns), null, text.encode()))
 
     @abstractmethod

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from detl.db.sql import idents, template
 from detl.engine.extract import recipes
-from detl.engine.extract.intake import OTHER_FILES, content_of
+from detl.engine.extract.intake import content_of
+from detl.engine.extract.part_writer import OTHER_FILES
 from detl.engine.runs.mishaps import Finding
 from detl.engine.runs.run import Run
 from detl.engine.stage.delivery_checks import SEVERAL

@@ -30,8 +30,11 @@ def _expect(wanted: type, value: Any) -> Any:
 
 def _on_text(apply: Callable[..., Any], arguments: int = 0) -> Function:
     def checked(*values: Any) -> Any:
-        texts = [value if type(value) is str else _expect(str, value) for value in values]
-        return None if None in texts else apply(*texts)
+        for value in values:
+            if type(value) is not str:
+                texts = [_expect(str, value) for value in values]
+                return None if None in texts else apply(*texts)
+        return apply(*values)
 
     return Function(checked, arguments, arguments)
 
@@ -86,14 +89,13 @@ def _extreme(beats: Callable[[Any, Any], bool | None], value: Any) -> Any:
     return best
 
 
-def _last_day(value: Any) -> list[Any]:
-    def completed(item: Any) -> Any:
-        if not (type(item) is str and re.fullmatch(r"[0-9]{4}(-0[1-9]|-1[0-2])?", item)):
-            return item
-        year, month = int(item[:4]), int(item[5:] or 12)
-        return f"{item[:4]}-{month:02}-{calendar.monthrange(year, month)[1]}"
-
-    return list(map(completed, items(value)))
+def _last_day(item: Any) -> Any:
+    if type(item) is list:
+        return list(map(_last_day, items(item)))
+    if not (type(item) is str and len(item) < 8 and re.fullmatch(r"[0-9]{4}(-0[1-9]|-1[0-2])?", item)):
+        return item
+    year, month = int(item[:4]), int(item[5:] or 12)
+    return f"{item[:4]}-{month:02}-{calendar.monthrange(year, month)[1]}"
 
 
 def _attached_texts(attachments: Any) -> Iterator[str]:

@@ -21,6 +21,8 @@ def decimal(number: int | Decimal | float) -> Decimal:
 
 
 def equal(left: Any, right: Any) -> bool | None:
+    if type(left) is type(right) and type(left) in (str, int):
+        return bool(left == right)
     lefts, rights = items(left), items(right)
     if not lefts or not rights:
         return None
@@ -36,8 +38,10 @@ def equal_dates(left: Any, right: Any) -> bool | None:
 
 
 def union(*operands: Any) -> list[Any]:
-    found: list[Any] = []
-    for item in items(list(operands)):
+    given, found = items(list(operands)), list[Any]()
+    if set(map(type, given)) == {str}:
+        return list(dict.fromkeys(given))
+    for item in given:
         if not any(_same(item, known) for known in found):
             found.append(item)
     return found

@@ -8,7 +8,7 @@ from detl.errors import suggestion
 from detl.fhir.definition import Definition, Select, read_constants
 from detl.fhir.fhirpath.datatypes import SHAPES, suffix
 from detl.fhir.fhirpath.elements import ANY, PRIMITIVE, elements, resource_type, type_names
-from detl.fhir.fhirpath.paths import RUNTIME, Paths, Scope, type_name
+from detl.fhir.fhirpath.paths import KEY_FUNCTIONS, RUNTIME, Paths, Scope, type_name
 from detl.fhir.fhirpath.program import Program
 from detl.fhir.fhirpath.syntax import THIS, Call, Literal, Member, Node, Operation, PathError, Variable, parse
 
@@ -103,7 +103,7 @@ class _View:
             found = self._of_type(node, this)
             return _VALUE if node.name == "is" else found
         focus = self._types(node.focus, this)
-        if node.name in ("getReferenceKey", "getQualifiedKey"):
+        if node.name in KEY_FUNCTIONS:
             for argument in node.arguments:
                 _narrowed(_UNKNOWN, type_name(argument), argument.position)
             return _VALUE

@@ -27,6 +27,8 @@ RUNTIME: dict[str, object] = {
         *(reference_key, qualified_key),
     )
 } | {"zero": 0}
+LOOKED_BACK = "looked_back"  # the variable that the lines set when they come to %resource
+KEY_FUNCTIONS = ("getReferenceKey", "getQualifiedKey")  # their arguments are names of types
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,12 @@ class Paths:
         self._program = program
         self._assign = program.assign
         self._constants = constants
-        self._booleans: set[str] = set()  # variables that hold True, False or None
-        self._singles = {"resource", "zero"}  # variables that hold no list
+        self._booleans, self._singles = program.booleans, program.singles
+        self._singles |= {"resource", "zero"}
+        # What was computed with other constants may differ under the same spelling.
+        if program.known.setdefault("constants", repr(constants)) != repr(constants):
+            program.known.clear()
+            program.known["constants"] = repr(constants)
 
     def write(self, node: Node, scope: Scope) -> str:
         known = self._program.known
@@ -141,6 +147,8 @@ class Paths:
         if node.name not in known:
             hint = suggestion(node.name, [*known, *self._constants])
             raise PathError(f"{node.name} is not defined.{hint}", node.position)
+        if node.name == "%resource":
+            self._program.line(f"{LOOKED_BACK} = True")
         return known[node.name]
 
     # Elements
@@ -369,7 +377,7 @@ def _needed(node: Node) -> Node | None:
         return Member(node.position, node.focus, "extension")
     if node.name in FUNCTIONS:
         return node.focus if FUNCTIONS[node.name].needs_focus else None
-    inline = ("where", "select", "first", "getResourceKey", "getReferenceKey", "getQualifiedKey")
+    inline = ("where", "select", "first", "getResourceKey", *KEY_FUNCTIONS)
     return node.focus if node.name in inline else None
 
 

@@ -1,19 +1,21 @@
 """A Python function, written line by line."""
 
 from collections import ChainMap
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from itertools import count
 from typing import Any
 
 
 class Program:
-    """The body of `def run(resource)`. Nothing from a view may enter it except through `constant`."""
+    """Its body. Nothing from a view may enter it except through `constant`."""
 
-    def __init__(self, names: dict[str, Any]) -> None:
+    def __init__(self, names: dict[str, Any], parameters: str = "resource") -> None:
         self.known: ChainMap[Hashable, str] = ChainMap()  # the variables that are sure to be set at this line
+        self.booleans: set[str] = set()  # the variables that hold True, False or None
+        self.singles: set[str] = set()  # the variables that hold no list
         self._globals = dict(names)
-        self._lines = ["def run(resource):"]
+        self._lines = [f"def run({parameters}):"]
         self._numbers = count(1)
 
     def constant(self, value: object) -> str:
@@ -40,6 +42,14 @@ class Program:
         self.known = self.known.new_child()
         yield
         self.known = self.known.parents
+
+    @contextmanager
+    def blocks(self, headers: Iterable[str]) -> Iterator[None]:
+        """Each inside the one before."""
+        with ExitStack() as stack:
+            for header in headers:
+                stack.enter_context(self.block(header))
+            yield
 
     def build(self) -> Callable[..., Any]:
         exec(compile("\n".join(self._lines), "<view>", "exec"), self._globals)

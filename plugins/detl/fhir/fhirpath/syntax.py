@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -80,6 +81,7 @@ _BINDING = {operator: rank for rank, group in enumerate(_LOOSEST_FIRST, 1) for o
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "f": "\f"} | {character: character for character in "'\"`\\/"}
 
 
+@lru_cache(maxsize=4096)
 def parse(text: str) -> Node:
     parser = _Parser(_tokens(text))
     tree = parser.expression()

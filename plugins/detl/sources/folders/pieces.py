@@ -5,12 +5,14 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from detl.engine.extract.intake import Intake
 from detl.engine.extract.part_writer import MOST_RECORDS, PartWriter, Recording
 from detl.errors import DetlError, PassingError
 from detl.system import workers
+
+if TYPE_CHECKING:  # worker processes import this module, and need no database
+    from detl.engine.extract.intake import Intake
 
 PIECE = 2**21  # characters
 WORTH_WORKERS = 2**24  # bytes. Less is read before they have started
@@ -52,7 +54,7 @@ class NewFile:
 _Job = tuple[Any, int] | Recording | DetlError | OSError | None
 
 
-def read_files(intake: Intake, reader: Reader, files: Sequence[NewFile]) -> None:
+def read_files(intake: "Intake", reader: Reader, files: Sequence[NewFile]) -> None:
     """Each becomes one part."""
     parts = list(zip(files, intake.run.state.parts.reserve(len(files)), strict=True))
     size = sum(file.facts["size"] for file in files)

@@ -3,12 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import ValidationError
-
 
 def violation(resource: Mapping[str, Any]) -> tuple[str, str] | None:
     """The first element that breaks a rule of FHIR R4B, and the kind of fault, without its value."""
     from fhir.resources.R4B import get_fhir_model_class
+    from pydantic import ValidationError
 
     try:
         model = get_fhir_model_class(resource["resourceType"])

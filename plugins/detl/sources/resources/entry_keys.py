@@ -2,16 +2,23 @@
 
 import hashlib
 from collections.abc import Collection
+from typing import NamedTuple
 
 from msgspec import structs
 
 from detl.engine.extract.part_writer import HOMES, IMPLIED, NAMED, PartWriter
 from detl.engine.stage import origins
+from detl.errors import Unfit
 from detl.fhir.bundles import Entry
 from detl.fhir.references import Keys, locate, marks, other_keys, server_base
-from detl.project.source_settings import ResourceSettings, SourceSettings
 
 _MOST = 20  # marks of one kind
+
+
+class Naming(NamedTuple):
+    secret: bytes  # with which identifiers are digested
+    servers: Collection[str]  # the addresses that are known to be the partner's
+    is_files: bool
 
 
 class EntryKeys(Keys):
@@ -20,9 +27,9 @@ class EntryKeys(Keys):
     entry: Entry
     writer: PartWriter
 
-    def __init__(self, secret: bytes, source: SourceSettings, read_from: Collection[str]) -> None:
-        self._secret, self._is_files = secret, source.reads_folder
-        self._homes = {server_base(url) for url in (*source.of(ResourceSettings).base_url, *read_from)}
+    def __init__(self, naming: Naming) -> None:
+        self._hash, self._is_files = hashlib.blake2b(key=naming.secret, digest_size=16), naming.is_files
+        self._homes = set(map(server_base, naming.servers))
 
     def turn_to(self, entry: Entry) -> Entry:
         """Where the partner's addresses are known, an entry of another server has its whole address for an id."""
@@ -34,7 +41,8 @@ class EntryKeys(Keys):
         return entry
 
     def digest(self, identifier: str) -> str:
-        return hashlib.blake2b(identifier.encode(errors="replace"), key=self._secret, digest_size=16).hexdigest()
+        (keyed := self._hash.copy()).update(identifier.encode(errors="replace"))
+        return keyed.hexdigest()
 
     def elsewhere(self, type_: str, base: str | None) -> str | None:
         """A relative reference is to the server of the entry that has it."""
@@ -50,7 +58,7 @@ class EntryKeys(Keys):
         if homes and base not in homes:
             return base
         if type_ == "Patient" and not self._homes:
-            self.writer.seen[noted].add(base)
+            self._note(noted, base)
         return None
 
     def others(self) -> list[str]:
@@ -76,5 +84,20 @@ class EntryKeys(Keys):
         }
         return sorted({kind + self.digest(text)[:12] for kind, texts in by_kind.items() for text in texts[:_MOST]})
 
+    def _note(self, name: str, base: str) -> None:
+        self.writer.seen[name].add(base)
+
     def _is_foreign(self, entry: Entry) -> bool:
         return entry.address not in self._homes and entry.address != entry.full_url
+
+
+class LineKeys(EntryKeys):
+    """For a resource that is alone on its line. One that would note something new is left to the general way."""
+
+    entry = Entry(0, None, "", "")
+    has_noted = False
+
+    def _note(self, name: str, base: str) -> None:
+        if base not in self.writer.seen.get(name, ()):
+            raise Unfit
+        self.has_noted = True

@@ -196,7 +196,8 @@ def _spans(path: Path) -> Generator[Lines, None, tuple[int, int]]:
             if not end or (b"\r" in data and data.count(b"\r", 0, end) != data.count(b"\r\n")):
                 break
             yield Lines(Span(path, start, end), lines + 1)
-            start, lines = file.seek(start + end), lines + data.count(b"\n")
+            start = file.seek(start + end)
+            lines += len(data) - len(data.replace(b"\n", b""))  # several times as fast as count()
     return start, lines
 
 

@@ -1,15 +1,16 @@
 """Lines of NDJSON to entries."""
 
 import re
-from collections.abc import Container, Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
 from detl.fhir.bundles import Entry, Fault, resource_entry, unpack
 from detl.fhir.json_text import TOO_LONG, NotJson, decode
+from detl.fhir.modifiers import may_have_extensions
 
 NOT_UTF8 = "the file is not UTF-8 text: save it as UTF-8"
 
@@ -23,7 +24,8 @@ class Span(NamedTuple):
     size: int
 
 
-class Lines(NamedTuple):
+@dataclass
+class Lines:
     """Whole lines, or where in a file they are."""
 
     content: str | Span
@@ -37,32 +39,36 @@ class Lines(NamedTuple):
     def most_entries(self) -> int:
         return self.size // _SHORTEST_ENTRY
 
-    def lines(self) -> Iterable[str]:
+    @cached_property
+    def data(self) -> bytes:
         if isinstance(self.content, str):
-            return self.content.split("\n")
+            return self.content.encode("utf-8", "surrogateescape")
         with self.content.path.open("rb") as file:
             file.seek(self.content.start)
-            return (line.decode("utf-8", "surrogateescape") for line in BytesIO(file.read(self.content.size)))
+            return file.read(self.content.size)
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether it is sure that no line has a modifier extension."""
+        return not may_have_extensions(self.data)
+
+    def numbered(self) -> Iterator[tuple[int, bytes]]:
+        return enumerate(BytesIO(self.data), self.first_line)
 
 
 Found = Entry | Fault | Lines
 
 
-class _Head(msgspec.Struct, gc=False, rename="camel"):
-    resource_type: str
-    id: str
-
-
-_head = msgspec.json.Decoder(_Head).decode
-
-
-def expanded(found: Iterable[Found], wanted: Container[str] | None = None) -> Iterator[Entry | Fault]:
-    """A resource whose type is not `wanted` may come without its content."""
-    for each in found:
-        if not isinstance(each, Lines):
-            yield each
-        elif not (yield from _entries(each, wanted)):
-            return
+def expanded(everything: Iterable[Found]) -> Iterator[Entry | Fault]:
+    for found in everything:
+        if not isinstance(found, Lines):
+            yield found
+            continue
+        for line, text in found.numbered():
+            for entry in line_entries(text, line):
+                yield entry
+                if isinstance(entry, Fault) and entry.fatal:
+                    return
 
 
 def not_json(error: NotJson, text: str, line: int) -> Fault:
@@ -70,35 +76,15 @@ def not_json(error: NotJson, text: str, line: int) -> Fault:
     return Fault(line, None, error.reason, fatal=error.reason == TOO_LONG or bool(_BUNDLE.search(text)))
 
 
-def _entries(piece: Lines, wanted: Container[str] | None) -> Generator[Entry | Fault, None, bool]:
-    """Returns whether the file can be read on."""
-    usual, is_wanted = "", True  # the type of the line before, which the next is likely to have
-    for line, text in enumerate(piece.lines(), piece.first_line):
-        try:
-            if not is_wanted and (head := _head_of(text)) and head.resource_type == usual:
-                yield Entry(line, None, usual, head.id, {})
-            elif text and not text.isspace():
-                value = decode(text)
-                if usual and type(value) is dict and value.get("resourceType") == usual:
-                    yield resource_entry(value, line, is_plain="modifierExtension" not in text)
-                    continue
-                for found in unpack(value, line):
-                    usual = found.type if type(found) is Entry and not found.entry else ""
-                    is_wanted = wanted is None or not usual or usual in wanted
-                    yield found
-        except NotJson as error:
-            yield (fault := not_json(error, text, line))
-            if fault.fatal:
-                return False
-        except UnicodeError:
-            yield Fault(line, None, NOT_UTF8, fatal=True)
-            return False
-    return True
-
-
-def _head_of(text: str) -> _Head | None:
-    """Several times faster than parsing it all."""
+def line_entries(data: bytes, line: int) -> Iterable[Entry | Fault]:
     try:
-        return _head(text)
-    except (msgspec.DecodeError, RecursionError):
-        return None
+        if (text := data.decode()).isspace():
+            return ()
+        value = decode(text)
+    except NotJson as error:
+        return (not_json(error, text, line),)
+    except UnicodeError:
+        return (Fault(line, None, NOT_UTF8, fatal=True),)
+    if type(value) is dict and value.get("resourceType", "Bundle") != "Bundle":
+        return (resource_entry(value, line, is_plain=not may_have_extensions(data)),)
+    return unpack(value, line)

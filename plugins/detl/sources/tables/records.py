@@ -187,13 +187,13 @@ class RecordReader:
         if gone:
             marks = sorted(set(gone) - keyless)
             keys = {name: [rows[name][row] for row in marks] for name in (*self.staged.key, *place)}
-            writer.write(self.staged, {**keys, "_gone": [gone[row] for row in marks]})
+            self._store({**keys, "_gone": [gone[row] for row in marks]}, writer)
             rows = {name: [cell for row, cell in enumerate(cells) if row not in gone] for name, cells in rows.items()}
         writer.seen[FILLED].update(name for name in names if any(rows[name]))
-        if self._is_text:
-            writer.write(self.staged, rows, null="\\N")
-        else:
-            writer.write(self.staged, rows)
+        self._store(rows, writer, null="\\N" if self._is_text else "")
+
+    def _store(self, columns: Mapping[str, Sequence[str]], writer: PartWriter, null: str = "") -> None:
+        writer.write(self.staged, columns, map("\t".join, zip(*columns.values(), strict=True)), null)
 
 
 def _batches(rows: Iterator[Row]) -> Iterator[list[Row]]:
