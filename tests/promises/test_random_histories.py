@@ -140,6 +140,19 @@ class Csv:
         return found
 
 
+class Rewritten(Csv):
+    """Files that are written anew with a few rows changed, of which only those are staged."""
+
+    def change(self):
+        before = dict(self.files)
+        super().change()
+        for name, rows in self.files.items():
+            if rows is not before.get(name) and (kept := list(before.get(name, ()))):
+                place = self.chance.randint(0, len(kept))
+                kept[place : place + self.chance.randint(0, 2)] = rows
+                self.files[name] = kept
+
+
 class Fhir:
     """Each change arrives in a numbered file. Some files come late, and some come again."""
 
@@ -313,9 +326,13 @@ def suffer(site, kind, files):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("kind", [Csv, pytest.param(Fhir, marks=pytest.mark.long)])
+@pytest.mark.parametrize("kind", [Csv, *(pytest.param(each, marks=pytest.mark.long) for each in (Rewritten, Fhir))])
 def test_any_history_equals_a_bulk_load_and_keeps_ids(new_site, monkeypatch, kind, seed):
     chance = random.Random(seed)
+    if kind is Rewritten:
+        monkeypatch.setattr("detl.sources.folders.pieces.PIECE", -1)
+        monkeypatch.setattr("detl.sources.tables.amending.MOST_CHANGED", 10)
+        monkeypatch.setattr("detl.sources.tables.amending.MOST_TOTALS", 1)
     history, daily, bulk, ids = kind(chance), new_site(), new_site(), {}
     for site in (daily, bulk):
         history.set_up(site)
@@ -324,7 +341,7 @@ def test_any_history_equals_a_bulk_load_and_keeps_ids(new_site, monkeypatch, kin
         for site in (daily, bulk):
             source = {"delivery": "append"} if kind is Fhir and site is daily else {}
             site.partner(rules=history.rules, source=source, extract_date=extracted)
-        for _ in range(chance.randint(1, 5) if number else 30):
+        for _ in range(chance.randint(1, 5) if number else 60 if kind is Rewritten else 30):
             history.change()
         if number % 3 == 2:
             change_meaning(chance, (daily, bulk), history.rules)
@@ -348,6 +365,7 @@ def test_any_history_equals_a_bulk_load_and_keeps_ids(new_site, monkeypatch, kin
             assert accounted >= counts["records"] if has_more_keys else accounted == counts["records"]
         if number < 7:
             suffer(daily, *chance.choice(history.mishaps(daily)))
+    assert bool(daily.count("detl.part WHERE amends IS NOT NULL")) == (kind is Rewritten)
     fresh = new_site()
     shutil.copytree(bulk.home, fresh.home, dirs_exist_ok=True)
     target = bulk.value(

@@ -4,7 +4,7 @@ from detl.engine.extract.part_writer import PartWriter, Recording
 from detl.project.partner import Partner
 from detl.rules.sheets.layout import read_layout
 from detl.rules.sheets.ruleset import RuleSet
-from detl.sources.tables.csv_files import CsvFiles, CsvReader
+from detl.sources.tables.csv_files import CsvFiles
 
 LAYOUT = """table,column,type,length,precision,scale,required,optional,also_named
 visits,id,integer,,,,yes,,
@@ -37,7 +37,7 @@ def read(tmp_path, request, monkeypatch):
     """Reads one file of the table `visits`, without a database."""
     if request.param == "in pieces":
         monkeypatch.setattr("detl.sources.folders.pieces.PIECE", -1)
-        monkeypatch.setattr("detl.sources.tables.csv_files._LINES", 2)
+        monkeypatch.setattr("detl.sources.tables.csv_reader._LINES", 2)
 
     def read(content, name="visits.csv", layout=LAYOUT, **settings):
         (tmp_path / "layout.csv").write_text(layout, encoding="utf-8")
@@ -45,8 +45,8 @@ def read(tmp_path, request, monkeypatch):
         (path := tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         own = {key: settings.pop(key) for key in ("timezone", "validation", "staging") if key in settings}
         partner = Partner(name="p", rules="own", source={"type": "csv", "path": ".", **settings}, **own)
-        staged = CsvFiles(tmp_path, partner, rule_set, None).feeds["visits"].tables[0]
-        reader, found = CsvReader(rule_set.layout["visits"], staged, partner), Collector()
+        source = CsvFiles(tmp_path, partner, rule_set, None)
+        reader, found = source.plain_reader(source.feeds["visits"]), Collector()
         for piece in reader.split(path):
             reader.read(piece.content, recording := Recording(0))
             found.absorb(recording)

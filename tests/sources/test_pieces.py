@@ -22,7 +22,7 @@ def cut_small(monkeypatch):
     def cut():
         monkeypatch.setattr("detl.sources.folders.pieces.PIECE", 3000)
         monkeypatch.setattr("detl.sources.folders.pieces.WORTH_WORKERS", 0)
-        monkeypatch.setattr("detl.sources.tables.csv_files._LINES", 7)
+        monkeypatch.setattr("detl.sources.tables.csv_reader._LINES", 7)
         monkeypatch.setattr("detl.sources.resources.fhir_reader._ENTRIES", 3)
 
     return cut

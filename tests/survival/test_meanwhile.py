@@ -45,7 +45,7 @@ def test_a_file_that_changes_while_it_is_read_is_read_again(site, new_site, monk
     site.run()
     path, before, usual = write(site, 1951), site.tables(), PartWriter.absorb
     monkeypatch.setattr(pieces, "PIECE", 200)
-    monkeypatch.setattr("detl.sources.tables.csv_files._LINES", 5)
+    monkeypatch.setattr("detl.sources.tables.csv_reader._LINES", 5)
     monkeypatch.setattr(PartWriter, "absorb", absorb)
     with pytest.raises(PassingError, match=rf"{path.name} (changed while it was read|cannot be read)"):
         site.run()

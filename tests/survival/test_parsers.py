@@ -178,7 +178,7 @@ def test_layouts(tmp_path, seed):
     def read():
         source = site.setup().source
         for feed in source.feeds.values():
-            source.reader(None, feed).read(data, Recording(0))
+            source.plain_reader(feed).read(data, Recording(0))
 
     chance, site, outcomes = random.Random(seed), Site(tmp_path, ""), Counter()
     header = "table,column,type,length,precision,scale,required,key,references,delete_flag,allowed,pattern,min,max,also_named,file_pattern"

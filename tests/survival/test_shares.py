@@ -23,7 +23,7 @@ END = [("validate",), ("publish",)]
 def _small_pieces(site, monkeypatch):
     site.write("detl.yaml", "task_megabytes: 0.0003")
     monkeypatch.setattr("detl.sources.folders.pieces.PIECE", 150)
-    monkeypatch.setattr("detl.sources.tables.csv_files._LINES", 3)
+    monkeypatch.setattr("detl.sources.tables.csv_reader._LINES", 3)
 
 
 def shares_of(site):

@@ -7,7 +7,7 @@ import re
 import unicodedata
 import zlib
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -22,6 +22,7 @@ HEADER_WITHIN = 30
 _LARGEST_BLOCK = 2**23  # characters
 
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_BLANKS = '"' + "".join(filter(str.isspace, map(chr, range(0x3001))))
 _EMPTY = "the file is empty: it needs at least a header line."
 
 Row = tuple[int, list[str]]
@@ -29,6 +30,13 @@ Row = tuple[int, list[str]]
 
 class NoHeader(Unreadable):
     """No line has any of the expected column names."""
+
+
+class Block(NamedTuple):
+    """Rows of one width, by column."""
+
+    lines: Sequence[int]
+    columns: Sequence[Sequence[str]]
 
 
 class Lines(NamedTuple):
@@ -41,10 +49,51 @@ class Lines(NamedTuple):
     first_width: int  # the cells in the file's first row
     is_last: bool = False  # of those that hold rows
 
-    def rows(self, swallowed: Callable[[int, int], None]) -> Iterator[Row]:
-        """The header first."""
-        yield self.header
-        yield from _body(_reader(self.lines, self.separator), self.lines_before, self.header[1], swallowed)
+    def span(self, index: int) -> int:
+        """The number of lines in the row that starts at this index. After a fault, all that are left."""
+        if '"' not in self.lines[index]:
+            return 1
+        reader = _reader(map(self.lines.__getitem__, range(index, len(self.lines))), self.separator)
+        try:
+            next(reader)
+        except csv.Error:
+            return len(self.lines) - index
+        return int(reader.line_num)
+
+    def parsed(
+        self, swallowed: Callable[[int, int], None], only: Sequence[int] | None = None, apart: int = 0
+    ) -> tuple[Block | None, Iterator[Row]]:
+        """A block if the first lines make one, and the header with the other rows, among them the last `apart`.
+
+        `only` are the indexes of the lines to read, which must make whole rows.
+        """
+        block = None if only is not None else self._block(self.lines[: max(len(self.lines) - apart, 0)])
+        runs = _runs(only) if only is not None else [(len(block.lines) if block else 0, len(self.lines))]
+        bodies = (
+            _body(_reader(self.lines[start:end], self.separator), self.lines_before + start, self.header[1], swallowed)
+            for start, end in runs
+        )
+        return block, itertools.chain([self.header], itertools.chain.from_iterable(bodies))
+
+    def _block(self, lines: list[str]) -> Block | None:
+        """If each line is a row as wide as the header, none is blank and none repeats the header."""
+        separator, width, text = self.separator, len(self.header[1]), "".join(lines)
+        if not (0 < len(text) <= LONGEST_CELL and all(map(str.strip, lines, itertools.repeat(_BLANKS + separator)))):
+            return None
+        columns: list[Sequence[str]] = []
+        if '"' in text:
+            with suppress(csv.Error):
+                if len(rows := list(_reader(lines, separator))) == len(lines) and set(map(len, rows)) == {width}:
+                    columns = list(zip(*rows, strict=True))
+        elif set(map(str.count, lines, itertools.repeat(separator))) == {width - 1}:
+            cells = separator.join(lines).split(separator)  # they keep the spaces and line ends around them
+            columns = [cells[index::width] for index in range(width)]
+        if not columns or (self.header[1][-1].strip() in map(str.strip, columns[-1]) and self._repeats_header(lines)):
+            return None
+        return Block(range(self.lines_before + 1, self.lines_before + 1 + len(lines)), columns)
+
+    def _repeats_header(self, lines: list[str]) -> bool:
+        return any(_repeats(self.header[1], cells) for cells in _reader(lines, self.separator))
 
 
 def heading(text: str) -> str:
@@ -102,6 +151,13 @@ def read_pieces(path: Path, known: Collection[str], encoding: str, errors: str, 
             before += len(piece)
         assert held
         yield held._replace(is_last=True)
+
+
+def _runs(indexes: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """Each stretch without a gap, as its start and end."""
+    for _, run in itertools.groupby(enumerate(indexes), lambda pair: pair[1] - pair[0]):
+        found = [index for _, index in run]
+        yield found[0], found[-1] + 1
 
 
 def _taken(lines: Iterator[str], most: int) -> list[str]:

@@ -72,7 +72,7 @@ class Admission:
         self._stop_at(findings)
         if all(staging.is_staged(run, feed) for feed in self.setup.feeds):
             shrunk = [part.feed for parts in changing.values() for part in parts if part.state == "leaving"]
-            staging_checks.warn_of_orphans(run, self.setup.tables, delivery.parts, shrunk)
+            staging_checks.warn_of_orphans(run, self.setup.tables, delivery.staged_ids, shrunk)
         if delivery.parts:
             rule_set = self.plan.names.rule_set
             run.report("warning", (each for table in rule_set.layout.values() for each in table.warnings))

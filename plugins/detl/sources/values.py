@@ -30,7 +30,7 @@ _MINUS = "\u2212"  # the typographic one
 _IN_ACCOUNTS = re.compile(r"\([0-9.,]+\)|[0-9.,]+-")
 _EITHER_WAY = re.compile(r"[0-9]{1,2}[/-][0-9]{1,2}[/-][0-9]{2,4}\b.*|[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{2}\b.*")
 _SHORT_YEAR = re.compile(r"[0-9]{1,2}([/.-])[0-9]{1,2}\1[0-9]{2}\b.*")
-_USUAL = re.compile(r"\d{4}-\d\d-\d\dT[0-2]\d(?<!24):\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)", re.ASCII)
+_USUAL = re.compile(r"\d{4}-\d\d-\d\d(?:[T ][0-2]\d(?<!24):\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)?)?", re.ASCII)
 _HUGE = re.compile(r"[+-]?(?:[0-9]{19,}(?:[.,][0-9]*)?|[0-9.,]+[eE][+-]?[0-9]{4,})")
 _YEAR_ZERO = re.compile(r"0000(?:[0-9]{4}|[./-]).*|[0-9]{1,2}[./-][0-9]{1,2}[./-]0000\b.*")
 _TIME_FORMATS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S %p", "%I:%M %p")
@@ -128,17 +128,22 @@ def fhir_moment(text: str) -> datetime:
         raise Unfit(f'not a date: it has the shape "{shape(text)}"') from None
 
 
+def usual_local(text: str, zone: tzinfo | None) -> str | None:
+    """What `local` gives, for the usual forms of ISO dates and times alone. It is several times as fast."""
+    if not _USUAL.fullmatch(text):
+        return None
+    try:
+        when = datetime.fromisoformat(text)
+        if zone and when.tzinfo not in (None, zone):
+            text = when.astimezone(zone).isoformat()
+    except (ValueError, OverflowError):
+        return None
+    whole = f"{text[:10]}T{text[11:19] or '00:00:00'}"
+    return f"{whole}.{when.microsecond:06}" if when.microsecond else whole
+
+
 def fhir_local(text: str, zone: tzinfo | None) -> str:
-    """The usual form needs no trial of others, and in UTC often no conversion."""
-    if _USUAL.fullmatch(text):
-        try:
-            when = datetime.fromisoformat(text)
-            if zone and zone is not when.tzinfo:
-                text = when.astimezone(zone).isoformat()
-            return f"{text[:19]}.{when.microsecond:06}" if when.microsecond else text[:19]
-        except (ValueError, OverflowError):
-            pass
-    return local(fhir_moment(text), zone)
+    return usual_local(text, zone) or local(fhir_moment(text), zone)
 
 
 def instant(text: str) -> str:

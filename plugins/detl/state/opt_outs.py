@@ -65,6 +65,12 @@ class Remnants(OfPartner):
     def add(self, facts: str, versions: str) -> None:
         self._run("state/add_remnants", facts=facts, versions=versions)
 
+    def renumber(self, moves: str) -> None:
+        """`moves` has the columns `old` and `new`."""
+        self.db.run(
+            f"UPDATE detl.remnant SET record = new FROM {moves} WHERE partner = %s AND record = old", [self.partner]
+        )
+
     def drop_gone(self, erased: str) -> None:
         self._run("state/drop_gone_remnants", erased=erased)
 

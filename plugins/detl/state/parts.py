@@ -5,7 +5,7 @@ A record's number, `_record`, has the id of its part in the upper 32 bits.
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
@@ -37,6 +37,12 @@ class Part:
     standing: Standing
     file: Mapping[str, Any]  # its size, times and digests. Empty for a batch
     recipe: str
+    # The staged part whose other rows it keeps. Once it is staged itself it has that id, and its rows may have moved.
+    amends: int | None = field(default=None, kw_only=True)
+
+    @property
+    def staged_id(self) -> int:
+        return self.amends or self.id
 
     @property
     def is_staged(self) -> bool:
@@ -64,7 +70,7 @@ class Counts:
     seen: Mapping[str, Sequence[str]]
 
 
-_PLAIN = "id, feed, path, delivery, run, state, standing, file, recipe"
+_PLAIN = "id, feed, path, delivery, run, state, standing, file, recipe, amends"
 _COUNTED = (
     f"{_PLAIN}, counts -> 'records' AS records, counts -> 'problems' AS problems, "
     "(counts ->> 'keyless')::bigint AS keyless, counts -> 'seen' AS seen"
@@ -159,12 +165,17 @@ class Parts(OfPartner):
         return sorted(self.db.column(ids, [count])) if count else []
 
     def add(self, part: Part) -> None:
+        """One that amends has too few rows to tell whether its name can be shown, so that stays as it is."""
         rank = file_names.rank(part.path) if part.file else part.path
+        place = [part.id, self.partner, part.feed, part.path, rank, part.delivery]
         self.db.run(
-            "INSERT INTO detl.part (id, partner, feed, path, rank, delivery, run, file, recipe) "
-            "OVERRIDING SYSTEM VALUE VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s)",
-            [part.id, self.partner, part.feed, part.path, rank, part.delivery, part.run, Jsonb(part.file), part.recipe],
+            "INSERT INTO detl.part (id, partner, feed, path, rank, delivery, run, file, recipe, amends, shown) "
+            f"OVERRIDING SYSTEM VALUE VALUES ({'%s, ' * 10}(SELECT shown FROM detl.part WHERE id = %s))",
+            [*place, part.run, Jsonb(part.file), part.recipe, part.amends, part.amends],
         )
+
+    def succeed_amended(self, part: Part) -> None:
+        self.db.run(template("state/succeed_amended", old=part.staged_id, new=part.id))
 
     def set_counts(self, part: int, counts: Counts, problems: Sequence[tuple[str, int | None, str, str]]) -> None:
         """A problem is its severity, line, place and message."""

@@ -19,8 +19,9 @@ class Origin:
 
 
 def of_record(db: Db, record: int, line: int | None) -> Origin | None:
-    part = db.one("SELECT path, run FROM detl.part WHERE id = %s", [record >> 32])
-    return Origin(part.path, line, part.run, record) if part else None
+    query = "SELECT path, run, detl.line_of(%s, %s) AS line FROM detl.part WHERE id = %s"
+    part = db.one(query, [record, line, record >> 32])
+    return Origin(part.path, part.line, part.run, record) if part else None
 
 
 def problems_at(db: Db, part: int, line: int | None) -> list[Problem]:

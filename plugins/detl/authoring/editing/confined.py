@@ -82,7 +82,7 @@ def _prepare_role(run: Run) -> None:
 def _statement(run: Run, rule: CompiledRule) -> tuple[list[str], str]:
     known = destinations.work_columns(run, rule.target)
     outputs = {
-        "(line)": "r._line",
+        "(line)": "detl.line_of(r._record, r._line)",
         **{c: f"r.{ident(c)}" + (f"::{known[c].base_type}" if c in known else "") for c in rule.values},
         **{each.column: f"r.{ident(each.column)}" for each in rule.references},
         "(key)": "r._key",

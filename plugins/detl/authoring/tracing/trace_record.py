@@ -14,6 +14,7 @@ from detl.model.feeds import StagedTable
 from detl.model.partner_tables import shadow
 from detl.pipeline.setup import Setup
 from detl.rules.sheets.sheet import sql_name
+from detl.state.part_lines import at_line
 from detl.state.parts import Part
 from detl.state.provenance import Origin, of_record, problems_at
 
@@ -56,10 +57,10 @@ def trace_line(setup: Setup, db: Db, file: str, line: int) -> RecordTrace:
     """`file` is a path within the source's folder, or the end of one."""
     with looking_back(setup, db) as history:
         parts = _parts(history, file)
-        within = " OR ".join(f"_record BETWEEN {part.id << 32} AND {(part.id + 1 << 32) - 1}" for part in parts)
+        there = " OR ".join(f"({at_line(db, part.id, line)})" for part in parts)
         feeds = [feed for name, feed in setup.source.feeds.items() if any(part.feed == name for part in parts)]
         tables = [table.name for feed in feeds for table in feed.tables]
-        records = _records(history, dict.fromkeys(tables, f"_line = {line} AND ({within})"))
+        records = _records(history, dict.fromkeys(tables, f"({there})"))
         problems = [problem for part in parts for problem in problems_at(db, part.id, line)]
     if not (records or problems):
         why = "It may be a header, a later line of a record, of a type that no view reads, or an older version."

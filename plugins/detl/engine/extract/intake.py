@@ -7,11 +7,11 @@ from typing import Any
 
 from detl.db.sql import ident, idents, literal
 from detl.engine.extract import recipes
-from detl.engine.extract.part_writer import PartWriter, Recording, Rows
+from detl.engine.extract.part_writer import LINES, PartWriter, Recording, Rows
 from detl.engine.runs.run import Run
 from detl.model.feeds import Feed, StagedTable
 from detl.model.partner_tables import incoming
-from detl.state import stored_recipes
+from detl.state import part_lines, stored_recipes
 from detl.state.feeds import FeedState
 from detl.state.parts import Counts, Part
 
@@ -40,6 +40,8 @@ def create_incoming(run: Run, feed: Feed) -> None:
 
 def _copy(run: Run, rows: Rows) -> None:
     statement = f"COPY {run.own(incoming(rows.table))} ({idents(rows.columns)}) FROM STDIN (NULL {literal(rows.null)})"
+    if rows.table == LINES:
+        statement = part_lines.copy_statement(rows.columns)
     with run.db.connection.cursor() as cursor, cursor.copy(statement) as copy:
         copy.write(rows.text)
 
@@ -102,7 +104,7 @@ class Intake:
 
     @contextmanager
     def part(
-        self, path: str, delivery: int, file: Mapping[str, Any] | None = None, id_: int = 0
+        self, path: str, delivery: int, file: Mapping[str, Any] | None = None, id_: int = 0, amends: int | None = None
     ) -> Iterator[PartWriter]:
         """Commits the part together with `cursor`."""
         self._create_tables()
@@ -111,7 +113,18 @@ class Intake:
             # A crash may lose the last parts, which are then read again. Finishing waits for the disk.
             self._db.run("SET LOCAL synchronous_commit = off")
             self._parts.add(
-                Part(id_, feed.name, path, delivery, self.run.id, "incoming", "new", file or {}, feed.recipe_id)
+                Part(
+                    id_,
+                    feed.name,
+                    path,
+                    delivery,
+                    self.run.id,
+                    "incoming",
+                    "new",
+                    file or {},
+                    feed.recipe_id,
+                    amends=amends,
+                )
             )
             writer = _Copier(self.run, id_)
             yield writer

@@ -11,6 +11,8 @@ KEPT_PROBLEMS = {"error": 100_000, "set aside": 100_000, "warning": 10_000}  # p
 MOST_RECORDS = 2**32  # per part
 OTHER_FILES = "(other files)"  # in a part's counts: files that hold no data
 
+LINES = "(lines)"  # in place of a table's name: the rows describe the part's lines
+
 # What a part notes for the checks of its delivery.
 ABSENT = "absent"  # the columns that its header lacks
 FILLED = "filled"  # the columns that hold a value in a row that is not a delete
@@ -53,6 +55,11 @@ class PartWriter(ABC):
         """Rows as COPY's text format spells them."""
         if text := "\n".join(rows):
             self.store(Rows(table.name, tuple(columns), null, text.encode()))
+
+    def write_lines(self, part: int, first_line: int, records: Sequence[int], digests: bytes) -> None:
+        """For each line of a piece, its record's number within the part and its digest."""
+        text = f"{part}\t{records[0]}\t{first_line}\t{{{','.join(map(str, records))}}}\t\\\\x{digests.hex()}"
+        self.store(Rows(LINES, ("part", "first_record", "first_line", "records", "digests"), "", text.encode()))
 
     @abstractmethod
     def store(self, rows: Rows) -> None: ...

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from detl.db.sql import idents, template
 from detl.engine.extract import recipes
@@ -27,7 +28,7 @@ _NEWEST = " With `source.newest_only: true`, only a table's newest file counts."
 
 def findings(run: Run, feed: Feed, parts: Sequence[CountedPart], overlaps: Sequence[Overlap]) -> Iterator[Finding]:
     """Once the parts are staged. They have the states that they had before."""
-    files = {part.id: part for part in parts if part.file and part.state != "leaving"}
+    files = {p.staged_id: replace(p, id=p.staged_id) for p in parts if p.file and p.state != "leaving"}
     overlaps = [each for each in overlaps if _is_news(files, each.loser, each.winner)]
     yield from _shared_ids(files, overlaps)
     yield from _unclear_order(files, overlaps)

@@ -8,7 +8,7 @@ from detl.db.sql import ident, idents, template
 from detl.db.temporary import Temp, TempTable
 from detl.engine.extract.intake import all_columns, create_incoming, discard_assignments
 from detl.engine.runs.run import Run
-from detl.engine.stage import origins, staging_checks
+from detl.engine.stage import amendments, origins, staging_checks
 from detl.engine.stage.carrying import Convert, carry
 from detl.engine.stage.own_tables import ensure_indexes, insert, record_change
 from detl.model.feeds import SEALED, Feed, StagedTable
@@ -59,12 +59,14 @@ def stage(run: Run, feed: Feed, convert: Convert, *, may_lose: bool) -> list[Ove
     reshaped = unstaged(run, feed)
     if not (states["incoming"] or states["leaving"] or reshaped):
         return []
-    leaving = run.state.parts.leaving(feed.name)
     parts, keyless = run.state.parts.with_set_aside(feed.name), Counter[str]()
     for part in parts:
         keyless[part.state] += part.keyless
     new = [part for part in parts if part.state == "incoming"]
     create_incoming(run, feed)
+    amending = [part for part in run.state.parts.incoming([feed.name]) if part.amends] if states["leaving"] else []
+    gone = amendments.take_over(run, feed.tables[0], amending) if amending else None
+    leaving = run.state.parts.leaving(feed.name)
     for table in feed.tables if states["incoming"] else ():
         _seal(run, table)
     if reshaped and states["staged"]:
@@ -73,12 +75,12 @@ def stage(run: Run, feed: Feed, convert: Convert, *, may_lose: bool) -> list[Ove
     for table in feed.tables:
         change = _Change(run, table)
         with staging_checks.watching_displaced(run, table) if new and not table.versioned else nullcontext():
-            if table in reshaped or not states["staged"]:
+            if table in reshaped or not (states["staged"] or gone):
                 change.replace(keyless["incoming"] + keyless["staged"])
             else:
-                change.apply(leaving, keyless["incoming"] - keyless["leaving"])
+                change.apply(leaving, gone, keyless["incoming"] - keyless["leaving"])
         overlaps[table.input] = max(overlaps.get(table.input, []), change.overlaps, key=_gravity)
-    if leaving and run.partner.source.is_snapshot:
+    if states["leaving"] and run.partner.source.is_snapshot:
         staging_checks.warn_of_unknown_displaced(run, sorted(part.path for part in new if part.keyless))
     run.state.parts.mark_staged(feed.name)
     run.state.feeds.mark_unsettled(feed.name)
@@ -144,26 +146,31 @@ class _Change:
                 self.db.run(f"CREATE INDEX ON {self.shadow} (_is_needed) WHERE NOT _is_needed")
         self._record(self._census("true"), keyless, replaced=True)
 
-    def apply(self, leaving: list[int], keyless: int) -> None:
-        """`keyless` is how many more rows than before are set aside without a key."""
-        if leaving or keyless or self.db.has_rows(self.new):
+    def apply(self, leaving: list[int], gone: Temp | None, keyless: int) -> None:
+        """Whole parts are `leaving`, and single records `gone`. `keyless` more rows are set aside without a key."""
+        if leaving or gone or keyless or self.db.has_rows(self.new):
             state = self.run.state.staged[self.table.name]
             counts = Counter({_CURRENT: state.records, **state.shadowed})
             ensure_indexes(self.run, self.table.name, ("_record", *self.table.key[:1]))
             parts = _LEAVING.fill(self.db, f"SELECT unnest(ARRAY{leaving}::bigint[]) << 32 AS first")
-            left = f"{parts} AS l WHERE t._record BETWEEN l.first AND l.first + 4294967295"
+            left = [f"{parts} AS l WHERE t._record BETWEEN l.first AND l.first + 4294967295"]
+            left += [f"{gone} AS l WHERE t._record = l._record"] if gone else []
             counts.update(self._apply_by_key(left) if self.table.key else self._exchange(left))
             self._record(counts, keyless, replaced=False)
         self.db.run(f"DROP TABLE {self.new}")
 
-    def _apply_by_key(self, leaving: str) -> Counter[str]:
-        """`leaving` joins the rows `t` of the parts that leave."""
+    def _apply_by_key(self, leaving: list[str]) -> Counter[str]:
+        """Each of `leaving` joins some of the rows `t` that leave."""
         ensure_indexes(self.run, shadow(self.table.name), ("_record", self.table.key[0]))
-        left = [f"SELECT {idents(self.table.key, 't')} FROM {t} AS t, {leaving}" for t in (self.rows, self.shadow)]
+        left = [
+            f"SELECT {idents(self.table.key, 't')} FROM {t} AS t, {each}"
+            for t in (self.rows, self.shadow)
+            for each in leaving
+        ]
         keys = _KEYS.fill(self.db, " UNION ".join([f"SELECT {self.key} FROM {self.new}", *left]))
         touched = f"({self.key}) IN (TABLE {keys})"
         before = self._census(touched)
-        self.db.run(f"DELETE FROM {self.shadow} AS t USING {leaving}")
+        self.db.run("; ".join(f"DELETE FROM {self.shadow} AS t USING {each}" for each in leaving))
         self._exchange(leaving)
         columns = idents(self._columns())
         self._insert(
@@ -175,11 +182,9 @@ class _Change:
         difference.subtract(before)
         return difference
 
-    def _exchange(self, leaving: str) -> Counter[str]:
-        gone = self.db.run(
-            f"WITH gone AS (DELETE FROM {self.rows} AS t USING {leaving} RETURNING t.*) "
-            f"INSERT INTO {self.pending} TABLE gone"
-        )
+    def _exchange(self, leaving: list[str]) -> Counter[str]:
+        deletes = (f"DELETE FROM {self.rows} AS t USING {each} RETURNING t.*" for each in leaving)
+        gone = sum(self.db.run(f"WITH gone AS ({each}) INSERT INTO {self.pending} TABLE gone") for each in deletes)
         self.db.run(f"INSERT INTO {self.pending} TABLE {self.new}")
         return Counter({_CURRENT: self._insert(f"INSERT INTO {self.rows} TABLE {self.new}") - gone})
 

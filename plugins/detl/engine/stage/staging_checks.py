@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 from detl.cdm.catalog import read_table
-from detl.db.sql import ident, idents
+from detl.db.sql import ident, idents, template
 from detl.db.temporary import Temp, TempTable
 from detl.engine.runs.run import Run
 from detl.engine.stage.validation import PRINTED
@@ -43,7 +43,8 @@ def warn_of_orphans(run: Run, tables: Iterable[StagedTable], new_parts: list[int
                 f"WHERE parent.{ident(key.to)}::text = {column})"
             )
             if not is_whole:
-                rows += f" AND child._record >= {min(new_parts) << 32}"
+                rows += f" AND child._record >= {min(new_parts) << 32} "
+                rows += f"AND child._record >> 32 IN (SELECT unnest(ARRAY{new_parts}))"
             problems += _found(run, rows, key.column, f"{key.table} has no row with this {key.to}.")
     _report(run, "orphan", problems)
 
@@ -88,10 +89,7 @@ def _report(run: Run, check: str, problems: list[Problem]) -> None:
 
 
 def _found(run: Run, rows: str, column: str, message: str) -> list[Problem]:
-    found = run.db.all(
-        f"SELECT part.path, found._line AS line, count(*) OVER () AS total FROM ({rows}) AS found "
-        f"JOIN {PARTS} ON part.id = found._record >> 32 ORDER BY 1, 2 LIMIT {_LISTED}"
-    )
+    found = run.db.all(template("stage/places", rows=rows, parts=PARTS, limit=_LISTED))
     problems = [Problem(row.path, row.line, message, column) for row in found]
     if found and found[0].total > _LISTED:
         problems.append(Problem(found[-1].path, None, f"{found[0].total - _LISTED:,} more rows: {message}", column))

@@ -4,7 +4,7 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from detl.engine.runs.run import Run
 from detl.errors import Problem, Refused, counted
@@ -21,6 +21,7 @@ class Delivery:
     parts: list[int]
     records: Counter[str]  # by table or resource type
     problems: Counter[str]  # by severity
+    staged_ids: list[int] = field(default_factory=list)  # those that the parts have once they are staged
 
     def is_refused(self, max_unreadable: float) -> bool:
         tolerated = max(max_unreadable * self.records.total(), _ALWAYS_TOLERATED) if max_unreadable else 0
@@ -31,6 +32,7 @@ def delivery(run: Run, feeds: Sequence[str]) -> Delivery:
     found = Delivery([], Counter(), Counter())
     for part in run.state.parts.incoming(feeds):
         found.parts.append(part.id)
+        found.staged_ids.append(part.staged_id)
         found.records.update(part.records)
         found.problems.update(part.problems)
     return found

@@ -12,6 +12,7 @@ from detl.db.sql import fingerprint
 from detl.engine.extract.intake import Intake, noted
 from detl.engine.runs.run import Run
 from detl.engine.stage.rivals import APART
+from detl.engine.stage.staging import is_staged
 from detl.errors import DetlError
 from detl.files import file_names
 from detl.model.feeds import Feed
@@ -21,6 +22,7 @@ from detl.sources.folders import assigning
 from detl.sources.folders.inbox import Inbox
 from detl.sources.folders.known_files import all_facts, is_usable, stored
 from detl.sources.folders.pieces import NewFile, Reader, stat
+from detl.state.parts import Part
 
 IGNORED = "`source.ignore` names this file, so it is not read."
 OLDER = "a newer file counts in its place, so it is not read."
@@ -40,6 +42,10 @@ class FolderSource(Source):
 
     @abstractmethod
     def reader(self, run: Run, feed: Feed) -> Reader: ...
+
+    def amended(self, intake: Intake, file: NewFile, staged: Part) -> bool:
+        """Whether it could store just what differs from the staged file of this name."""
+        return False
 
     def files(self, feed: Feed) -> Mapping[str, Path]:
         return self._newest(
@@ -66,7 +72,7 @@ class FolderSource(Source):
     def extract(self, intake: Intake) -> None:
         files, reader = self.files(intake.feed), self.reader(intake.run, intake.feed)
         if self.settings.is_snapshot:
-            _read_snapshot(intake, files, reader)
+            self._read_snapshot(intake, files, reader)
         else:
             Inbox(intake, files, reader, self.listed).read()
 
@@ -87,6 +93,27 @@ class FolderSource(Source):
         if not files and self.settings.is_snapshot:
             raise DetlError(f"{self.folder} holds no file for the rule set {self.partner.rules}. Check `source.path`.")
         return f"files in {self.folder}: {len(files):,}"
+
+    def _read_snapshot(self, intake: Intake, files: Mapping[str, Path], reader: Reader) -> None:
+        """The files are the whole truth."""
+        run, feed, parts, kept, new = intake.run, intake.feed, intake.parts(), set(), []
+        usable = [part for part in parts if is_usable(intake, part, reader.checks)]
+        amendable = {part.path: part for part in usable if part.is_staged and part.recipe == feed.recipe_id}
+        if not is_staged(run, feed):
+            amendable.clear()
+        # An incoming part that amends is of no use without the staged one.
+        known = {part.path: part for part in usable if part.is_staged or not part.amends or part.path in amendable}
+        shared = {each.path for each in run.state.assignments.all(feed)}
+        for name, facts in all_facts(intake, files, known, reader.checks).items():
+            file = NewFile(name, files[name], facts)
+            if name in known and known[name].file["sha256"] == facts["sha256"]:
+                intake.note_file(known[name], facts)
+                kept.add(known[name].id)
+            elif name in shared or name not in amendable or not self.amended(intake, file, amendable[name]):
+                new.append(file)
+        if stored(intake, reader, new):
+            intake.discard([part for part in parts if not part.is_staged and part.id not in kept])
+            intake.finish([part for part in parts if part.is_staged and part.id not in kept])
 
     def _is_ignored(self, name: str) -> bool:
         """A pattern stands for a file's name, its path, or a folder that it is in."""
@@ -163,23 +190,6 @@ def list_files(root: Path) -> dict[str, Path]:
         for path in () if is_loop else (Path(folder, name) for name in names if _is_data(name)):
             files[path.relative_to(root).as_posix().encode(errors="backslashreplace").decode()] = path
     return dict(sorted(files.items()))
-
-
-def _read_snapshot(intake: Intake, files: Mapping[str, Path], reader: Reader) -> None:
-    """The files are the whole truth."""
-    parts, kept, new = intake.parts(), set(), []
-    usable = {part.path: part for part in parts if is_usable(intake, part, reader.checks)}
-    for name, facts in all_facts(intake, files, usable, reader.checks).items():
-        known = usable.get(name)
-        if known and known.file["sha256"] == facts["sha256"]:
-            intake.note_file(known, facts)
-            kept.add(known.id)
-        else:
-            new.append(NewFile(name, files[name], facts))
-    if not stored(intake, reader, new):
-        return
-    intake.discard([part for part in parts if not part.is_staged and part.id not in kept])
-    intake.finish([part for part in parts if part.is_staged and part.id not in kept])
 
 
 def _is_data(name: str) -> bool:

@@ -67,12 +67,14 @@ def read_files(intake: "Intake", reader: Reader, files: Sequence[NewFile]) -> No
                     for recording in iter(recordings.__next__, None):
                         writer.absorb(recording)
                     reader.finish(writer)
-                    if stat(file.path) != file.facts["stat"]:
-                        raise PassingError(
-                            f"{file.name} changed while it was read. Try again when the delivery is complete."
-                        )
+                    check_unchanged(file)
             except OSError as error:
                 raise unreadable(file.path, error) from None
+
+
+def check_unchanged(file: NewFile) -> None:
+    if stat(file.path) != file.facts["stat"]:
+        raise PassingError(f"{file.name} changed while it was read. Try again when the delivery is complete.")
 
 
 def stat(path: Path) -> list[int]:

@@ -1,7 +1,7 @@
 """A column's cells, converted and checked against its row of the layout."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import partial
 from typing import NamedTuple
@@ -9,8 +9,6 @@ from zoneinfo import ZoneInfo
 
 from detl.errors import Unfit
 from detl.files.limits import LONGEST_KEY
-from detl.project.partner import Partner
-from detl.project.source_settings import TableSettings
 from detl.rules.sheets.layout import BOOLEANS, NUMBERS, TEXTS, LayoutColumn
 from detl.sources import values
 
@@ -25,13 +23,26 @@ class Fault(NamedTuple):
     has_value: bool = True  # the cell can still be stored
 
 
+class Reading(NamedTuple):
+    """The settings that decide how cells are read, in values that a worker process can take without importing much."""
+
+    levels: Mapping[str, str]  # by check
+    spares: bool  # even under `strict`, what no database holds costs only its row
+    is_text: bool  # all is staged as text
+    timezone: str | None
+    encoding: str
+    date_format: str | None
+    latest_year: int | None
+    decimal: str
+    missing: tuple[str, ...]
+
+
 class ColumnReader:
-    def __init__(self, column: LayoutColumn, partner: Partner) -> None:
-        self.column, self._level = column, partner.validation.level
-        self._spares = not partner.validation.type  # even under `strict`, what no database holds costs only its row
-        self._missing = frozenset(partner.source.of(TableSettings).missing)
-        self._keeps_text = partner.staging == "text" and column.type not in TEXTS and not column.delete_flag
-        self.convert = _converter(column, partner)
+    def __init__(self, column: LayoutColumn, how: Reading) -> None:
+        self.column, self._level = column, how.levels.__getitem__
+        self._spares, self._missing = how.spares, frozenset(how.missing)
+        self._keeps_text = how.is_text and column.type not in TEXTS and not column.delete_flag
+        self.convert = _converter(column, how)
         self._limits = [(level, test) for check, test in _limits(column) if (level := self._level(check)) != "off"]
 
     def read(self, raw: Sequence[str], deleted: Sequence[bool] = ()) -> tuple[Sequence[str], list[Fault]]:
@@ -147,21 +158,34 @@ def _range(column: LayoutColumn, _: str, value: str) -> str | None:
     return None
 
 
-def _converter(column: LayoutColumn, partner: Partner) -> Callable[[Sequence[str]], values.Converted]:
+def _converter(column: LayoutColumn, how: Reading) -> Callable[[Sequence[str]], values.Converted]:
     if column.type in TEXTS:
         return values.texts
-    zone, source = ZoneInfo(partner.timezone) if partner.timezone else None, partner.source.of(TableSettings)
-    between = " " if partner.staging == "text" else "T"
-    moment = partial(values.moment, date_format=source.date_format, latest_year=source.latest_year)
+    zone, between = ZoneInfo(how.timezone) if how.timezone else None, " " if how.is_text else "T"
+
+    def local(text: str) -> str:
+        usual = None if how.date_format else values.usual_local(text, zone)
+        return usual or values.local(values.moment(text, how.date_format, how.latest_year), zone)
+
     by_type: dict[str, Callable[[str], str]] = {
-        "integer": lambda text: values.integer(text, source.decimal),
-        "decimal": lambda text: values.decimal(text, source.decimal),
-        "date": lambda text: values.local(moment(text), zone)[:10],
-        "timestamp": lambda text: values.local(moment(text), zone).replace("T", between),
+        "integer": lambda text: values.integer(text, how.decimal),
+        "decimal": lambda text: values.decimal(text, how.decimal),
+        "date": lambda text: local(text)[:10],
+        "timestamp": lambda text: local(text).replace("T", between),
         "boolean": _boolean,
     }
-    other_mark = ("," if source.decimal == "." else ".") if column.type in NUMBERS else None
-    return partial(values.each, convert=partial(_with_hint, by_type[column.type], other_mark))
+    other_mark = ("," if how.decimal == "." else ".") if column.type in NUMBERS else None
+    each = partial(values.each, convert=partial(_with_hint, by_type[column.type], other_mark))
+    if column.type not in NUMBERS:
+        return each
+    fraction = r"(?:\.[0-9]{1,18})?" if (column.type, how.decimal) == ("decimal", ".") else ""
+    are_plain = re.compile(rf"(?:(?:-?[0-9]{{1,18}}{fraction})?;)*+").fullmatch
+
+    def numbers(cells: Sequence[str]) -> values.Converted:
+        text = ";".join([*cells, ""])
+        return (cells, {}) if are_plain(text) and text.count(";") == len(cells) else each(cells)
+
+    return numbers
 
 
 def _with_hint(convert: Callable[[str], str], other_mark: str | None, text: str) -> str:

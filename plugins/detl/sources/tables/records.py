@@ -1,16 +1,16 @@
 """Rows of cells, checked against a layout's table and written to a part."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any
 
 from detl.engine.extract.part_writer import ABSENT, FILLED, PartWriter
 from detl.errors import Unreadable, suggestion
-from detl.files.tabular import UNSTORABLE, Row, heading
+from detl.files.tabular import UNSTORABLE, Block, Row, heading
 from detl.files.workbook import ROUNDED, Rounded, Stored
 from detl.model.feeds import StagedTable
-from detl.project.partner import Partner
 from detl.rules.sheets.layout import TEXTS, LayoutTable
-from detl.sources.tables.columns import ColumnReader, Fault
-from detl.sources.tables.table_feeds import checks_of
+from detl.sources.tables.columns import ColumnReader, Fault, Reading
 from detl.sources.tables.totals import without_totals
 
 _BATCH = 5000
@@ -22,12 +22,13 @@ _STORED = (
 
 
 class RecordReader:
-    def __init__(self, table: LayoutTable, staged: StagedTable, partner: Partner) -> None:
-        self.table, self.staged = table, staged
-        self.checks = checks_of(table, partner)
-        self._level = partner.validation.level
-        self._is_text = partner.staging == "text"
-        self._readers = {column.name: ColumnReader(column, partner) for column in table.columns}
+    def __init__(self, table: LayoutTable, staged: StagedTable, how: Reading) -> None:
+        self.table, self.staged, self.how = table, staged, how
+        self._level = how.levels.__getitem__
+        self._readers = {column.name: ColumnReader(column, how) for column in table.columns}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RecordReader, (self.table, self.staged, self.how)
 
     @property
     def headings(self) -> set[str]:
@@ -39,16 +40,22 @@ class RecordReader:
         writer: PartWriter,
         *,
         is_workbook: bool = False,
+        block: Block | None = None,
+        numbered: Callable[[Sequence[int]], Iterable[int]] | None = None,
         first_width: int = 0,
         is_last: bool = True,
-    ) -> None:
-        """The first row is the header. For some of a file's rows: the width of its first, and whether they end it."""
+    ) -> list[int]:
+        """The first row is the header. Returns the lines of the rows that are staged with nothing to say of them.
+
+        For a piece of a file: a `block` that comes before the other rows, the record numbers for some lines, the
+        width of the file's first row, and whether the piece is its last.
+        """
         line, header = next(rows)
         names = [heading(cell) for cell in header]
         writer.counts[self.table.name] += 0
         if fault := self._not_a_header(names):
             writer.file_problem("error", line, "", fault)
-            return
+            return []
         positions = self._positions(line, header, writer)
         writer.seen[ABSENT].update(self.staged.columns.keys() - positions)
         if is_last:
@@ -56,12 +63,9 @@ class RecordReader:
             rows = without_totals(rows, placed, lambda line: writer.problem("warning", line, "", _TOTAL))
         nameless = {index for index, name in enumerate(names) if not name}
         texts = [name for name in positions if is_workbook and self._readers[name].column.type in TEXTS]
-        unwarned = list(texts)
-        for batch in _batches(rows):
-            first_width = first_width or len(batch[0][1])
-            batch, faults = self._fitted(batch, len(header), first_width)
-            lines, cells = zip(*batch, strict=True)
-            columns = list(zip(*cells, strict=True))
+        unwarned, plain, blank = list(texts), list[int](), len(nameless)
+        blocks = self._blocks(rows, len(header), first_width)
+        for (lines, columns), faults in chain([(block, list[Fault]())] if block else (), blocks):
             for index in sorted(nameless):
                 if any(map(str.strip, columns[index])):
                     nameless.remove(index)
@@ -77,7 +81,11 @@ class RecordReader:
                 faults += [
                     Fault(row, name, ROUNDED, level, False) for row in stored if type(named[name][row]) is Rounded
                 ]
-            self._batch(lines, named, faults, writer)
+            records = numbered(lines) if numbered else writer.records(len(lines))
+            odd = self._batch(lines, records, named, faults, writer)
+            if numbered:
+                plain += [line for row, line in enumerate(lines) if row not in odd] if odd else lines
+        return plain if len(nameless) == blank else []
 
     def swallowed(self, writer: PartWriter, first: int, last: int) -> None:
         message = (
@@ -122,6 +130,13 @@ class RecordReader:
             self._report("unknown_column", writer, line, place, "the layout has no such column, so it is not read.")
         return positions
 
+    def _blocks(self, rows: Iterator[Row], width: int, first_width: int) -> Iterator[tuple[Block, list[Fault]]]:
+        for batch in _batches(rows):
+            first_width = first_width or len(batch[0][1])
+            batch, faults = self._fitted(batch, width, first_width)
+            lines, cells = zip(*batch, strict=True)
+            yield Block(lines, list(zip(*cells, strict=True))), faults
+
     def _fitted(self, batch: list[Row], width: int, first_width: int) -> tuple[list[Row], list[Fault]]:
         """Surplus cells mean that others may be in the wrong columns, unless all rows end in the same empty ones."""
         widths = {len(cells) for _, cells in batch}
@@ -145,8 +160,14 @@ class RecordReader:
         return [(line, (cells + [""] * width)[:width]) for line, cells in batch], faults
 
     def _batch(
-        self, lines: Sequence[int], cells: Mapping[str, Sequence[str]], faults: list[Fault], writer: PartWriter
-    ) -> None:
+        self,
+        lines: Sequence[int],
+        records: Iterable[int],
+        cells: Mapping[str, Sequence[str]],
+        faults: list[Fault],
+        writer: PartWriter,
+    ) -> set[int]:
+        """Returns the rows that have a fault, or delete."""
         columns: dict[str, Sequence[str]] = {}
         deleted: list[bool] = []
         for name in sorted(cells, key=lambda name: not self._readers[name].column.delete_flag):
@@ -168,29 +189,30 @@ class RecordReader:
         if keyless:
             writer.keyless += len(keyless)
         writer.counts[self.table.name] += len(lines)
+        gone = {row: "deleted" for row, flag in enumerate(deleted) if flag} | dict.fromkeys(aside, "rejected")
         if not writer.severities["error"]:
-            gone = {row: "deleted" for row, flag in enumerate(deleted) if flag} | dict.fromkeys(aside, "rejected")
-            self._write(lines, columns, gone, keyless, writer)
+            self._write({"_record": [*map(str, records)], "_line": [*map(str, lines)]}, columns, gone, keyless, writer)
+        return {*gone, *(fault.row for fault in faults)}
 
     def _write(
         self,
-        lines: Sequence[int],
+        place: Mapping[str, Sequence[str]],
         columns: Mapping[str, Sequence[str]],
         gone: Mapping[int, str],
         keyless: set[int],
         writer: PartWriter,
     ) -> None:
         """Of a row that is gone only the key is kept, so that it replaces the version before it."""
-        place = {"_record": list(map(str, writer.records(len(lines)))), "_line": list(map(str, lines))}
-        names = [name for name in self.staged.columns if name in columns or self._is_text]
-        rows: dict[str, Sequence[str]] = {**{name: columns.get(name) or [""] * len(lines) for name in names}, **place}
+        empty = [""] * len(place["_line"])
+        names = [name for name in self.staged.columns if name in columns or self.how.is_text]
+        rows: dict[str, Sequence[str]] = {**{name: columns.get(name) or empty for name in names}, **place}
         if gone:
             marks = sorted(set(gone) - keyless)
             keys = {name: [rows[name][row] for row in marks] for name in (*self.staged.key, *place)}
             self._store({**keys, "_gone": [gone[row] for row in marks]}, writer)
             rows = {name: [cell for row, cell in enumerate(cells) if row not in gone] for name, cells in rows.items()}
         writer.seen[FILLED].update(name for name in names if any(rows[name]))
-        self._store(rows, writer, null="\\N" if self._is_text else "")
+        self._store(rows, writer, null="\\N" if self.how.is_text else "")
 
     def _store(self, columns: Mapping[str, Sequence[str]], writer: PartWriter, null: str = "") -> None:
         writer.write(self.staged, columns, map("\t".join, zip(*columns.values(), strict=True)), null)

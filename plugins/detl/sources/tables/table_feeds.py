@@ -9,6 +9,7 @@ from detl.project.source_settings import TableSettings
 from detl.rules.analysis.usage import uses_column
 from detl.rules.sheets.layout import NUMBERS, TEXTS, LayoutColumn, LayoutTable
 from detl.rules.sheets.ruleset import RuleSet
+from detl.sources.tables.columns import Reading
 
 _RECIPE = 1  # raise it when the same cell is to be staged as another value
 _TYPES = {"varchar": "text", "integer": "bigint", "decimal": "numeric"}
@@ -73,3 +74,10 @@ def checks_of(table: LayoutTable, partner: Partner) -> str:
     return digest(
         columns, partner.validation.model_dump(exclude_defaults=True), partner.source.of(TableSettings).delivery
     )
+
+
+def reading_of(partner: Partner) -> Reading:
+    source, validation = partner.source.of(TableSettings), partner.validation
+    levels = {check: validation.level(check) for check in type(validation).model_fields}
+    spelling = (source.encoding, source.date_format, source.latest_year, source.decimal, source.missing)
+    return Reading(levels, not validation.type, partner.staging == "text", partner.timezone, *spelling)

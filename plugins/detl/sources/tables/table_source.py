@@ -12,7 +12,7 @@ from detl.model.feeds import Feed, StagedTable
 from detl.sources.base import Source
 from detl.sources.tables.columns import ColumnReader
 from detl.sources.tables.records import RecordReader
-from detl.sources.tables.table_feeds import table_feed
+from detl.sources.tables.table_feeds import reading_of, table_feed
 from detl.sources.values import Converted
 
 # Each has a name for messages, and rows of a line number and text cells. The header comes first.
@@ -30,7 +30,7 @@ class TableSource(Source):
         """Reads all inputs anew. In a snapshot they replace the staged ones."""
         table, parts, is_snapshot = intake.feed.name, intake.parts(), self.partner.source.is_snapshot
         intake.discard([part for part in parts if not part.is_staged])
-        reader = RecordReader(self.rule_set.layout[table], intake.feed.tables[0], self.partner)
+        reader = RecordReader(self.rule_set.layout[table], intake.feed.tables[0], reading_of(self.partner))
         with closing(self.inputs(table)) as inputs:
             for name, rows in inputs:
                 with intake.part(name, 0 if is_snapshot else intake.run.id) as writer:
@@ -45,4 +45,4 @@ class TableSource(Source):
 
     def converted(self, table: StagedTable, column: str, cells: Sequence[str]) -> Converted:
         declared = next(each for each in self.rule_set.layout[table.name].columns if each.name == column)
-        return ColumnReader(declared, self.partner).convert(cells)
+        return ColumnReader(declared, reading_of(self.partner)).convert(cells)

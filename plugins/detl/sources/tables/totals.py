@@ -14,7 +14,7 @@ _TOTAL = re.compile(
     rf"((grand |sub-?)?totals?|sum|summe|gesamt(summe|ergebnis)?|(total |row )?count|{_AVERAGE})?"
     r":? ?(\(?[0-9,]+ (rows?|records?)( affected)?\)?)?"
 )
-_MOST_TOTALS = 4  # rows
+MOST_TOTALS = 4  # rows
 
 
 def without_totals(
@@ -25,7 +25,7 @@ def without_totals(
     try:
         for row in rows:
             last.append(row)
-            if len(last) > _MOST_TOTALS:
+            if len(last) > MOST_TOTALS:
                 yield last.popleft()
     except Unreadable:
         yield from last
