@@ -8,7 +8,8 @@ from functools import partial
 
 from detl.cdm.tables import SHARED
 from detl.engine.extract import recipes
-from detl.engine.extract.intake import COPIES, OTHER_FILES, noted
+from detl.engine.extract.intake import COPIES, noted
+from detl.engine.extract.part_writer import OTHER_FILES
 from detl.engine.publish import gates
 from detl.engine.publish.outcome_checks import Outcomes
 from detl.engine.runs.mishaps import Finding, Stopped, stop_at
@@ -71,7 +72,7 @@ class Admission:
         self._stop_at(findings)
         if all(staging.is_staged(run, feed) for feed in self.setup.feeds):
             shrunk = [part.feed for parts in changing.values() for part in parts if part.state == "leaving"]
-            staging_checks.warn_of_orphans(run, self.setup.tables, delivery.parts, shrunk)
+            staging_checks.warn_of_orphans(run, self.setup.tables, delivery.staged_ids, shrunk)
         if delivery.parts:
             rule_set = self.plan.names.rule_set
             run.report("warning", (each for table in rule_set.layout.values() for each in table.warnings))

@@ -1,4 +1,4 @@
-"""What the stored rules were compiled from, and functions that give the same in less time."""
+"""What spares work: a digest of the stored rules, quality counts, digests of lines, and faster functions."""
 
 from detl.state.migrations import run_script
 
