@@ -211,3 +211,32 @@ def test_a_rule_that_reads_the_line_gets_the_present_one(site):
         site.run()
         site.rules(PEOPLE + NOTES.replace("value_as_number = notes.amount", "value_as_number = notes.amount - _line"))
     assert site.column("SELECT DISTINCT value_as_number FROM observation") == [1]
+
+
+@pytest.mark.parametrize(("count", "blank"), [(60, 0), (60, 3), (60, 4), (49, 0), (49, 60), (50, 0)])
+def test_totals_are_no_records_wherever_the_pieces_end(site, monkeypatch, count, blank):
+    monkeypatch.setattr(amending, "MOST_CHANGED", 10)
+    set_up(site)
+    for first in (0, 1):
+        rows = [f"a,2020-01-01,{first},", *notes(count)[1:], "Total,,7,", "Count,,8,", *[",,,"] * blank]
+        deliver(site, people=["a,1980,no"], notes=rows)
+        site.run()
+        assert amounts_by_line(site) == list(enumerate([first, *range(2, count + 1)], 2))
+    assert amended(site) == ["notes.csv"]
+
+
+@pytest.mark.parametrize("more", [[], ["q,1980,no"]])
+def test_a_row_that_an_appended_file_replaced_returns_with_the_next_snapshot(site, more):
+    set_up(site)
+    deliver(site, people=(people := [f"p{number},1980,no" for number in range(100)]), notes=[])
+    site.run()
+    (site.home / "data/p/people.csv").unlink()
+    later = site.write("data/p/people_2.csv", f"{HEADERS['people']}\np5,1990,no")
+    set_up(site, source={"delivery": "append"})
+    site.run()
+
+    later.unlink()
+    set_up(site)
+    deliver(site, people=[*people, *more])
+    site.run(allow_deletes=True)
+    assert site.column("SELECT year_of_birth FROM person") == [1980] * (100 + len(more))

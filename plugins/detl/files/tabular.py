@@ -63,11 +63,13 @@ class Lines(NamedTuple):
     def parsed(
         self, swallowed: Callable[[int, int], None], only: Sequence[int] | None = None, apart: int = 0
     ) -> tuple[Block | None, Iterator[Row]]:
-        """A block if the first lines make one, and the header with the other rows, among them the last `apart`.
+        """A block if all lines make one, and the header with the other rows, among them the last `apart`.
 
         `only` are the indexes of the lines to read, which must make whole rows.
         """
-        block = None if only is not None else self._block(self.lines[: max(len(self.lines) - apart, 0)])
+        block = None if only is not None or len(self.lines) <= apart else self._block(self.lines)
+        if block and apart:
+            block = Block(block.lines[:-apart], [cells[:-apart] for cells in block.columns])
         runs = _runs(only) if only is not None else [(len(block.lines) if block else 0, len(self.lines))]
         bodies = (
             _body(_reader(self.lines[start:end], self.separator), self.lines_before + start, self.header[1], swallowed)
@@ -131,26 +133,38 @@ def read_rows(
             yield from _body(_reader(lines, separator), skipped, None, swallowed)
 
 
-def read_pieces(path: Path, known: Collection[str], encoding: str, errors: str, size: int) -> Iterator[Lines]:
-    """Delimited text in pieces of about `size` lines. There is at least one."""
+def read_pieces(
+    path: Path, known: Collection[str], encoding: str, errors: str, size: int, fewest: int
+) -> Iterator[Lines]:
+    """Delimited text in pieces of about `size` lines. There is at least one.
+
+    One with less than `fewest` filled lines is joined to the one before it, so that the file's last rows are together.
+    """
     with _reading(encoding), _open(path, encoding, errors) as file:
         lines, before, separator = _start(_lines(file), known)
         reader = _reader(lines, separator)
         header = next(_body(reader, before, None, lambda *_: None))
         before, width = before + reader.line_num, 0
-        held = None
+        held: Lines | None = None
         while (piece := _taken(lines, size)) or not width:
             if '"' in "".join(piece):
                 _complete_last_row(piece, lines, separator)
             if not width:
                 rows = _body(_reader(piece, separator), before, header[1], lambda *_: None)
                 width = len(next(rows, header)[1])
-            if not held or any(line.strip(f'{separator}" \r\n') for line in piece):
+            filled = [*itertools.islice((line for line in piece if line.strip(f'{separator}" \r\n')), fewest)]
+            if held and 0 < len(filled) < min(fewest, size) and _can_grow(held, before):
+                held.lines.extend(piece)
+            elif not held or filled:
                 yield from filter(None, [held])
                 held = Lines(piece, before, separator, header, width)
             before += len(piece)
         assert held
         yield held._replace(is_last=True)
+
+
+def _can_grow(piece: Lines, lines_before: int) -> bool:
+    return piece.lines_before + len(piece.lines) == lines_before and sum(map(len, piece.lines)) <= _LARGEST_BLOCK
 
 
 def _runs(indexes: Sequence[int]) -> Iterator[tuple[int, int]]:

@@ -97,7 +97,8 @@ class FolderSource(Source):
     def _read_snapshot(self, intake: Intake, files: Mapping[str, Path], reader: Reader) -> None:
         """The files are the whole truth."""
         run, feed, parts, kept, new = intake.run, intake.feed, intake.parts(), set(), []
-        usable = [part for part in parts if is_usable(intake, part, reader.checks)]
+        # A file that has counted as appended may have lost records to later ones.
+        usable = [part for part in parts if not part.delivery and is_usable(intake, part, reader.checks)]
         amendable = {part.path: part for part in usable if part.is_staged and part.recipe == feed.recipe_id}
         if not is_staged(run, feed):
             amendable.clear()

@@ -33,7 +33,7 @@ class CsvReader:
         return self.can_cut(path) and not is_small
 
     def pieces(self, path: Path) -> Iterator[Lines]:
-        return read_pieces(path, self.records.headings, self.records.how.encoding, _HALVES, _LINES)
+        return read_pieces(path, self.records.headings, self.records.how.encoding, _HALVES, _LINES, MOST_TOTALS)
 
     def split(self, path: Path) -> Iterator[Piece]:
         if not self.is_cut(path):
