@@ -16,9 +16,9 @@ OTHERS = "pg_stat_activity WHERE datname = current_database() AND application_na
 
 def test_the_first_day_builds_no_index_and_scans_no_large_table(site):
     hospital = Hospital(400, churn=0.005)
-    hospital.write_fhir(site.home / "data/p")
+    hospital.write_fhir(site.home / "data/p/day-0000")
     site.write("detl.yaml", "workers: 2")
-    site.partner(rules="fhir-r4")
+    site.partner(rules="fhir-r4", accept=["waiting"])
     site.run()
     large = "relkind = 'r' AND reltuples > 10000 AND relnamespace::regnamespace::text IN ('cdm', 'detl_p')"
     indexes = f"SELECT indexrelid FROM pg_index JOIN pg_class ON oid = indrelid WHERE {large} ORDER BY 1"
@@ -27,7 +27,7 @@ def test_the_first_day_builds_no_index_and_scans_no_large_table(site):
     site.query("SELECT pg_stat_reset()")
 
     hospital.next_day().write_fhir_changes(site.home / "data/p")
-    assert site.run()["tables"]["measurement"]["created"]
+    assert any(site.run()["tables"]["measurement"].values())
     assert wait_until(lambda: not site.count(OTHERS), 30)
     read = dict(site.query(f"SELECT relname, pg_stat_get_tuples_returned(oid) FROM pg_class WHERE {large}"))
     assert {"observation", "measurement"} <= set(read)
@@ -39,21 +39,24 @@ def test_the_first_day_builds_no_index_and_scans_no_large_table(site):
 def clinic(site):
     site.write("detl.yaml", "workers: 2")
     site.layout(people="*id born:integer", events="*id person visit code day:date until:date vocabulary")
-    site.rules(PEOPLE + EVENTS)
+    site.rules(PEOPLE + EVENTS + "LEFT JOIN people | people.id = events.visit")
     site.partner()
-    return lambda *ids: deliver(
-        site, "data/p", people="a,1980", events="\n".join(f"{each},a,,44054006,2020-01-01" for each in ids)
+    return lambda *visits: deliver(
+        site,
+        people="a,1980",
+        events="\n".join(f"{number},a,{each},44054006,2020-01-01" for number, each in enumerate(visits)),
     )
 
 
 @pytest.mark.parametrize("is_first", [True, False])
-def test_a_key_may_be_longer_than_an_index_takes(site, clinic, is_first):
+def test_a_joined_value_may_be_longer_than_an_index_takes(site, clinic, is_first):
     long = [hashlib.shake_128(bytes(n)).hexdigest(3000) for n in range(2)]
     clinic(*range(6000), *(long[:1] if is_first else ()))
     site.run()
     clinic(*range(6000), *long)
     site.run()
     assert site.count("condition_occurrence") == 6002
+    assert site.count("pg_indexes WHERE tablename = 'events' AND indexdef LIKE '%hash (visit)%'") == 1
 
 
 def test_a_publish_that_is_refused_while_indexes_are_built_can_be_repeated(site, clinic):

@@ -240,3 +240,27 @@ def test_a_row_that_an_appended_file_replaced_returns_with_the_next_snapshot(sit
     deliver(site, people=[*people, *more])
     site.run(allow_deletes=True)
     assert site.column("SELECT year_of_birth FROM person") == [1980] * (100 + len(more))
+
+
+def test_a_tables_only_file_is_amended_under_a_new_name(site):
+    set_up(site)
+    deliver(site, people=["a,1980,no"])
+    for day, rows in enumerate((notes(100), notes(101)[3:], notes(101)[3:]), 1):
+        deliver(site, notes=rows)
+        for old in (site.home / "data/p").glob("notes_*"):
+            old.unlink()
+        (site.home / "data/p/notes.csv").rename(site.home / f"data/p/notes_2024-01-0{day}.csv")
+        site.run()
+        assert amended(site) == [f"notes_2024-01-0{day}.csv"] * (day > 1)
+        assert amounts_by_line(site) == [(line, int(row.split(",")[2])) for line, row in enumerate(rows, 2)]
+    assert site.unverified() == []
+
+
+def test_a_rule_that_fails_names_the_rows_present_line(site):
+    set_up(site)
+    for rows in (notes(100), notes(100)[3:]):
+        deliver(site, people=["a,1980,no"], notes=rows)
+        site.run()
+    site.rules(PEOPLE + NOTES.replace("= notes.amount", "= 1 / (notes.amount - 50)", 1))
+    with pytest.raises(Refused, match=r"notes\.csv line 48\b"):
+        site.run()

@@ -104,7 +104,7 @@ class _Search:
             record = self._records[use]
             line = self.db.value(f"SELECT _line FROM {use} WHERE _record = {record} LIMIT 1")
             if origin := provenance.of_record(self.db, record, line):
-                found.append(f"{origin.file} line {line}")
+                found.append(f"{origin.file} line {origin.line}")
         return list(dict.fromkeys(found))
 
     def _record(self, use: TableUse) -> int | None:

@@ -44,7 +44,7 @@ class FolderSource(Source):
     def reader(self, run: Run, feed: Feed) -> Reader: ...
 
     def amended(self, intake: Intake, file: NewFile, staged: Part) -> bool:
-        """Whether it could store just what differs from the staged file of this name."""
+        """Whether it could store just what differs from the staged file that it replaces."""
         return False
 
     def files(self, feed: Feed) -> Mapping[str, Path]:
@@ -102,6 +102,8 @@ class FolderSource(Source):
         amendable = {part.path: part for part in usable if part.is_staged and part.recipe == feed.recipe_id}
         if not is_staged(run, feed):
             amendable.clear()
+        if len(files) == sum(part.is_staged for part in parts) == 1:  # then the name may change, as with a date in it
+            amendable = {name: part for name in files for part in amendable.values()}
         # An incoming part that amends is of no use without the staged one.
         known = {part.path: part for part in usable if part.is_staged or not part.amends or part.path in amendable}
         shared = {each.path for each in run.state.assignments.all(feed)}

@@ -1,4 +1,4 @@
-"""Reading of a rewritten CSV file only the rows that differ from the staged file of its name."""
+"""Reading of a rewritten CSV file only the rows that differ from the staged file that it replaces."""
 
 from collections.abc import Iterable
 from dataclasses import replace
