@@ -113,11 +113,14 @@ class Query:
         return "".join(term.text(instead) for term in self.terms) + self.after
 
     def for_records(self, among: str) -> str:
-        """For some PRIMARY records of a rule that `is_incremental`. A WHERE would be planned after many joins."""
+        """For some PRIMARY records of a rule that `is_incremental`.
+
+        A WHERE would be planned after many joins. Without OFFSET 0, the records may be crossed with a small table.
+        """
         if among == "true":
             return self.text()
         (primary,) = (word for word in self.clauses[0].words if isinstance(word, TableUse))
-        return self.text({primary: f"(SELECT * FROM {primary} WHERE {among})"})
+        return self.text({primary: f"(SELECT * FROM {primary} WHERE {among} OFFSET 0)"})
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,8 @@ def resolve(run: Run, scope: Scope, destinations: Sequence[Destination], among: 
             for name, query in holders.items()
         ),
     )
+    if not (destinations or scope.is_referred or old.rows):  # then only what is set aside is of interest
+        verdicts = f"SELECT * FROM ({verdicts}) AS r WHERE NOT _loads OR _omitted IS NOT NULL"
     resolved = _RESOLVED.fill(run.db, with_steps(steps, verdicts))
     if scope.name == "death":
         run.db.run(template("publish/one_death", resolved=resolved))

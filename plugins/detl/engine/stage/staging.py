@@ -88,12 +88,20 @@ def stage(run: Run, feed: Feed, convert: Convert, *, may_lose: bool) -> list[Ove
 
 
 def _seal(run: Run, table: StagedTable) -> None:
-    """The values of a collection come a line each."""
-    names = [ident(name) for name, type_ in table.columns.items() if type_ == SEALED]
-    values = (f"{name} = detl.seal(string_to_array({name}, chr(10)), false, {MARKS_SALT})" for name in names)
-    if names:
-        rows = run.own(incoming(table.name))
-        run.db.run(f"UPDATE {rows} SET {', '.join(values)} WHERE num_nonnulls({', '.join(names)}) > 0")
+    """The values of a collection come a line each. A new table is made on several cores, and keeps no old rows."""
+    if SEALED not in table.columns.values():
+        return
+    cells = (
+        f"detl.seal(string_to_array({ident(name)}, chr(10)), false, {MARKS_SALT})::{SEALED} AS {ident(name)}"
+        if type_ == SEALED
+        else ident(name)
+        for name, type_ in all_columns(table).items()
+    )
+    rows, sealed = run.own(incoming(table.name)), run.own("sealed$")
+    run.db.run(
+        f"CREATE TABLE {sealed} AS SELECT {', '.join(cells)} FROM {rows}; "
+        f"DROP TABLE {rows}; ALTER TABLE {sealed} RENAME TO {ident(incoming(table.name))}"
+    )
 
 
 def _gravity(overlaps: list[Overlap]) -> list[int]:

@@ -50,7 +50,9 @@ class Statements:
         record = self.outputs["_record"]
         cases = " ".join(f"WHEN {each.sql} IS NOT TRUE THEN {n}" for n, each in enumerate(self.conditions, 1))
         outputs = Fragment(f"SELECT {record.sql} AS _record, CASE {cases} END AS _condition", record.row)
-        return self._query([outputs], self._joins())
+        joins = self._joins()
+        looks_up = any(f"{lookup.vocabulary}." in cases for lookup in self.lookups)
+        return self._query([outputs], joins if looks_up else joins[: len(self.relations)])
 
     def all_keys(self, lookups: Iterable[Lookup]) -> Query:
         """`lookups` are those of the key."""
