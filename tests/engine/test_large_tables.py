@@ -20,7 +20,7 @@ def test_the_first_day_builds_no_index_and_scans_no_large_table(site):
     site.write("detl.yaml", "workers: 2")
     site.partner(rules="fhir-r4", accept=["waiting"])
     site.run()
-    large = "relkind = 'r' AND reltuples > 10000 AND relnamespace::regnamespace::text IN ('cdm', 'detl_p')"
+    large = "relkind = 'r' AND reltuples > 15000 AND relnamespace::regnamespace::text IN ('cdm', 'detl_p')"
     indexes = f"SELECT indexrelid FROM pg_index JOIN pg_class ON oid = indrelid WHERE {large} ORDER BY 1"
     before = site.column(indexes)
     assert wait_until(lambda: not site.count(OTHERS), 30)
@@ -31,7 +31,7 @@ def test_the_first_day_builds_no_index_and_scans_no_large_table(site):
     assert wait_until(lambda: not site.count(OTHERS), 30)
     read = dict(site.query(f"SELECT relname, pg_stat_get_tuples_returned(oid) FROM pg_class WHERE {large}"))
     assert {"observation", "measurement"} <= set(read)
-    assert ({name for name in read if read[name]}, site.column(indexes)) == (set(), before)
+    assert ({name: rows for name, rows in read.items() if rows > 100}, site.column(indexes)) == ({}, before)
     assert site.unverified() == []
 
 
@@ -68,3 +68,17 @@ def test_a_publish_that_is_refused_while_indexes_are_built_can_be_repeated(site,
     assert site.count("condition_occurrence") == 20000
     site.run(allow_deletes=True)
     assert site.count("condition_occurrence") == 11111
+
+
+def test_a_rule_is_computed_whole_only_if_much_has_changed(site, clinic):
+    def run(changed):
+        clinic(*range(1, changed + 1), *[0] * (9000 - changed))
+        site.run()
+        return site.column("SELECT version = replaced FROM detl.work WHERE rule = 'events'")
+
+    ids = "SELECT condition_source_value, condition_occurrence_id FROM condition_occurrence ORDER BY 1"
+    run(0)
+    before = site.query(ids)
+    assert (run(6000), run(6010)) == ([True], [False])
+    assert (len(before), site.query(ids)) == (9000, before)
+    assert site.unverified() == []

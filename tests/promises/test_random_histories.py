@@ -346,6 +346,7 @@ def test_any_history_equals_a_bulk_load_and_keeps_ids(new_site, monkeypatch, kin
             history.change()
         if number % 3 == 2:
             change_meaning(chance, (daily, bulk), history.rules)
+        monkeypatch.setattr("detl.engine.stage.own_tables.MANY", 0 if number in (3, 4) else 5000)
         if history.deliver(daily):  # it has run a part
             ids = daily.ids()
         if number % 2:

@@ -4,7 +4,7 @@
 WITH versions AS (
     SELECT {key}, _record, min(_line) AS _line, min(_gone) AS _gone,
            min({updated}) AS _updated, min({number}) AS _number, min({origin}) AS _origin,
-           array_agg(ROW({content}, _gone)::text ORDER BY ROW({content})::text) AS _content
+           sum(hashtextextended(ROW({content}, _gone)::text, 0)) AS _content
     FROM {rows}
     WHERE ({key}) IN (TABLE {contested})
     GROUP BY {key}, _record

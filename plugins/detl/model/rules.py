@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 
 from detl.cdm.tables import SHARED
-from detl.db.sql import ident
+from detl.db.sql import fingerprint, ident
 from detl.errors import Problem
 
 OPT_OUT = "opt_out"  # the table that rules fill with the patients to keep out
@@ -27,6 +28,10 @@ class ConstantTable:
     name: str
     columns: Mapping[str, str]
     rows: tuple[tuple[object, ...], ...]
+
+    @cached_property
+    def digest(self) -> str:
+        return fingerprint(self)
 
     @property
     def definition(self) -> str:

@@ -42,6 +42,7 @@ class Computation:
     def idle(self, run: Run, rules: Iterable[CompiledRule]) -> list[str]:
         """Of rules in the order to run them: those whose input is as they last saw it, or holds no record."""
         unchanged, empty = list[str](), list[str]()
+        staged, works = run.state.staged.of(), run.state.work.of()
 
         def filled_by(table: str, names: Sequence[str]) -> bool:
             return all(writer.name in names for writer in self.writers(table))
@@ -49,15 +50,16 @@ class Computation:
         for rule in rules:
             if self._unstaged(run, rule):
                 continue
-            states, primary = run.state.staged.of(rule.reads), rule.primary or ""
+            states = {table: staged[table] for table in rule.reads if table in staged}
+            primary, last = rule.primary or "", works.get(rule.name)
             is_empty = filled_by(primary, empty) if self.writers(primary) else primary in states
-            had_rows = (primary in states and states[primary].records) or work.has_rows(run, rule)
+            had_rows = (primary in states and states[primary].records) or (last and last.row_count)
             if is_empty and not had_rows and rule.affected is not None:
                 empty.append(rule.name)
             elif (
                 len(states) == len(rule.reads)
                 and all(filled_by(table, unchanged + empty) for table in rule.reads)
-                and work.is_current(run, rule, self.vocabulary)
+                and work.has_seen(run, rule, self.vocabulary, last, states)
             ):
                 unchanged.append(rule.name)
         return unchanged + empty

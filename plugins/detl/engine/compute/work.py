@@ -14,10 +14,11 @@ from detl.engine.compute import failures, left_out
 from detl.engine.compute.keys import NO_KEY, key_hash
 from detl.engine.runs import extract_dates
 from detl.engine.runs.run import Run
+from detl.engine.stage.own_tables import is_much
 from detl.engine.targets import destinations
 from detl.model.partner_tables import left_out_table, touched_table, work_table
 from detl.model.rules import EXTRACT_DATE, CompiledRule, ConstantTable, Query, Term
-from detl.state.versions import WorkState, can_follow, versions
+from detl.state.versions import StagedState, WorkState, can_follow, versions
 
 _DIRTY = TempTable("dirty", _record="bigint")  # the PRIMARY records that are computed again
 _DIGESTS = TempTable("digests", _key="uuid", digest="bytea")  # of their rows before that
@@ -37,8 +38,24 @@ def compute(run: Run, rule: CompiledRule, vocabulary: str) -> None:
     destinations.prepare(run, rule)
 
 
-def is_current(run: Run, rule: CompiledRule, vocabulary: str) -> bool:
-    return _Work(run, rule, vocabulary).is_current()
+def has_seen(
+    run: Run, rule: CompiledRule, vocabulary: str, state: WorkState | None, read: Mapping[str, StagedState]
+) -> bool:
+    """Whether it was last computed as it is now, from the tables as they are now."""
+    return state is not None and (state.fingerprint, state.inputs) == (
+        _made_by(run, rule, typed_select(run, rule), vocabulary),
+        _inputs(run, rule, read),
+    )
+
+
+def _made_by(run: Run, rule: CompiledRule, select: Query, vocabulary: str) -> str:
+    constants = [each.digest for each in rule.constants]
+    return fingerprint(select.text(), rule.all_keys, constants, rule.uses_vocabulary and vocabulary, run.partner.zone)
+
+
+def _inputs(run: Run, rule: CompiledRule, read: Mapping[str, StagedState]) -> dict[str, int]:
+    day = {_DAY: extract_dates.of(run).toordinal()} if EXTRACT_DATE in rule.select else {}
+    return versions(read) | ({_OUTSIDE: run.id} if rule.outside else {}) | day
 
 
 def has_rows(run: Run, rule: CompiledRule) -> bool:
@@ -83,12 +100,7 @@ class _Work:
         self.left_out: Counter[str] = Counter()
         self.differs = True  # from the rows that the table held before
         state, self.read = run.state.work.get(rule.name), run.state.staged.of(rule.reads)
-        self.inputs = versions(self.read) | ({_OUTSIDE: run.id} if rule.outside else {})
-        if EXTRACT_DATE in rule.select:
-            self.inputs[_DAY] = extract_dates.of(run).toordinal()
-        self.made_by = fingerprint(
-            self.select.text(), rule.all_keys, rule.constants, rule.uses_vocabulary and vocabulary, run.partner.zone
-        )
+        self.inputs, self.made_by = _inputs(run, rule, self.read), _made_by(run, rule, self.select, vocabulary)
         self.state = state if state and state.fingerprint == self.made_by else None  # of the rule as it is now
         self.can_follow = self.state is not None and can_follow(
             {table: version for table, version in self.state.inputs.items() if table != _DAY}, self.read
@@ -129,7 +141,7 @@ class _Work:
         return self._census("true")
 
     def _try_changes(self, changed: list[str], state: WorkState) -> Counter[str] | None:
-        """None where an old version of a row breaks an expression; the current ones may not."""
+        """None where all must be computed. An old version of a row may break an expression that the new one suits."""
         try:
             with self.db.transaction(), self.db.for_few_rows():
                 return self._changes(changed, state)
@@ -138,7 +150,7 @@ class _Work:
                 raise
             return None
 
-    def _changes(self, changed: list[str], state: WorkState) -> Counter[str]:
+    def _changes(self, changed: list[str], state: WorkState) -> Counter[str] | None:
         """Only keys whose rows differ count as touched, so that a change that a rule ignores goes no further."""
         is_whole = not self.rule.is_incremental or (_DAY in changed and not self.rule.outdated)
         ways = None if is_whole else self.rule.affected
@@ -150,6 +162,8 @@ class _Work:
             affected.append(f"({self.rule.outdated})")
         if affected:
             dirty = _DIRTY.fill(self.db, f"SELECT DISTINCT _record FROM ({' UNION ALL '.join(affected)}) AS affected")
+            if is_much(dirty.rows, self.read[self.rule.primary or ""].records):
+                return None
             among, self.differs = f"_record IN (TABLE {dirty})", bool(dirty.rows)
         counts = Counter(rows=state.row_count, kept=state.kept, records=state.records)
         self.left_out = Counter(state.left_out)
@@ -194,7 +208,7 @@ class _Work:
 
 
 def store_constant(run: Run, constant: ConstantTable) -> None:
-    table, content = run.own(constant.name), fingerprint(constant)
+    table, content = run.own(constant.name), constant.digest
     stored = "SELECT obj_description(to_regclass(%s), 'pg_class')"
     if run.db.value(stored, [table]) == content:
         return

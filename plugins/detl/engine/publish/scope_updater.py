@@ -25,7 +25,7 @@ class ScopeUpdater:
         """`remarked` has the keys of the patients whose marked values have changed."""
         self.writer, self.run, self.db = writer, writer.run, writer.db
         self.vocabulary, self.ownership, self.remarked = vocabulary, ownership, remarked
-        self.directories = Directories(self.run)
+        self.directories, self.works = Directories(self.run), self.run.state.work.of()
         set_aside.create(self.run)
 
     def update(self, scope: Scope) -> None:
@@ -37,7 +37,7 @@ class ScopeUpdater:
 
     def _update(self, scope: Scope) -> None:
         run, last = self.run, scope.state or ScopeState("")
-        works, made_by = run.state.work.of(rule.name for rule in scope.rules), self._fingerprint(scope)
+        works, made_by = {rule.name: self.works[rule.name] for rule in scope.rules}, self._fingerprint(scope)
         referred = {scope.name, *(reference.scope for _, reference in scope.references)}
         was_made_by, _, was_suspected = last.fingerprint.partition(" ")
         follows = was_made_by == made_by and can_follow(last.inputs, works)

@@ -9,11 +9,19 @@ from detl.db.sql import ident, template
 from detl.engine.runs.run import Run
 from detl.model.partner_tables import pending
 
+MANY = 5000  # records. Fewer are changed one by one in any case
+
+_FOR_CHANGES = "SELECT indexrelid::regclass::text FROM pg_index WHERE indrelid = %s::regclass AND indpred IS NOT NULL"
 _TEXT_BTREES = """
 SELECT indexrelid::regclass::text, attname FROM pg_index
 JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0] AND attlen < 0
 WHERE indrelid = %s::regclass AND pg_index_column_has_property(indexrelid, 1, 'orderable')
 """
+
+
+def is_much(changed: int, records: int) -> bool:
+    """Whether it is quicker to treat all of a table's records than to find those that have changed."""
+    return changed > max(MANY, records / 3)
 
 
 def record_change(
@@ -36,6 +44,12 @@ def record_change(
 def ensure_indexes(run: Run, table: str, columns: Iterable[str]) -> None:
     for lacking in lacking_indexes(run, {table: list(columns)}).values():
         build_indexes(run.db, run.own(table), lacking)
+
+
+def drop_indexes(run: Run, table: str) -> None:
+    """Before much of it changes. Publish builds them again."""
+    if names := run.db.column(_FOR_CHANGES, [run.own(table)]):
+        run.db.run(f"DROP INDEX {', '.join(names)}")
 
 
 def lacking_indexes(run: Run, wanted: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:

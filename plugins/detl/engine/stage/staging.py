@@ -10,7 +10,7 @@ from detl.engine.extract.intake import all_columns, create_incoming, discard_ass
 from detl.engine.runs.run import Run
 from detl.engine.stage import amendments, origins, staging_checks
 from detl.engine.stage.carrying import Convert, carry
-from detl.engine.stage.own_tables import ensure_indexes, insert, record_change
+from detl.engine.stage.own_tables import drop_indexes, ensure_indexes, insert, is_much, record_change
 from detl.model.feeds import SEALED, Feed, StagedTable
 from detl.model.partner_tables import incoming, pending, shadow
 from detl.state.parts import with_read_times
@@ -156,10 +156,15 @@ class _Change:
 
     def apply(self, leaving: list[int], gone: Temp | None, keyless: int) -> None:
         """Whole parts are `leaving`, and single records `gone`. `keyless` more rows are set aside without a key."""
-        if leaving or gone or keyless or self.db.has_rows(self.new):
+        new = self.db.value(f"SELECT count(*) FROM {self.new}")
+        if leaving or gone or keyless or new:
             state = self.run.state.staged[self.table.name]
             counts = Counter({_CURRENT: state.records, **state.shadowed})
-            ensure_indexes(self.run, self.table.name, ("_record", *self.table.key[:1]))
+            if is_much(new, state.records):
+                drop_indexes(self.run, self.table.name)
+                self.db.run(f"ANALYZE {self.new}")
+            else:
+                ensure_indexes(self.run, self.table.name, ("_record", *self.table.key[:1]))
             parts = _LEAVING.fill(self.db, f"SELECT unnest(ARRAY{leaving}::bigint[]) << 32 AS first")
             left = [f"{parts} AS l WHERE t._record BETWEEN l.first AND l.first + 4294967295"]
             left += [f"{gone} AS l WHERE t._record = l._record"] if gone else []

@@ -9,7 +9,7 @@ rules that are faulty, or in a dialect that is not known yet. So it goes by thei
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from sqlglot.tokenizer_core import TokenType
@@ -116,8 +116,9 @@ def names_column(rule: Rule, column: str, others: Collection[str] = ()) -> bool:
         return True
     if not mentions(rule, column):
         return False
+    rows = (row for row in rule.rows if mentions(replace(rule, rows=(row,)), column))
     try:
-        before = [word for row in rule.rows for word in _before(f"{row.table}\n,{row.value}", column, row.dialect)]
+        before = [word for row in rows for word in _before(f"{row.table}\n,{row.value}", column, row.dialect)]
     except ExpressionError:
         return True
     aliases = {word for row in rule.rows for word in row.table.lower().split()[1:]}
