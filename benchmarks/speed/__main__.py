@@ -13,6 +13,7 @@ import loads
 import peer
 import psutil
 import shapes
+import varied
 from bench import PAPER_SIZE, opened
 
 import vocabulary
@@ -21,6 +22,7 @@ CASES = {
     "fhir": loads.fhir,
     "scaling": loads.scaling,
     "batches": batches.warm,
+    "varied": varied.export,
     "csv": loads.csv,
     "pyomop": peer.pyomop,
     "shapes": shapes.table_4,
@@ -36,6 +38,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"Default: all of {', '.join(CASES)}.")
     parser.add_argument("--size", type=int, default=PAPER_SIZE, help="FHIR resources. All other input scales with it.")
     parser.add_argument("--folder", type=Path, help="Keeps the generated input for the next time.")
+    parser.add_argument("--export", type=Path, help="A folder of NDJSON with UUIDs as ids, for the case `varied`.")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(CASES):
         parser.error(f"there is no case {min(unknown)}")
@@ -46,6 +49,7 @@ def main() -> None:
     with ExitStack() as stack:
         folder = arguments.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         bench = stack.enter_context(opened(folder.resolve(), arguments.size))
+        bench.export = arguments.export
         memory = psutil.virtual_memory().total / 2**30
         print(f"{os.cpu_count()} cores, {memory:.0f} GB, Python {platform.python_version()}, {bench.server_version()}")
         for name, case in CASES.items():

@@ -41,6 +41,7 @@ class Bench:
     folder: Path
     size: int
     url: str = ""
+    export: Path | None = None
     kept: dict = field(default_factory=dict)  # what one case has measured and another needs
 
     @property

@@ -13,6 +13,7 @@ SIZE = 8  # bytes of a digest
 NO_DIGEST = bytes(SIZE)  # of a line that is read again in any case
 
 _SPACING = 64
+_RUN = 16  # lines that are compared at once
 _NEAR = 64  # lines, among which a single line is looked for
 _FAR = 100_000  # lines, among which a few in a row are looked for once the trail is lost
 _LOST = 16  # lines in a row that were not found
@@ -66,6 +67,10 @@ class Alignment:
         former, records, found = self._digests, self._records, list[int | None]()
         place = missed = index = 0
         while index < len(digests):
+            if not missed and former.startswith(b"".join(run := digests[index : index + _RUN]), place):
+                found += records[place // SIZE : place // SIZE + len(run)]
+                index, place = len(found), place + len(run) * SIZE
+                continue
             at = former.find(digests[index], place, place + _NEAR * SIZE)
             if at < 0 and missed % _LOST == _LOST - 1:
                 at = former.find(b"".join(digests[index : index + 3]), place)
