@@ -264,3 +264,13 @@ def test_a_rule_that_fails_names_the_rows_present_line(site):
     site.rules(PEOPLE + NOTES.replace("= notes.amount", "= 1 / (notes.amount - 50)", 1))
     with pytest.raises(Refused, match=r"notes\.csv line 48\b"):
         site.run()
+
+
+def test_a_rule_that_reads_the_files_name_sees_the_new_one_in_all_rows(site):
+    set_up(site, PEOPLE + NOTES.replace("= notes.amount", "= substring(_file FROM '[0-9]{4}')::integer", 1))
+    deliver(site, people=["a,1980,no"], notes=notes(100))
+    file = site.home / "data/p/notes.csv"
+    for year in (2023, 2024):
+        file = file.rename(file.with_name(f"notes_{year}-01-01.csv"))
+        site.run()
+        assert site.column("SELECT value_as_number FROM observation") == [year] * 100

@@ -24,8 +24,6 @@ from detl.sources.tables.table_source import Inputs, TableSource
 from detl.state.parts import Part
 from detl.state.pseudonym_key import derived_key
 
-_LINE = re.compile(r"\b_line\b", re.IGNORECASE)
-
 
 class CsvSettings(QuerySettings, FolderSettings):
     places = ("path", "connection")
@@ -55,7 +53,7 @@ class CsvFiles(FolderSource, TableSource):
         reader = self.plain_reader(feed)
         if not self.settings.is_snapshot:
             return reader
-        if any(_LINE.search(f"{row.table} {row.value}") for rule in self.rule_set.rules.values() for row in rule.rows):
+        if self._is_read("_line"):
             return replace(reader, checks=f"{reader.checks} lines")
         return replace(reader, salt=derived_key(run.db, "lines"))
 
@@ -64,7 +62,13 @@ class CsvFiles(FolderSource, TableSource):
         return CsvReader(RecordReader(table, feed.tables[0], reading_of(self.partner)), checks_of(table, self.partner))
 
     def amended(self, intake: Intake, file: NewFile, staged: Part) -> bool:
+        if file.name != staged.path and self._is_read("_file"):  # then the rows that are kept change too
+            return False
         return amending.amended(intake, self.reader(intake.run, intake.feed), file, staged)
+
+    def _is_read(self, column: str) -> bool:
+        word, rules = re.compile(rf"\b{column}\b", re.IGNORECASE), self.rule_set.rules.values()
+        return any(word.search(f"{row.table} {row.value}") for rule in rules for row in rule.rows)
 
     def other_files(self) -> dict[str, str]:
         unmatched = (name for name, path in self.listed().items() if not self.feed_of(name, path))
