@@ -1,6 +1,8 @@
 import itertools
 import os
+import shutil
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -52,12 +54,15 @@ def shared_data():
 
 @pytest.fixture(scope="session")
 def _server(tmp_path_factory):
-    binaries = os.environ.get("DETL_TEST_POSTGRES_BIN")
-    server = EmbeddedServer(tmp_path_factory.mktemp("postgres"), binaries and Path(binaries))
-    databases = Databases(server.start())
-    databases.hasten()
-    yield databases
-    server.stop()
+    """In memory where there is room, since the tests make and drop many files."""
+    binaries, memory = os.environ.get("DETL_TEST_POSTGRES_BIN"), Path("/dev/shm")
+    has_room = memory.is_dir() and shutil.disk_usage(memory).free > 2**33
+    with TemporaryDirectory(dir=memory if has_room else tmp_path_factory.getbasetemp()) as folder:
+        server = EmbeddedServer(Path(folder), binaries and Path(binaries))
+        databases = Databases(server.start())
+        databases.hasten()
+        yield databases
+        server.stop()
 
 
 @pytest.fixture
