@@ -1,12 +1,16 @@
 """Once a partner's tables are large, a change is found in them through indexes."""
 
 import hashlib
+import shutil
 
 import pytest
 
+from detl.cdm.events import MATCH_FIELDS
 from detl.errors import Refused
 from detl.sample.hospital import Hospital
+from detl.sample.insurer import CLAIMS_RULES, Claim, write_members
 from detl.system.processes import wait_until
+from linked_population import registers
 from small_clinic import EVENTS, PEOPLE, deliver
 
 pytestmark = pytest.mark.long
@@ -82,3 +86,14 @@ def test_a_rule_is_computed_whole_only_if_much_has_changed(site, clinic):
     assert (run(6000), run(6010)) == ([True], [False])
     assert (len(before), site.query(ids)) == (9000, before)
     assert site.unverified() == []
+
+
+def test_a_first_load_does_not_scan_the_marks_once_for_each_patient(site):
+    shutil.copytree(CLAIMS_RULES, site.home / "include/rules/claims")
+    members = registers(1000, ("north", "south", "plan"))["plan"]
+    claims = (Claim(m.member_no, m.member_no, m.covered_from, "SNOMED", m.member_no) for m in members)
+    write_members(site.home / "data/p", members, claims)
+    site.partner(rules="claims", match=list(MATCH_FIELDS), skip_scan="source_value")
+    site.run()
+    assert wait_until(lambda: not site.count(OTHERS), 30)
+    assert 0 < site.query("""SELECT pg_stat_get_numscans('detl_p."marks$"'::regclass)""")[0][0] < len(members) / 2

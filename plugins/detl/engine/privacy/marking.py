@@ -36,7 +36,7 @@ def update(run: Run, rules: Sequence[CompiledRule], ownership: Sequence[Ownershi
     rows = " UNION ALL ".join([NO_MARKS, *(rows for rows, _ in sources)])
     if had is None:
         db.run(f"CREATE TABLE {marks} AS {rows}; COMMENT ON TABLE {marks} IS '{basis}'; ANALYZE {marks}")
-        db.run(f"CREATE INDEX ON {marks} (needle)")
+        db.run(f"CREATE INDEX ON {marks} (needle); CREATE INDEX ON {marks} (name)")  # this publish looks up by both
         return _REMARKED.create(db)
     if had != basis:
         db.run(f"COMMENT ON TABLE {marks} IS '{basis}'")

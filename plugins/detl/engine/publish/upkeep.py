@@ -43,7 +43,7 @@ def indexing(run: Run, rules: Sequence[CompiledRule], tables: Sequence[StagedTab
 
 def _ways_in(rules: Sequence[CompiledRule], tables: Sequence[StagedTable]) -> Iterator[tuple[str, ...]]:
     """Each a table, and columns by which its rows are looked up."""
-    yield MARKS, "_record", "name"
+    yield MARKS, "_record"
     yield SET_ASIDE, "_key", "scope", "outcome"
     yield directory_table("person"), "name", "_key", "id"
     for table in tables:
