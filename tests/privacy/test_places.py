@@ -76,3 +76,16 @@ def test_a_household_shields_no_home_and_a_home_visit_removes_no_hospital(site):
     site.write_ndjson("data/p/all.ndjson", [PATIENT, VISIT, HOMES[0], household, hospital])
     site.run()
     assert sites(site) == [("Household", None, None), ("Zebulon Quixby Memorial", "1 Main Street", "02118")]
+
+
+def test_a_clinician_loses_a_patients_name_for_as_long_as_it_is_one(site):
+    names = {"1": PATIENT["name"], "2": [{"given": ["Wanda"], "family": "Quixby"}]}
+    clinicians = [{"resourceType": "Practitioner", "id": id_, "name": name} for id_, name in names.items()]
+    site.partner(rules="fhir-r4")
+    for name, first in ((PATIENT["name"], None), ([{"family": "Marker"}], "Zebulon Quixby"), (PATIENT["name"], None)):
+        site.write_ndjson("data/p/all.ndjson", [PATIENT | {"name": name}, *clinicians])
+        site.run()
+        assert site.column("SELECT provider_name FROM provider ORDER BY provider_source_value") == [
+            first,
+            "Wanda Quixby",
+        ]

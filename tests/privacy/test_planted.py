@@ -16,40 +16,42 @@ from web_server import serving
 
 pytestmark = pytest.mark.airflow
 
-PLANTED = r"zq[b-w]{4}|987-65-4[0-9]{3}|86421357[0-9]"
-# A stranger's name is loaded where the name of a clinician, an institution or a town is expected.
-INSTITUTIONS = ("Organization", "Location", "Practitioner", "PractitionerRole", "organizations", "providers", "payers")
-TOWNS = ("city", "district", "county", "country")
-KEYS = ("id", "reference", "patient", "encounter", "desynpuf_id", "clm_id", "pde_id")
+PLANTED = r"zq[b-w]{4}|\bwu\b|987-65-4[0-9]{3}|86421357[0-9]"
+# Where a name is expected, nothing tells a stranger's from a clinician's, an institution's or a town's.
+NAMES = {"name", "given", "family", "prefix", "line", "address", "city", "district", "county"}
+OF_NO_PATIENT = ("Organization", "Location", "Practitioner", "PractitionerRole", "organizations", "providers", "payers")
 LENIENT = {"max_unreadable": 1, "accept": ["rejected", "waiting", "shared-id", "other-server"], "schedule": None}
 
 
 class Planter:
     def __init__(self, seed):
         self.chance, self.numbers = random.Random(seed), count()
-        self.given, self.family = self.name(), self.name()
+        self.given, self.family, self.relative = self.name(), self.name(), (self.name(), self.name())
         self.number = f"86421357{self.chance.randrange(10)}"
 
     def name(self):
         return "Zq" + "".join(self.chance.choices("bcdfghklmnprstvw", k=4))
 
-    def texts(self, table, element, is_text=True):
-        """Another's SSN and name, and the patient's own name and record number."""
-        yield f"987-65-4{self.chance.randrange(1000):03}"
-        is_of_nobody = table in INSTITUTIONS and element in ("system", "code", "display", "text")
-        if not (is_of_nobody or table in ("Practitioner", "PractitionerRole", "providers", "payers")):
-            yield from [self.number] if is_text else []
-            yield f"{self.given} {self.family}"
-        if table not in INSTITUTIONS and element.lower() not in TOWNS:
+    def texts(self, table, *path):
+        """What identifies the patient or a relative, and then a stranger."""
+        yield from (self.number, f"{self.given} {self.family}", f"987-65-4{self.chance.randrange(1000):03}")
+        if table[0].isupper():
+            yield " ".join(self.relative).upper()
+        is_town = path[-1] in ("city", "district", "county")
+        is_name = NAMES & {*path} or path in (("id",), ("practitioner", "display"))
+        if is_town and table not in OF_NO_PATIENT:
+            yield f"c/o {self.name()}"
+        elif not (is_name and table in OF_NO_PATIENT):
             yield self.chance.choice(["{} {}", "per {}, {}", "call {} {} first"]).format(self.name(), self.name())
-            yield self.family
+            yield self.chance.choice([self.name(), self.name().upper(), self.name().lower(), "Wu"])
 
 
-def strings(value, path=()):
-    if isinstance(value, str):
-        yield path
+def values(value, path=()):
+    """The paths of the texts and numbers, each with whether it is a text."""
+    if not isinstance(value, dict | list | bool):
+        yield path, isinstance(value, str)
     for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
-        yield from strings(value[key], (*path, key))
+        yield from values(value[key], (*path, key))
 
 
 def planted_resources(planter):
@@ -62,24 +64,26 @@ def planted_resources(planter):
             if resource["resourceType"] == "Patient":
                 resource["name"] = [{"given": [planter.given], "family": planter.family}]
                 resource["identifier"] = [*resource.get("identifier", ()), {"value": planter.number}]
+                resource["contact"] = [{"name": {"given": planter.relative[:1], "family": planter.relative[1]}}]
             yield resource
-            for path in strings(resource):
+            for path, is_text in values(resource):
                 kind = (resource["resourceType"], *(key for key in path if isinstance(key, str)))
-                if kind not in seen and kind[-1] != "resourceType":
+                if kind not in seen:
                     seen.add(kind)
-                    yield from (with_text(resource, path, each, planter) for each in planter.texts(kind[0], kind[-1]))
+                    planted = planter.texts(*kind) if is_text else [int(planter.number)]
+                    yield from (with_text(resource, path, each, planter) for each in planted)
 
 
 def with_text(resource, path, text, planter):
     place = clone = copy.deepcopy(resource) | {"id": f"copy{next(planter.numbers)}"}
     for key in path[:-1]:
         place = place[key]
-    if not (resource["resourceType"] in INSTITUTIONS and path == ("id",)):
-        place[path[-1]] = text
+    place[path[-1]] = text
     return clone
 
 
-def plant_tables(source, folder, planter, layout):
+def plant_tables(source, folder, planter, has_own):
+    """`has_own`: the files give a patient's name and number."""
     folder.mkdir(parents=True)
     for file in source.iterdir():
         rows = list(csv.DictReader(file.read_text().splitlines()))
@@ -89,14 +93,9 @@ def plant_tables(source, folder, planter, layout):
             else {}
         )
         rows = [row | own for row in rows]
-        for column in (column for column in list(rows[0]) if column.lower() not in KEYS):
-            types = [each.type for table in layout.values() for each in table.columns if each.name == column.lower()]
-            for text in planter.texts(file.stem, column, types[:1] == ["varchar"]):
-                if (
-                    "patients" in layout
-                    or text.startswith("987")
-                    or not (planter.family in text or text == planter.number)
-                ):
+        for column in list(rows[0]):
+            for text in planter.texts(file.stem, column.lower()):
+                if has_own or not (planter.family in text or text == planter.number):
                     keys = {key: f"c{next(planter.numbers)}" for key in rows[0] if key in ("Id", "CLM_ID", "PDE_ID")}
                     rows.append(rows[0] | keys | {column: text})
         with (folder / file.name).open("w", newline="") as out:
@@ -118,8 +117,9 @@ def test_nothing_that_is_planted_is_found(site, tmp_path, seed, caplog):
         site.write_ndjson(f"data/{name}/{planter.given}_{planter.family}.ndjson", [faulty])
     for name, case in (("synthea-csv", "patient"), ("synpuf", "claims")):
         site.partner(name, name, validation={"preset": "loose", "length": "off"}, **LENIENT)
-        layout = load_rule_set(site.home, name).layout
-        plant_tables(INCLUDE / "rules" / name / "tests" / case / "input", site.home / "data" / name, planter, layout)
+        plant_tables(
+            INCLUDE / "rules" / name / "tests" / case / "input", site.home / "data" / name, planter, case == "patient"
+        )
     partners = ("fhir-r4", "fhir-mii", "synthea-csv", "synpuf")
     site.write("detl.yaml", "small_cell_count: 0")  # so that Achilles shows all that it has
     commands = [(command, name) for name in partners for command in ("run", "status", "problems", "check")]
@@ -158,6 +158,6 @@ def test_nothing_that_is_planted_is_found(site, tmp_path, seed, caplog):
         for path in out.rglob("*")
         if path.is_file()
     )
-    assert {path.name: match[0] for path, match in found if match} == {}
+    assert not (leaks := {path.name: match[0] for path, match in found if match}), str(leaks)
     assert len(site.holding(PLANTED)) > 40
     assert site.value("SELECT sum((counts ->> 'withheld')::integer) FROM detl.run_rule") > 300

@@ -81,11 +81,33 @@ def test_a_typed_number_that_could_be_someones_is_no_result(site, load):
 
 def test_a_code_that_looks_like_a_name_is_none(site, load):
     codes = ["GLUC", "E11.9 G", "Inpatient", "blood_culture", "HbA1c", "Hgb", "Glu", "Stage3", "ICD10 E11.9"]
-    codes += ["p.(Leu344CysfsTer25)", "NP_005219.2:p.Leu858Arg"]
+    codes += [
+        "p.(Leu344CysfsTer25)",
+        "NP_005219.2:p.Leu858Arg",
+        "c.68_69insACGTT",
+        "0UTCFZZ",
+        "KREA",
+        "LOCAL-GLUCOSE",
+        "Na",
+    ]
+    codes += ["abcdef12-0000-4000-8000-faceb0000000", "asked-declined"]
     names = ["Thistlewood", "Barnaby.Thistlewood", "山田太郎", "LEE, ANN", "Ann", "McKay", "Smith1 Jones2", "Abe604"]
-    names += ["SMITH1 JONES2"]
+    names += ["SMITH1 JONES2", "SMITH", "okonkwo", "Wu", "JOHN", "ann_lee", "MÜLLER", "LAB-SMITH", "SMITH1"]
     load(patient(), *(problem(n, "a", coding=[{"code": code}]) for n, code in enumerate([*codes, *names])))
     assert set(site.column("SELECT condition_source_value FROM condition_occurrence")) == {*codes, None}
+
+
+def test_a_code_of_unlisted_words_loads_once_it_is_known_mapped_or_listed(site, load):
+    codes = [("CDM", "CDM v5.4.0"), ("urn:x", "CDM v5.4.0"), ("urn:x", "PROCALC"), ("urn:x", "DDIMER")]
+    values = [{"coding": [{"system": system, "code": code}]} for system, code in codes]
+    load(patient(), *(result(n, None, valueCodeableConcept=each) for n, each in enumerate(values)))
+    loaded = "SELECT value_source_value FROM observation ORDER BY observation_source_value"
+    assert site.column(loaded) == ["CDM v5.4.0", None, None, None]
+    assert "PROCALC" in site.cli("unmapped").stdout
+    assert site.cli("map", "urn:x", "PROCALC", 201826).returncode == 0
+    site.write("include/plain_words.csv", "word\nddimer")
+    site.run()
+    assert site.column(loaded) == ["CDM v5.4.0", None, "PROCALC", "DDIMER"]
 
 
 def test_held_back_text_still_keeps_a_finding_from_being_a_condition(site, load):

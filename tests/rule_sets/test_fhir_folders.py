@@ -92,6 +92,7 @@ CHECKS = {
 def test_a_folder_is_accounted_for_and_equals_its_load_in_pieces(new_site, shared_data, folder, rules):
     whole, pieces = (new_site(shared_data / "vocabulary") for _ in range(2))
     settings = {"options": ["notes"], "lineage": "clear", "timezone": "Europe/Berlin", "max_deletes": 1}
+    settings["extract_date"] = "2026-06-30"  # else each load's is the day of its own files
     whole.partner(rules=rules, source={"path": str(shared_data / folder)}, **settings)
     entries, report = entries_of(shared_data / folder), whole.run()
     check_ledger(report, entries)

@@ -1,20 +1,20 @@
 -- Counts a partner's rows with concept 0, by code, name and column.
--- The one place where a partner's codes and their names leave the database. A row of nobody's counts as enough persons.
+-- The one place where a partner's codes and their names leave the database. A row of nobody's counts as a person.
 WITH withheld AS (
     SELECT DISTINCT rule, _key, occurrence AS _occurrence, true AS is_withheld,
            replace(replace(split_part(reason, ' ', 1), 'value_source_value', 'value_as_source_value'), 'source_value', 'concept_id') AS field
     FROM {set_aside} WHERE outcome = 'withheld'
 ), counted AS (
     SELECT coalesce(vocabulary, '') AS vocabulary, code, nullif(left(btrim(name), 255), '') AS name, target, concept_column,
-           is_event, count(*) AS rows, bool_or(is_withheld) AS is_withheld, array_agg(DISTINCT person) AS persons
+           is_event, count(*) AS rows, bool_or(is_withheld) AS is_withheld, array_agg(DISTINCT coalesce(person, -id)) AS persons
     FROM {coded}
     JOIN {zeros} AS z USING (id)
     LEFT JOIN withheld AS w
         ON (w.rule, w._key, w._occurrence) = (z.rule, z._key, z._occurrence) AND w.field IN (z.field, z.concept_column)
     GROUP BY 1, 2, 3, 4, 5, 6
 )
-SELECT vocabulary, code, name, target, concept_column, is_event, rows, is_withheld,
-       CASE WHEN persons[1] IS NULL THEN ARRAY(SELECT generate_series(-{enough}, -1)::bigint) ELSE persons[:{enough}] END AS persons,
+SELECT vocabulary, code, name, target, concept_column, is_event, rows, persons[:{enough}] AS persons,
+       is_withheld OR NOT detl.is_code(code, %s::jsonb, %s::jsonb) AS is_withheld,
        strpos(%s, quote_literal(vocabulary)) > 0 OR vocabulary = ANY (%s::text[]) AS is_named
 FROM counted
 ORDER BY code COLLATE "C", target COLLATE "C", concept_column COLLATE "C", name COLLATE "C"

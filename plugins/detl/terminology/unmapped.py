@@ -23,7 +23,7 @@ from detl.model.rules import Coding, CompiledRule
 from detl.rules.analysis.identifiers import Identifiers
 from detl.rules.sheets.mappings import Key, key_of
 from detl.rules.sql.names import Names
-from detl.rules.sql.vouching import GAP
+from detl.rules.sql.vouching import words_table
 from detl.state import plans
 from detl.state.runs import Progress
 from detl.terminology.columns import domain_of, name_of, source_value_of
@@ -48,7 +48,7 @@ class _Counted:
     concept_column: str
     is_event: bool
     rows: int
-    is_withheld: bool
+    is_withheld: bool  # or would be, if it were loaded
     persons: Sequence[int]  # enough of them to tell whether they are few
     is_named: bool  # the rule set names the vocabulary
 
@@ -116,8 +116,8 @@ def _patients(rows: Sequence[_Counted]) -> tuple[set[int], dict[str | None, set[
 
 def _is_code(row: _Counted) -> bool:
     """And not typed text."""
-    is_typed = row.is_withheld or row.vocabulary.endswith(" text")
-    return not (is_typed or re.search(GAP, f"{row.code}{'' if row.is_named else row.vocabulary}"))
+    is_system = row.is_named or re.fullmatch(r"([a-z]+:\S+|[0-2](\.[0-9]+){3,})?", row.vocabulary)  # a URI or an OID
+    return bool(is_system) and not (row.is_withheld or row.vocabulary.endswith(" text"))
 
 
 def _code(row: _Counted, partner: str) -> Code:
@@ -160,7 +160,11 @@ def _of_partner(run: Run, names: Names) -> list[_Counted]:
         enough = run.settings.small_cell_count + 1
         query = template("terminology/unmapped", zeros=zeros, coded=coded, set_aside=run.own(SET_ASIDE), enough=enough)
         statements = " ".join(rule.select for rule in rules.values())
-        return db.rows(_Counted, query, [statements, list(names.rule_set.systems.values())])
+        return db.rows(
+            _Counted,
+            query,
+            [*words_table(names.rule_set.plain_words).rows[0], statements, list(names.rule_set.systems.values())],
+        )
 
 
 def _zeros(run: Run, table: Table) -> str | None:

@@ -64,7 +64,7 @@ class ScopeUpdater:
     def _fingerprint(self, scope: Scope) -> str:
         run = self.run
         rules = [(r.name, r.target, r.order, r.numbered, r.references, r.unscanned) for r in scope.rules]
-        if scope.is_place:
+        if scope.is_of_no_patient:
             return fingerprint(rules, run.partner.identity, run.state.remnants.version(), SHAPES)
         routing = self.vocabulary if scope.target and scope.target.table == "stem" else None
         kept_out = run.state.opt_outs.version() if scope.name == "person" else None

@@ -34,6 +34,11 @@ class Scope:
         return bool(self.target and self.target.table in ("location", "care_site"))
 
     @property
+    def is_of_no_patient(self) -> bool:
+        """Then its texts are compared with every patient's marked values."""
+        return self.is_place or bool(self.target and self.target.table == "provider")
+
+    @property
     def is_linkage(self) -> bool:
         """Also if it was, until this publish."""
         tables = [table for _, table in self.state.tables] if self.state else []

@@ -1,4 +1,4 @@
-"""What no single row shows: a column that holds identifiers throughout, and a place that is named after a patient."""
+"""What no single row shows: a column that holds identifiers throughout, and a row that is named after a patient."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ def suspicion(run: Run, scope: Scope, ownership: Sequence[Ownership]) -> Suspici
     }
     holding = _holding_marks(run, {origin for *_, origin in origins}, ownership)
     columns = sorted({(index, name) for index, name, origin in origins if origin in holding})
-    return Suspicion(tuple(columns), _naming_patients(run, scope) if scope.is_place else ())
+    return Suspicion(tuple(columns), _naming_patients(run, scope) if scope.is_of_no_patient else ())
 
 
 def _types(run: Run, rule: CompiledRule) -> dict[str, str]:
@@ -72,8 +72,8 @@ def _naming_patients(run: Run, scope: Scope) -> tuple[str, ...]:
 
 
 def _texts(run: Run, rule: CompiledRule) -> Iterator[str]:
-    """Each with whether it is an institution's street, as it is where the built-in rules give it."""
+    """Each with whether it may share a word and a number with a patient: an institution's street, a clinician."""
     types = _types(run, rule)
     for name in (name for name in rule.values if types.get(name) == "text" and name not in rule.unscanned):
-        is_public = name == "address_1" and name not in dict(rule.origins)
+        is_public = name == "provider_name" or (name == "address_1" and name not in dict(rule.origins))
         yield f"SELECT {ident(name)}, {is_public} FROM {run.own(work_table(rule.name))}"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from detl.cdm.events import LINKAGE
-from detl.db.sql import ident, literal, template
+from detl.db.sql import ident, idents, literal, template
 from detl.db.temporary import Temp, TempTable
 from detl.engine.privacy.scanning import ANY_SHAPE, OWN, STREET, TYPED, scan
 from detl.engine.publish.scopes import Scope
@@ -15,7 +15,7 @@ from detl.model.rules import HELD_BACK
 from detl.state.pseudonym_key import MARKS_SALT
 
 _MARK = "'[withheld]'"
-_NUMBER = "value_as_number"
+_NUMBERS = ("numeric", "integer", "bigint")
 _COLUMN = "it is made from a column that holds patients' identifiers. Mark that column, and use pseudonym()"
 _PLACE = "it holds a patient's name, street or number"
 _TYPES = "SELECT attname, atttypid::regtype::text FROM pg_attribute WHERE attrelid = %s::regclass"
@@ -33,9 +33,8 @@ def withhold(
     if not (scope.target and destinations) or scope.target.table == LINKAGE:
         return None
     types = dict(run.db.all(_TYPES, [str(resolved)]))
-    wanted = {name for name in types if types[name] == "text" or name == _NUMBER} | {
-        name for _, name in suspicion.columns
-    }
+    wanted = {name for name in types if types[name] == "text" or _is_quantity(destinations, name, types[name])}
+    wanted |= {name for _, name in suspicion.columns}
     scanned = {name: where for name in sorted(wanted) if (where := _scanned_in(scope, destinations, name))}
     if not (withheld := _find(run, scope, types, scanned, suspicion, resolved) if scanned else None):
         return None
@@ -64,9 +63,12 @@ def _find(
             "WHERE r._loads AND cell.value IS NOT NULL"
         )
 
-    texts = [_cell(name, _text(name, types[name]), where, types) for name, where in scanned.items()]
+    cells = {name: _cell(name, _text(name, types[name]), where, types) for name, where in scanned.items()}
+    queries = [rows(texts)] if (texts := [cells[name] for name in cells if types[name] == "text"]) else []
+    if numbers := [name for name in cells if types[name] != "text"]:
+        queries.append(f"{rows([cells[name] for name in numbers])} AND greatest({idents(numbers, 'r')}) >= 1e4")
     found = []
-    if hits := scan(run, rows(texts)):
+    if hits := scan(run, " UNION ALL ".join(queries)):
         parts = {"own": literal(OWN), "harmless": literal(STREET if scope.is_place else "")}
         found.append(
             template("publish/hits", concept=run.real("concept"), suspected=hits.cells, scanned=hits.texts, **parts)
@@ -77,8 +79,8 @@ def _find(
         named = [_cell(name, f"r.{ident(name)}::text", where, types) for name, where in scanned.items()]
         found.append(_all(f"{rows(named)} AND value IN (TABLE {places})", _PLACE))
     if columns := [(index, name) for index, name in suspicion.columns if name in scanned]:
-        cells = [_cell(c, f"r.{ident(c)}::text", f"r._rule = {n} AND {scanned[c]}", types) for n, c in columns]
-        found.append(_all(rows(cells), _COLUMN))
+        whole = [_cell(c, f"r.{ident(c)}::text", f"r._rule = {n} AND {scanned[c]}", types) for n, c in columns]
+        found.append(_all(rows(whole), _COLUMN))
     if not found:
         return None
     withheld = _WITHHELD.fill(run.db, template("publish/withheld", found=" UNION ALL ".join(found), resolved=resolved))
@@ -89,12 +91,19 @@ def _all(cells: str, reason: str) -> str:
     return f"SELECT tid, name, {literal(reason)}, NULL::bigint[] FROM ({cells}) AS cells"
 
 
+def _is_quantity(destinations: Sequence[Destination], name: str, type_: str) -> bool:
+    """A number that a source gives and a row can do without."""
+    is_required = any(found.required for each in destinations if (found := each.table.columns.get(name)))
+    return type_ in _NUMBERS and "_id" not in name and not is_required
+
+
 def _text(name: str, type_: str) -> str:
     """What is scanned: a text with those that it was cut from, or a number that is long enough to be someone's."""
     value = f"r.{ident(name)}"
     if type_ == "text":
         return f"coalesce({value} || chr(10) || (r._whole ->> {literal(name)}), {value})"
-    return f"CASE WHEN {value} >= 1e4 AND {value} = trunc({value}) THEN trunc({value})::text END"
+    least = "1e4" if name == "value_as_number" else "1e5"  # a cost can equal a postal code by chance
+    return f"CASE WHEN {value} >= {least} AND mod({value}, 1) = 0 THEN trunc({value}::numeric)::text END"
 
 
 def _cell(name: str, value: str, where: str, types: Mapping[str, str]) -> str:

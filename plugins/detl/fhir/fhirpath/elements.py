@@ -1,6 +1,5 @@
 """Which elements FHIR's types have, by the R4B models of fhir.resources."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -8,15 +7,10 @@ from typing import Any, get_args
 
 from fhir.resources.R4B import fhirtypes, get_fhir_model_class
 
+from detl.fhir.resource_types import DROPPED
+
 PRIMITIVE = "a primitive value"
 ANY = "Resource"  # of a contained resource nothing is known
-
-# R4 has these resource types, and R4B does not.
-_DROPPED = re.compile(
-    r"(Effect|Risk)EvidenceSynthesis|Substance(NucleicAcid|Polymer|Protein|ReferenceInformation|SourceMaterial"
-    r"|Specification)|MedicinalProduct(Authorization|Contraindication|Indication|Ingredient|Interaction|Manufactured"
-    r"|Packaged|Pharmaceutical|UndesirableEffect)?"
-)
 
 
 @dataclass(frozen=True)
@@ -31,7 +25,7 @@ def type_names() -> list[str]:
 
 def resource_type(name: str) -> str | None:
     """ANY for one whose elements are unknown here. None if FHIR has no such resource."""
-    if _DROPPED.fullmatch(name) or name in ("Resource", "DomainResource"):
+    if DROPPED.fullmatch(name) or name in ("Resource", "DomainResource"):
         return ANY
     return name if name in type_names() and "resourceType" in elements(name).types else None
 

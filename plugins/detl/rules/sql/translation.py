@@ -33,8 +33,8 @@ _RESULTS = ("result_number", "result_operator", "result_unit")
 # Each function's numbers of arguments, and those in words.
 _ARGUMENTS = {
     **dict.fromkeys(lookups.FUNCTIONS, ((2, 3), "a vocabulary, a code and perhaps a date")),
-    **dict.fromkeys(("pseudonym", "zip3", "vouched_code", "plain_street", *_RESULTS), ((1,), "one value")),
-    "vouched": ((1, 2), "a text, and perhaps the vocabulary that may have it"),
+    **dict.fromkeys(("pseudonym", "zip3", "plain_street", *_RESULTS), ((1,), "one value")),
+    **dict.fromkeys(("vouched", "vouched_code"), ((1, 2), "a text, and perhaps the vocabulary that may have it")),
     "drug_quantity": ((3,), "a drug's concept, an amount and its unit"),
     "extract_date": ((0,), "no value"),
 }
@@ -158,10 +158,11 @@ class Translator:
     def _vouched(self, call: Call, text: str, joins: bool) -> str:
         if self.names.loads_free_text:
             return text
-        self.uses_words, is_known = True, ""
+        self.uses_words, is_known, is_code = True, "", call.name == "vouched_code"
         if call.arguments[1:]:
-            is_known = self._functions(f"source_concept({call.arguments[1]}, {call.arguments[0]}) <> 0", joins, False)
-        return vouched(self.names, text, is_code=call.name == "vouched_code", is_known=is_known)
+            known = f"source_concept({call.arguments[1]}, {call.arguments[0]}) <> 0"
+            is_known = self._functions(known, joins and not is_code, False)
+        return vouched(self.names, text, is_code=is_code, is_known=is_known)
 
     def _lookup(self, arguments: tuple[str, ...], event_day: str, number: str) -> Lookup:
         vocabulary, code = as_text(arguments[0]), as_text(arguments[1])

@@ -12,6 +12,7 @@ from detl.errors import Unfit
 from detl.fhir.bundles import Entry, Fault
 from detl.fhir.json_text import TOO_DEEP
 from detl.fhir.modifiers import modifiers
+from detl.fhir.resource_types import reported
 from detl.fhir.views import RowError
 from detl.files.limits import LONGEST_KEY
 from detl.model.feeds import StagedTable
@@ -95,7 +96,7 @@ class Flattener:
             except RecursionError:  # it could just be parsed
                 self._take(Fault(entry.line, entry.entry, TOO_DEEP), writer)
                 return
-        writer.counts[entry.type] += 1
+        writer.counts[entry.type if outputs else reported(entry.type)] += 1
         if self._held >= _BATCH:
             self._flush(writer)
 

@@ -23,6 +23,7 @@ from detl.fhir.fhirpath.program import Program
 from detl.fhir.json_text import decode_plain
 from detl.fhir.modifiers import may_have_extensions
 from detl.fhir.references import other_keys
+from detl.fhir.resource_types import reported
 from detl.fhir.stretches import stretches
 from detl.fhir.views import Writer, columns_of, new_program
 from detl.files.limits import LONGEST_KEY
@@ -87,7 +88,7 @@ class Shapes:
                 if not text.isascii():
                     text.decode()
                 if unread and (head := _head(text)).resource_type == unread and head.id:
-                    writer.counts[unread] += 1
+                    writer.counts[reported(unread)] += 1
                     continue
                 found, unread = _elements(text), None
                 shape: _Shape = (b"" + found["resourceType"], *found)  # this is quicker than bytes()
