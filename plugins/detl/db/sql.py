@@ -3,11 +3,12 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 
 from detl.system.resources import INCLUDE
 
 
+@lru_cache(maxsize=10_000)
 def ident(*names: str) -> str:
     """A quoted name, qualified if there are several."""
     return ".".join('"' + name.replace('"', '""') + '"' for name in names)

@@ -56,7 +56,7 @@ class Setup:
 
     def recall(self, db: Db) -> None:
         """Takes the rules as they were last published, unless anything that they are compiled from has changed."""
-        self.plan.adopt(plans.rules(db, self.partner.name, self.plan.digest))
+        self.plan.recall(lambda: plans.rules(db, self.partner.name, self.plan.digest))
 
     def computation(self, vocabulary: str, rules: Sequence[CompiledRule] | None = None) -> Computation:
         """For these rules in place of the plan's, if any are given."""

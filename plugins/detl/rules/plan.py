@@ -1,9 +1,9 @@
 """A partner's rules, compiled, and the order that they depend on each other in."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from graphlib import TopologicalSorter
 from importlib.metadata import version
 
@@ -23,6 +23,12 @@ from detl.rules.sheets.ruleset import Drafts, RuleSet, load_rule_set
 from detl.rules.sql.names import Names
 from detl.rules.sql.vouching import read_words, words_table
 from detl.system.resources import code_digest
+
+
+@lru_cache(maxsize=8)
+def recent_rules(digest: str) -> list[CompiledRule]:
+    """Where this process keeps the rules of a plan, once they have all compiled."""
+    return []
 
 
 @dataclass(frozen=True)
@@ -49,12 +55,12 @@ class Plan:
         parts = (names, sorted(rule_set.plain_words), code_digest(), version("sqlglot"))
         return hashlib.sha256(msgspec.msgpack.encode(parts, enc_hook=repr)).hexdigest()
 
-    def adopt(self, stored: Iterable[CompiledRule]) -> None:
-        """Rules that were stored under this plan's digest need not be compiled again."""
+    def recall(self, stored: Callable[[], Iterable[CompiledRule]] = tuple) -> None:
+        """Takes the rules that this process has compiled under this plan's digest, or else those that were stored."""
         rule_set = self.names.rule_set
         own = (rule_set.systems_table, rule_set.mappings_table, words_table(rule_set.plain_words))
         tables = {each.name: each for each in (*rule_set.lookups.values(), *own)}
-        for rule in stored:
+        for rule in recent_rules(self.digest) or stored():
             whole = replace(rule, constants=tuple(tables[each.name] for each in rule.constants))
             self._results[rule.name] = self._unchecked[rule.name] = whole
 
@@ -82,11 +88,15 @@ class Plan:
 
     def all(self) -> list[CompiledRule]:
         """In rule order. Raises Refused with the faults of all rules."""
+        if rules := recent_rules(self.digest):
+            self.recall()
+            return list(rules)
         problems = [problem for name in self.rules for problem in self.faults(name)]
         if problems := [*problems, *self.identifiers.setting_problems()]:
             raise Refused(problems, "The rules were refused.")
         rules = [self.compiled(name) for name in self.rules]
         refuse_circles(rules)
+        recent_rules(self.digest)[:] = rules
         return rules
 
     def writers(self, table: str) -> list[str]:

@@ -112,10 +112,11 @@ class Work(OfPartner):
         return int(self.db.value("SELECT nextval('detl.version')"))
 
     def save(self, rule: str, state: WorkState) -> None:
-        self.delete(rule)
+        columns = f"{_VERSION}, row_count, kept, left_out"
         made = (state.fingerprint, Jsonb(state.inputs), state.version, state.replaced)
         self.db.run(
-            "INSERT INTO detl.work VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s)",
+            "INSERT INTO detl.work VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s) ON CONFLICT (partner, rule) "
+            f"DO UPDATE SET ({columns}) = (SELECT {columns} FROM (SELECT excluded.*) AS new)",
             [self.partner, rule, *made, state.row_count, state.kept, state.records, Jsonb(state.left_out)],
         )
 

@@ -52,8 +52,7 @@ def sample(saved: Setup, draft: Setup, db: Db, name: str) -> Sample:
     with db.connection.transaction(force_rollback=True):
         db.run(f"CREATE SCHEMA {ident(scratch.schema)}")
         replaced = stand_ins.create(saved, draft, real, scratch.schema, rule.reads)
-        for constant in rule.constants:
-            work.store_constant(scratch, constant)
+        work.store_constants(scratch, rule.constants)
         columns, statement = _statement(scratch, rule)
         extract_dates.localize(real)
         db.run(template("authoring/confine", schema=ident(scratch.schema), role=ROLE, rows=ROWS + 1, seconds=SECONDS))

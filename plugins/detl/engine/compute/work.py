@@ -1,14 +1,14 @@
 """The rule step: bringing a rule's work table up to date with the tables that it reads."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import date
 
 import psycopg
 
 from detl.db.session import is_passing
-from detl.db.sql import fingerprint, ident
+from detl.db.sql import fingerprint, ident, literal
 from detl.db.temporary import TempTable
 from detl.engine.compute import failures, left_out
 from detl.engine.compute.keys import NO_KEY, key_hash
@@ -28,12 +28,12 @@ _OUTSIDE, _DAY = "$run", "$day"  # inputs that are no tables
 def compute(run: Run, rule: CompiledRule, vocabulary: str) -> None:
     work = _Work(run, rule, vocabulary)
     if not work.is_current():
-        for constant in rule.constants:
-            store_constant(run, constant)
+        store_constants(run, rule.constants)
         with run.db.transaction():
             run.db.lock(f"work {run.own(rule.name)}")
             extract_dates.localize(run)
-            _Work(run, rule, vocabulary).update()  # another task may have done it meanwhile
+            work.look()  # another task may have done it meanwhile
+            work.update()
             run.db.run("SET LOCAL TimeZone = 'UTC'")
     destinations.prepare(run, rule)
 
@@ -99,8 +99,13 @@ class _Work:
         self.select, self.all_keys = typed_select(run, rule), rule.queries.all_keys
         self.left_out: Counter[str] = Counter()
         self.differs = True  # from the rows that the table held before
-        state, self.read = run.state.work.get(rule.name), run.state.staged.of(rule.reads)
-        self.inputs, self.made_by = _inputs(run, rule, self.read), _made_by(run, rule, self.select, vocabulary)
+        self.made_by = _made_by(run, rule, self.select, vocabulary)
+        self.look()
+
+    def look(self) -> None:
+        """At the versions of the work table and of those that it reads."""
+        state, self.read = self.run.state.work.get(self.rule.name), self.run.state.staged.of(self.rule.reads)
+        self.inputs = _inputs(self.run, self.rule, self.read)
         self.state = state if state and state.fingerprint == self.made_by else None  # of the rule as it is now
         self.can_follow = self.state is not None and can_follow(
             {table: version for table, version in self.state.inputs.items() if table != _DAY}, self.read
@@ -207,14 +212,17 @@ class _Work:
         work.save(self.rule.name, WorkState(*made, counts["records"], counts["rows"], counts["kept"], +self.left_out))
 
 
-def store_constant(run: Run, constant: ConstantTable) -> None:
-    table, content = run.own(constant.name), constant.digest
-    stored = "SELECT obj_description(to_regclass(%s), 'pg_class')"
-    if run.db.value(stored, [table]) == content:
-        return
-    with run.db.transaction():
-        run.db.lock(f"constant {table}")
-        if run.db.value(stored, [table]) != content:
-            run.db.run(f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} ({constant.definition})")
-            run.db.copy(table, constant.rows)
-            run.db.run(f"COMMENT ON TABLE {table} IS '{content}'; ANALYZE {table}")
+def store_constants(run: Run, constants: Collection[ConstantTable]) -> None:
+    def outdated(among: Collection[ConstantTable]) -> list[ConstantTable]:
+        stored = (f"obj_description(to_regclass({literal(run.own(each.name))}), 'pg_class')" for each in among)
+        digests = run.db.value(f"SELECT ARRAY[{', '.join(stored)}]") if among else ()
+        return [each for each, digest in zip(among, digests, strict=True) if digest != each.digest]
+
+    for constant in outdated(constants):
+        table = run.own(constant.name)
+        with run.db.transaction():
+            run.db.lock(f"constant {table}")
+            if outdated([constant]):
+                run.db.run(f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} ({constant.definition})")
+                run.db.copy(table, constant.rows)
+                run.db.run(f"COMMENT ON TABLE {table} IS '{constant.digest}'; ANALYZE {table}")

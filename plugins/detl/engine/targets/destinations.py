@@ -32,7 +32,7 @@ class Destination:
 
     def takes(self, column: str) -> bool:
         """Whether this column of the row goes into any of the table's."""
-        return any(f"r.{ident(column)}" in value for value in self.values.values())
+        return f"r.{ident(column)}" in "\n".join(self.values.values())
 
     def with_lineage(self, **values: str) -> "Destination":
         columns = {**self.table.columns, **{each.name: each for each in LINEAGE if each.name in values}}
@@ -173,8 +173,9 @@ def _optional(table: Table) -> list[str]:
 
 
 def real_table(run: Run, target: Target) -> Table | None:
-    """A table outside the CDM, if it exists."""
-    return read_table(run.db, target.schema or run.settings.cdm_schema, target.table)
+    """A table outside the CDM, if it exists. Most rules that come here fill an intermediate table."""
+    place = target.schema or run.settings.cdm_schema, target.table
+    return read_table(run.db, *place) if run.db.exists(ident(*place)) else None
 
 
 def _other_table(run: Run, target: Target) -> Table | None:

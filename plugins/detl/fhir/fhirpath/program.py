@@ -3,7 +3,9 @@
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from itertools import count
+from types import CodeType
 from typing import Any
 
 
@@ -52,6 +54,11 @@ class Program:
             yield
 
     def build(self) -> Callable[..., Any]:
-        exec(compile("\n".join(self._lines), "<view>", "exec"), self._globals)
+        exec(_compiled("\n".join(self._lines)), self._globals)
         function: Callable[..., Any] = self._globals["run"]
         return function
+
+
+@lru_cache(maxsize=500)
+def _compiled(source: str) -> CodeType:
+    return compile(source, "<view>", "exec")

@@ -1,9 +1,10 @@
 """rules.csv: rows of the Dynamic-ETL format, gathered into rules."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from detl.errors import Problem, refuse, suggestion
@@ -81,6 +82,11 @@ class Rule:
 
 def read_rules(path: Path, file: str) -> list[Rule]:
     """The rules of one sheet. Only faults that hide which rules there are stop it; the compiler finds the rest."""
+    return list(_rules(path, file, _content(path)))
+
+
+@lru_cache(maxsize=100)
+def _rules(path: Path, file: str, content: object) -> list[Rule]:
     rows = read_sheet(path, file, _REQUIRED, _OPTIONAL)
     refuse(
         row.problem(f'{cell} is "{row[cell]}". Expected a number.')
@@ -93,6 +99,15 @@ def read_rules(path: Path, file: str) -> list[Rule]:
         groups.setdefault(float(row["rule_order"]), []).append(row)
     refuse(problem for group in groups.values() for problem in _disagreements(group))
     return _with_custom_merged([_rule(order, group) for order, group in sorted(groups.items())])
+
+
+def _content(path: Path) -> object:
+    """Equal only while the file is. Reading says what is wrong with one that cannot be opened."""
+    try:
+        with path.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").digest()
+    except OSError:
+        return object()
 
 
 def _first(rows: list[SheetRow], cell: str) -> str:
