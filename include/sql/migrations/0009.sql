@@ -110,6 +110,8 @@ DECLARE
 BEGIN
     IF listed ? lower(translate(btrim(value), 'ÄÖÜÉ', 'äöüé') COLLATE "C") THEN
         RETURN true;
+    ELSIF length(value) < 5 AND btrim(value, 'ABCDEFGHIJKLMNOPQRSTUVWXYZ') = '' THEN
+        RETURN NOT names ? lower(value COLLATE "C");
     ELSIF length(value) > 255 THEN
         RETURN false;
     END IF;
