@@ -20,6 +20,10 @@ x-environment: &environment
   AIRFLOW__CELERY__WORKER_CONCURRENCY: "2"
   # Redis would hand out a second time any task that takes longer than this.
   AIRFLOW__CELERY_BROKER_TRANSPORT_OPTIONS__VISIBILITY_TIMEOUT: "259200"
+  # A task may wait for a worker through a long load. After six hours it is queued anew, in case its message was lost.
+  AIRFLOW__SCHEDULER__TASK_QUEUED_TIMEOUT: "21600"
+  AIRFLOW__SCHEDULER__TASK_QUEUED_TIMEOUT_CHECK_INTERVAL: "10"  # its token ends with that time
+  AIRFLOW__SCHEDULER__NUM_STUCK_IN_QUEUED_RETRIES: "1000"
   AIRFLOW__DAG_PROCESSOR__DAG_FILE_PROCESSOR_TIMEOUT: "180"
   AIRFLOW__LOGGING__BASE_LOG_FOLDER: /opt/airflow/logs
 

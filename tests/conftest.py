@@ -92,3 +92,14 @@ def new_site(databases, sample_vocabulary, tmp_path):
 def site(new_site):
     """A project without partners, and a warehouse with the sample vocabulary."""
     return new_site()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import expect, sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        expect.set_options(timeout=30_000)
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])

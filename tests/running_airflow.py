@@ -9,6 +9,11 @@ from detl.local.rest import AirflowApi
 from detl.project.folder import Project
 from site_under_test import Site
 
+PATIENT_VIEW = {
+    "resource": "Patient",
+    "select": [{"column": [{"name": "id", "path": "id"}, {"name": "born", "path": "birthDate", "type": "integer"}]}],
+}
+
 
 @contextmanager
 def started(home, sample_vocabulary):
@@ -39,9 +44,9 @@ def tries(api, dag, run):
     return {each["task_id"]: (each["state"], each["try_number"]) for each in api.task_instances(dag, run)}
 
 
-def clear(api, dag, run, tasks):
+def clear(api, dag, run, tasks, include_downstream=True):
     """Have these tasks and all that follow them run again, as the DAG now defines them."""
-    which = {"dag_run_id": run, "task_ids": list(tasks), "include_downstream": True, "only_failed": False}
+    which = {"dag_run_id": run, "task_ids": list(tasks), "include_downstream": include_downstream, "only_failed": False}
     api.post(f"dags/{dag}/clearTaskInstances", {**which, "dry_run": False, "run_on_latest_version": True})
 
 

@@ -51,6 +51,9 @@ def test_the_demo_runs_when_installed_from_git_and_a_wheel_has_the_same_files(tm
     assert f"Persons linked across partners: {Hospital(10, seed=2).write_claims(tmp_path / 'plan')} (" in printed
     assert (site.tables(), site.count("concept")) == before
 
+    for line, said in ((printed.splitlines()[-2], "postgresql://detl:"), (printed.splitlines()[-1], "Stopped.")):
+        assert call(line, shell=True, cwd="/", env=real | {"PATH": os.defpath}).startswith(said)
+
     export = (environment / "bin" / "detl", "export", "--no-vocabulary")
     call(*export, tmp_path / "csv", cwd=site.home, env=real)
     parquet = (*export, tmp_path / "parquet", "--format", "parquet")

@@ -1,9 +1,11 @@
 import dataclasses
 import json
+import os
 import socket
 import stat
 import subprocess
 import sys
+import time
 from urllib.parse import urlsplit
 
 import psutil
@@ -15,6 +17,7 @@ from detl.local import airflow as local
 from detl.local.airflow import LocalAirflow
 from detl.local.daemon import Daemon, end
 from detl.local.embedded import EmbeddedServer
+from detl.local.keeper import trim_logs
 from detl.local.rest import AirflowApi, ApiError, Login
 from detl.project.folder import Project
 from detl.system.processes import free_port, is_alive, wait_until
@@ -130,6 +133,46 @@ def test_a_failed_start_names_the_log_and_leaves_nothing(airflow, monkeypatch):
     assert airflow.login() is None
 
 
+def test_in_the_foreground_it_restarts_its_database_and_a_signal_stops_all(airflow):
+    """With stand-ins for Airflow's components."""
+    code = f"""
+from detl.cli.commands import main
+from detl.local import airflow, keeper
+airflow._AIRFLOW = airflow._PRELOADED = {SLEEP!r}
+airflow.LocalAirflow.prepare = airflow.LocalAirflow._await_health = lambda *_: None
+keeper._LOOK = 0.2
+main()
+"""
+    command, home = [sys.executable, "-c", code, "up", "--foreground"], airflow.project.home
+    with subprocess.Popen(command, cwd=home, stdout=subprocess.PIPE, text=True) as service:
+        try:
+            said = service.stdout.readline()
+            assert airflow.login().url in said and airflow.login().password not in said
+            second = subprocess.run(command, cwd=home, capture_output=True, text=True)
+            assert (second.returncode, "Change or stop it there" in second.stderr) == (1, True)
+            assert database(airflow).stop()
+            assert wait_until((database(airflow).folder / "data/postmaster.pid").exists, 60)
+        finally:
+            service.terminate()
+    assert (service.returncode, working_in(airflow.home), database(airflow).stop()) == (0, [], False)
+
+
+def test_logs_are_bounded(airflow):
+    ages = {"dag_id=a/run_id=old/1.log": 91, "dag_id=a/run_id=new/1.log": 89, "dag_processor/2020-01-01/a.log": 4}
+    for name, days in ages.items():
+        (path := airflow.home / "logs" / name).parent.mkdir(parents=True)
+        path.touch()
+        for each in (path, path.parent):
+            os.utime(each, (time.time() - days * 86_400,) * 2)
+    with airflow.log_file("scheduler").open("ab", buffering=0) as open_log:
+        open_log.write(b"x" * 21 * 2**20)
+        trim_logs(airflow)
+        open_log.write(b"next")
+    assert airflow.log_file("scheduler").read_text() == "next"
+    assert (airflow.home / "scheduler.log.1").stat().st_size == 21 * 2**20
+    assert {each.name for each in airflow.home.glob("logs/*/*")} == {"run_id=new"}
+
+
 def test_a_reused_pid_is_left_alone(tmp_path):
     stranger = Daemon.start(SLEEP, {}, tmp_path, tmp_path / "log")
     assert not end([dataclasses.replace(stranger, started=stranger.started - 1, folder="/elsewhere")])
@@ -177,8 +220,7 @@ def test_up_runs_a_dag_and_down_leaves_nothing(airflow, other_airflow, monkeypat
 
     scheduler, workers = started["scheduler"].process(), started["scheduler"].family()
     scheduler.kill()
-    wait_until(lambda: not is_alive(scheduler), 10)
-    assert airflow.login() is None
+    assert wait_until(lambda: daemons(airflow).get("scheduler", started["scheduler"]) != started["scheduler"], 60, 0.5)
     assert airflow.up() == login
     assert [name for name, daemon in daemons(airflow).items() if daemon != started[name]] == ["scheduler"]
     assert not any(map(is_alive, workers))

@@ -10,15 +10,10 @@ import pytest
 
 from detl.system.processes import wait_until
 from fake_fhir import FakeFhir
-from running_airflow import clear, finished, started, task_log, tries
+from running_airflow import PATIENT_VIEW, clear, finished, started, task_log, tries
 from small_clinic import EVENTS, PEOPLE, deliver
 
 pytestmark = pytest.mark.airflow
-
-PATIENT_VIEW = {
-    "resource": "Patient",
-    "select": [{"column": [{"name": "id", "path": "id"}, {"name": "born", "path": "birthDate", "type": "integer"}]}],
-}
 
 
 @pytest.fixture(scope="module")

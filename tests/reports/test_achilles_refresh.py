@@ -232,11 +232,12 @@ def test_webapis_cache_is_cleared_for_this_source_alone(clinic, databases):
         "atlas", "postgres", parts.hostname, parts.port, parts.path[1:], parts.username, parts.password
     )
     settings = {"webapi_connection": "atlas", "webapi_schema": "ohdsi", "webapi_source": "O'MOP"}
-    cached = "SELECT source_id FROM ohdsi.achilles_cache UNION ALL SELECT source_id FROM ohdsi.cdm_cache"
+    cached = "SELECT source_id FROM ohdsi.achilles_cache UNION ALL TABLE ohdsi.cdm_cache UNION ALL TABLE ohdsi.generation_cache"
     with psycopg.connect(url, autocommit=True) as webapi:
         webapi.execute(
             "CREATE SCHEMA ohdsi; CREATE TABLE ohdsi.source (source_id, source_key) AS VALUES (1, 'OTHER'), (2, 'O''MOP');"
-            "CREATE TABLE ohdsi.achilles_cache (source_id) AS VALUES (1), (2); CREATE TABLE ohdsi.cdm_cache AS TABLE ohdsi.achilles_cache"
+            "CREATE TABLE ohdsi.achilles_cache (source_id) AS VALUES (1), (2); CREATE TABLE ohdsi.cdm_cache AS TABLE ohdsi.achilles_cache;"
+            "CREATE TABLE ohdsi.generation_cache AS TABLE ohdsi.achilles_cache"
         )
         load(clinic, people="a,1980 b,1991")
         for wrong, message in (
@@ -247,6 +248,6 @@ def test_webapis_cache_is_cleared_for_this_source_alone(clinic, databases):
             with pytest.raises(DetlError, match="up to date, but WebAPI's cache was not cleared") as raised:
                 refresh(clinic, **settings | wrong)
             assert message in str(raised.value)
-        assert (born(clinic), len(webapi.execute(cached).fetchall())) == ({1980: 1, 1991: 1}, 4)
+        assert (born(clinic), len(webapi.execute(cached).fetchall())) == ({1980: 1, 1991: 1}, 6)
         refresh(clinic, **settings)
-        assert webapi.execute(cached).fetchall() == [(1,), (1,)]
+        assert webapi.execute(cached).fetchall() == [(1,)] * 3

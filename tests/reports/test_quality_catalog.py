@@ -50,7 +50,7 @@ def dashboards_checks(shared_data):
 
 def test_the_types_are_the_dashboards(shared_data):
     columns = ("severity", "kahnContext", "kahnCategory", "kahnSubcategory")
-    rows = [row for row in sheet(shared_data, "Check_Descriptions") if row["checkLevel"] != "CONCEPT"]
+    rows = [row for row in sheet(shared_data, "Check_Descriptions") if row["checkName"] != "plausibleGender"]
     assert {k.name: [k.severity, k.context, k.category, k.subcategory or ""] for k in KINDS.values()} == {
         row["checkName"]: [row[column] for column in columns] for row in rows
     }
@@ -58,8 +58,9 @@ def test_the_types_are_the_dashboards(shared_data):
 
 def test_every_check_of_the_dashboard_is_there_with_its_threshold(shared_data):
     theirs = dict(dashboards_checks(shared_data))
-    ours = {(c.name, c.table, c.field): (c.other.lower(), c.threshold) for c in default_checks("5.4")}
-    assert len(ours) == len(default_checks("5.4"))
+    checks = [each for each in default_checks("5.4") if not each.concepts]  # whose list is not among the public data
+    ours = {(c.name, c.table, c.field): (c.other.lower(), c.threshold) for c in checks}
+    assert (len(ours), len({each.key for each in default_checks("5.4")})) == (len(checks), len(default_checks("5.4")))
     assert {key: ours.get(key) for key in theirs if ours.get(key) != theirs[key]} == {
         ("plausibleStartBeforeEnd", "cdm_source", "source_release_date"): ("cdm_release_date", 0),
         ("plausibleTemporalAfter", "dose_era", "dose_era_end_date"): ("dose_era_start_date", 1),
@@ -95,8 +96,8 @@ def files(tmp_path):
 
 
 def changed(checks):
-    defaults = {(c.name, c.place): c.threshold for c in default_checks("5.4")}
-    return {(c.name, c.place): float(c.threshold) for c in checks if c.threshold != defaults[c.name, c.place]}
+    defaults = {c.key: c.threshold for c in default_checks("5.4")}
+    return {(c.name, c.place): float(c.threshold) for c in checks if c.threshold != defaults[c.key]}
 
 
 @pytest.mark.parametrize(

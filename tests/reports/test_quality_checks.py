@@ -19,7 +19,7 @@ from site_under_test import Site
 
 def put(place, **values):
     """Sets a column for the persons p1, p2 and so on."""
-    table, column = place.split(".")
+    table, column = place.split()[0].split(".")
     return "".join(f"UPDATE {table} SET {column} = {v} WHERE person_id = {p[1:]};" for p, v in values.items())
 
 
@@ -33,6 +33,7 @@ TAKEN, VISIT = "measurement.measurement_datetime", "condition_occurrence.visit_o
 PERIODS = """INSERT INTO observation_period VALUES
     (11, 1, '2020-12-31', '2021-02-01', 2), (12, 2, '2021-01-01', '2021-02-01', 2), (13, 3, '2021-01-02', '2021-02-01', 2),
     (14, 4, '2020-01-01', '2020-12-31', 2), (15, 4, '2020-05-01', '2020-05-02', 2)"""
+AT_NOON = "UPDATE condition_occurrence SET condition_end_datetime = '2020-03-01 12:00' WHERE person_id < 3;"
 AS_TEXT = "ALTER TABLE drug_exposure ALTER days_supply TYPE text"
 AFTER_DEATH = {"p1": "'2022-01-01'", "p9": "'2021-03-02 23:59'", "p10": "'2021-03-03'"}  # 60 and 61 days
 
@@ -93,6 +94,27 @@ PLANTED = [
         p2="'1980-02-01'",
         p3="'1980-02-01'",
     ),
+    planted("plausibleStartBeforeEnd", f"{START}time", 1, 2, AT_NOON, p1="'2020-03-01 12:01'", p2="'2020-03-01 12:00'"),
+    planted("plausibleTemporalAfter", f"{END}time", 1, 10, AT_NOON + put(f"{START}time", p1="'2020-03-01 12:01'")),
+    planted(
+        "plausibleGenderUseDescendants",
+        f"{CONDITION} 4025213,4090861",
+        2,
+        3,
+        put("person.gender_concept_id", p1=8507, p2=8532, p3=0, p4=8532)
+        + "INSERT INTO concept_ancestor VALUES (4025213, 77, 1, 1), (4090861, 77, 1, 1), (4090861, 4090861, 0, 0)",
+        p1=77,
+        p2=77,
+        p3=4090861,
+    ),
+    planted(  # a weight in kg, in cm, in a unit that is not mapped, and without one
+        "plausibleUnitConceptIds",
+        "measurement.measurement_concept_id 3025315",
+        1,
+        3,
+        put("measurement.unit_concept_id", p1=9529, p2=8582, p3=0, p5=8582),
+        **dict.fromkeys(("p1", "p2", "p3", "p4"), 3025315),
+    ),
     planted("plausibleBeforeDeath", TAKEN, 1, 2, **AFTER_DEATH),
     planted("plausibleDuringLife", TAKEN, 1, 2, **AFTER_DEATH),
     planted(
@@ -118,14 +140,14 @@ def sound(_server, tmp_path_factory):
 
 def checked(db, choice="all"):
     found = run_checks(db, FoundCdm.read(db, Settings()), choose(default_checks("5.4"), [choice]))
-    return {(each.check.name, each.check.place): each for each in found}
+    return {tuple(each.check.key.split(" ", 1)): each for each in found}
 
 
 def test_a_sound_cdm_fails_no_check(sound):
     with changed(sound) as db:
         results = checked(db)
     assert list(map(str, failures(results.values()))) == []
-    assert {results[each.values[:2]].status for each in PLANTED} == {"passed"}
+    assert {results[each.values[:2]].status for each in PLANTED} == {"passed", "not applicable"}
 
 
 def test_every_type_is_planted():
@@ -242,16 +264,17 @@ def test_each_results_query_returns_what_it_counted(faulty):
     judged = [each for each in document["CheckResults"] if not each["notApplicable"]]
     with changed(site) as db:
         assert [each["checkId"] for each in judged if len(db.all(each["queryText"])) != each["numViolatedRows"]] == []
-    assert {each["checkName"] for each in judged} == KINDS.keys()
+    assert {each["checkName"] for each in judged} == {each.name for each in default_checks("5.4") if not each.concepts}
 
 
 def test_a_projects_thresholds_decide_the_exit_status(faulty, tmp_path):
     site, choice = Site(tmp_path, faulty[0].url), ("--check", "completeness condition_occurrence")
     site.write("include/quality.csv", "check,threshold\nstandardConceptRecordCompleteness,10")
     done = site.cli("quality", *choice)
-    failure, tally = done.stdout.splitlines()
+    failure, mend, tally = done.stdout.splitlines()
     assert (done.returncode, "1 failed (0 fatal)" in tally) == (1, True)
     assert "sourceValueCompleteness" in failure and "1 of 5 (20.00%; 10% allowed)" in failure
+    assert "Map the most frequent codes" in mend
     site.write("include/quality.csv", "check,threshold\ncompleteness,100")
     assert site.cli("quality", *choice).returncode == 0
     assert site.value("SELECT to_regnamespace('detl')") is None

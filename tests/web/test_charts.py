@@ -29,9 +29,10 @@ def test_a_missing_year_leaves_a_gap():
 
 def test_months_are_in_order_whichever_series_has_them():
     chart = drawn("months", {"a": {"2020-02": 4}, "b": {"2019-11": 1, "2020-02": 2}})
-    assert [each.get("points").split() for each in chart.iter("polyline")] == [
-        ["87.50,0.0"],
-        ["12.50,75.0", "87.50,50.0"],
+    assert [{*each.get("points").split()} for each in chart.iter("polyline")] == [
+        {"87.50,0.0"},
+        {"12.50,75.0"},  # no line crosses the months that are missing
+        {"87.50,50.0"},
     ]
     assert list(bars(chart)) == ["2019-11\nb: 1", "2020-02\na: 4\nb: 2"]
 

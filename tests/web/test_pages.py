@@ -5,13 +5,12 @@ import hashlib
 import io
 import json
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from detl.errors import Refused
 from detl.sample.hospital import Hospital
@@ -50,15 +49,6 @@ def site(_server, sample_vocabulary, tmp_path_factory):
 def server(site):
     with serving(site) as server:
         yield server
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("Chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        expect.set_options(timeout=30_000)
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
 
 
 @pytest.fixture(scope="module")
@@ -276,7 +266,7 @@ def body(server):
 
 
 def statuses(server, user, routes, body, **headers):
-    query = "?id=none&text=a"
+    query = "?id=isRequired+person.person_id&text=a"
     return {
         p: server.call(user, p + query, body if way == "post" else None, **headers).status_code for way, p in routes
     }

@@ -133,3 +133,30 @@ BEGIN
     END LOOP;
     RETURN true;
 END $$;
+
+-- Why a task or a command last failed, also before there is a run and after its publish. `name` is that of the run.
+CREATE TABLE detl.failure (
+    partner text,
+    name text,
+    step text,
+    error text NOT NULL,
+    failed_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (partner, name, step)
+);
+
+-- The published files that have left staging since the partner's last publish.
+CREATE TABLE detl.left_part (
+    partner text,
+    feed text,
+    path text,
+    shown text NOT NULL,
+    records bigint NOT NULL,
+    PRIMARY KEY (partner, feed, path)
+);
+
+CREATE OR REPLACE VIEW detl.quality_result AS
+SELECT run, r.name AS check_name, r.table AS table_name, nullif(r.field, '') AS field_name, r.status, r.violated,
+       r.among, r.threshold, nullif(r.reason, '') AS reason, nullif(r.concepts, '') AS concept_ids
+FROM detl.run_quality, jsonb_to_recordset(results) AS r (
+    name text, "table" text, field text, status text, violated bigint, among bigint, threshold numeric, reason text, concepts text
+);

@@ -3,6 +3,8 @@ WITH old AS (
     UPDATE detl.run SET is_pruned = true
     WHERE partner = %(partner)s AND id < %(run)s AND NOT is_pruned AND started_at < now() - %(days)s * interval '1 day'
     RETURNING id
+), failures AS (
+    DELETE FROM detl.failure WHERE partner = %(partner)s AND failed_at < now() - %(days)s * interval '1 day'
 ), problems AS (
     DELETE FROM detl.run_problem WHERE run IN (TABLE old)
 ), rules AS (

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from detl.authoring.checking.check import Checked
 from detl.authoring.tracing.fates import Fate
 from detl.authoring.tracing.preview import Preview
+from detl.authoring.tracing.trace_check import Violators
 from detl.authoring.tracing.trace_record import RecordTrace, Staged
 from detl.authoring.tracing.trace_row import RowTrace
 from detl.errors import counted
@@ -108,3 +109,12 @@ def _value(value: str | None) -> str:
 
 def _counted(number: int, noun: str) -> str:
     return counted(number, noun) if number else f"No {noun}s"
+
+
+def violators(group: Violators) -> str:
+    whose = f"{group.partner}, {f'rule {group.rule}' if group.rule else 'derived'}" if group.partner else "not detl's"
+    since = f" since run {group.since}" if group.since else ""
+    first = group.examples[0]
+    place = f" from {first.file}{f' line {first.line}' if first.line else ''}" if first.file else ""
+    example = f", such as {group.table} {first.id}{place}" if first.id is not None else ""
+    return f"{whose}: {counted(group.rows, 'row')}{since}{example}."

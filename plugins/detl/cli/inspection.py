@@ -36,8 +36,10 @@ def status(
     from detl.operations import overview
 
     project = Project.open()
-    names = [project.partner(partner).name] if partner else project.partner_names()
     with opening.warehouse(project) as db:
+        names = overview.partner_names(db, project)
+        if partner:
+            names = [partner if partner in names else project.partner(partner).name]
         found = {name: overview.partner_status(db, project, name, _RUNS if partner else 1) for name in names}
         ids = overview.id_use(db, project.settings)
         if run and not any(history.reported_run(db, name, run) for name in names):
@@ -57,12 +59,13 @@ def status(
 def _partner(name: str, found: "PartnerStatus") -> Iterator[str]:
     watermark = found.watermark.isoformat() if found.watermark else "not set"
     yield f"{name}: watermark {watermark}, {sum(found.rows.values()):,} rows in the CDM"
-    if found.is_late:
-        yield f"  late: last loaded {found.loaded_at:{summary.TIME}}"
+    for each in found.notices:
+        yield f"  {each.label}: {each.text.splitlines()[0]} {each.advice}"
     rows = []
-    for run in found.runs:
-        result = summary.counts(run.changes) if run.state == "published" else (run.error or "").split("\n")[0]
-        rows.append((f"run {run.run}", f"{run.started_at:{summary.TIME}}", run.mode, run.state, result))
+    for run in found.attempts:
+        result = summary.counts(run.changes) if run.outcome == "published" else (run.error or "").split("\n")[0]
+        label = f"run {run.run}" if run.run else "not begun"
+        rows.append((label, f"{run.started_at:{summary.TIME}}", run.mode, run.state, result))
     yield from aligned(rows, indent="  ")
 
 

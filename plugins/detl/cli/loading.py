@@ -18,6 +18,7 @@ from detl.project.partner import MISHAPS
 from detl.reports import summary
 from detl.reports.text_table import aligned
 from detl.state import history
+from detl.state.failures import Failures
 
 
 def run(
@@ -64,9 +65,9 @@ def run(
             done = steps.run_all(setup, db, request, allow_deletes=allow_deletes)
         report = history.report(db, done.id)
     failures, notes = [], []
-    for step in () if skip_reports else (steps.refresh_achilles, steps.check_quality):
+    for name, step in () if skip_reports else (("achilles", steps.refresh_achilles), ("quality", steps.check_quality)):
         try:
-            with opening.warehouse(setup.project) as db:
+            with opening.warehouse(setup.project) as db, Failures(db, setup.partner.name).noted(report.name, name):
                 notes.append(step(setup, starting.resume(setup, db, report.name)))
         except DetlError as error:
             failures.append(f"The load is published, but a report failed. {error}")

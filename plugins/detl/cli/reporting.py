@@ -12,7 +12,7 @@ from detl.errors import UsageError
 from detl.orchestration.connections import for_command_line
 from detl.project.folder import Project
 from detl.reports.text_table import aligned
-from detl.state import migrations
+from detl.state import migrations, presence
 
 
 def achilles(
@@ -36,7 +36,9 @@ def quality(
     run: Annotated[int | None, typer.Option(help="Show the results kept from this run, and check nothing.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run DataQualityDashboard's table- and field-level checks. Exits with 1 if one fails."""
+    """Run DataQualityDashboard's checks. Exits with 1 if one fails."""
+    from detl.authoring.tracing.trace_check import trace_check
+    from detl.authoring.wording import violators
     from detl.reports.quality import choosing, dashboard, results
     from detl.reports.quality.inspecting import inspect
     from detl.reports.reading import snapshot
@@ -51,8 +53,18 @@ def quality(
         raise UsageError(f"--check: {error}") from None
     with opening.database(project) as db, snapshot(db, project.settings) as cdm:
         found = inspect(db, cdm, checks, partner) if run is None else results.load(db, run)
-    failed = results.failures(found.results)
-    lines = [*aligned([(each.check.kind.severity, str(each)) for each in failed]), results.tally(found.results)]
+    failed, rows = results.failures(found.results), []
+    with opening.database(project) as db:
+        for each in () if as_json else failed:
+            is_traced = run is None and not each.error and presence.can_read_ledger(db, project.settings.cdm_schema)
+            traced = trace_check(project, for_command_line(project), db, each.check) if is_traced else []
+            whose = [violators(group) for group in traced if partner in (None, group.partner)]
+            whose = whose or [f"{name}: {count:,}" for name, count in each.partners.items()]
+            rows += [
+                (each.check.kind.severity, str(each)),
+                *(("", f"  {line}") for line in (*whose, each.check.kind.mend)),
+            ]
+    lines = [*aligned(rows), results.tally(found.results)]
     show(as_json, as_json and dashboard.document(found, cdm, partner), lines)
     raise typer.Exit(bool(failed))
 

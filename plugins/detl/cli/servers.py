@@ -1,8 +1,10 @@
 """The commands that start and stop the local servers: `up`, `down` and `demo`."""
 
 import os
+import shlex
 import shutil
 import sys
+import sysconfig
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,15 +27,27 @@ _MARK = ".detl-demo"
 _PARTNERS = {"clinic": ("csv", "synthea-csv"), "hospital": ("fhir-files", "fhir-r4"), "plan": ("csv", "claims")}
 
 
-def up(port: Annotated[int | None, typer.Option(help="Default: 8080, or any free one.")] = None) -> None:
+def up(
+    port: Annotated[int | None, typer.Option(help="Default: 8080, or any free one.")] = None,
+    foreground: Annotated[
+        bool, typer.Option("--foreground", help="Stay until stopped, then stop everything. For systemd.")
+    ] = False,
+) -> None:
     """Start Airflow's web UI and scheduler, and the embedded database, in the background on this machine only."""
     from detl.local.airflow import LocalAirflow
+    from detl.local.keeper import keep
 
-    project = Project.open()
+    airflow = LocalAirflow(Project.open())
     print("Starting Airflow. This takes about half a minute.", file=sys.stderr)
-    login = LocalAirflow(project).up(port)
-    print(f"Airflow:  {login.url}\nUser:     {login.username}\nPassword: {login.password}")
-    print("A new DAG is paused until you switch it on or trigger it. `detl down` stops everything.")
+    login = airflow.up(port, foreground=foreground)
+    if not foreground:
+        print(f"Airflow:  {login.url}\nUser:     {login.username}\nPassword: {login.password}")
+        print("A new DAG is paused until you switch it on or trigger it. `detl down` stops everything.")
+        return
+    _say(f"Airflow is at {login.url}. The passwords are in {airflow.home / 'passwords.json'}.")  # not in a journal
+    keep(airflow)
+    if airflow.is_kept_here():  # else `detl down` is at it
+        stop(airflow.project)
 
 
 def down() -> None:
@@ -56,7 +70,7 @@ def demo(
     from detl.local.rest import AirflowApi
     from detl.sample.hospital import Hospital
 
-    os.environ.pop("DETL_DATABASE_URL", None)  # the sample vocabulary must not reach a real warehouse
+    had_url = os.environ.pop("DETL_DATABASE_URL", None)  # the sample vocabulary must not reach a real warehouse
     project = _new_project(Path(os.environ.get("DETL_HOME") or ".") / _FOLDER)
     clinic, hospital, data = Hospital(patients, seed=1), Hospital(patients, seed=2), project.home / "data"
     try:
@@ -77,7 +91,12 @@ def demo(
             stop(project)
     if keep:
         _say(f"\nAirflow is at {login.url}, user {login.username}, password {login.password}.")
-    _say(f"\nIn {project.home}, `detl up` shows the DAGs, `detl db url` the CDM, and `detl down` stops both.")
+    # In full, since whoever started it with `uv run` has no detl on their PATH.
+    program = shutil.which("detl", path=sysconfig.get_path("scripts"))
+    command = shlex.join([program] if program else [sys.executable, "-m", "detl"])
+    command = f"{'DETL_DATABASE_URL= ' if had_url else ''}DETL_HOME={shlex.quote(str(project.home))} {command}"
+    _say(f"\nTo see the DAGs, to get the CDM's address, and to stop both:\n  {command} up\n  {command} db url")
+    _say(f"  {command} down")
 
 
 def _say(text: str) -> None:

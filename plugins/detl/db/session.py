@@ -32,6 +32,7 @@ _PASSING = ("08", "40", "53", "55P03", "57", "58")
 # In these classes of SQLSTATE the server's text names objects. In the others it may quote a value.
 _TEXT_IS_SAFE = ("08", "0A", "25", "28", "2B", "3D", "3F", "42", "53", "55", "57", "58")
 _OLDEST = 150000
+_KEEP_SESSIONS = set[str]()  # the URLs of the pools that were found to
 
 Params = Sequence[Any] | Mapping[str, Any] | None
 Row = TypeVar("Row")
@@ -142,6 +143,7 @@ def connect(url: str) -> Iterator[Db]:
         if connection.info.server_version < _OLDEST or connection.info.parameter_status("server_encoding") != "UTF8":
             raise DetlError("detl needs PostgreSQL 15 or later, and a database with the encoding UTF8.")
         try:
+            require_session(connection, url, "The database")
             connection.execute(_PINNED + _TUNED + _WATCHFUL + _QUICK_SAMPLE)
             with suppress(psycopg.errors.InvalidParameterValue):  # on a server under Windows
                 connection.execute("SET client_connection_check_interval = '5s'")  # ends a killed task's statement
@@ -170,6 +172,25 @@ def open_connection(url: str, which: str) -> psycopg.Connection[Any]:
             raise DetlError(f"{which} refused the login: {reason}") from None
         reason = "its host name is unknown" if "resolve" in reason or "translate" in reason else reason
         raise PassingError(f"{which} cannot be reached: {reason}") from None
+
+
+def require_session(connection: psycopg.Connection[Any], url: str, which: str) -> None:
+    """Before any setting or lock, which a pool that shares connections by transaction would pass on to others.
+
+    A pool gives its clients made-up process ids. If it also shares, two clients that take turns meet the same process.
+    """
+    process = "SELECT pg_backend_pid()"
+    if url in _KEEP_SESSIONS or Db(connection).value(process) == connection.info.backend_pid:
+        return
+    with open_connection(url, which) as other:
+        seen = {(n, Db((connection, other)[n]).value(process)) for n in (0, 0, 1, 1, 0, 1) * 2}
+    if len(seen) > 2 or len({pid for _, pid in seen}) < 2:
+        raise DetlError(
+            f"{which} is behind a pool that shares connections between transactions, such as PgBouncer with "
+            "pool_mode = transaction. detl needs each connection to itself, for its locks and settings. "
+            "Connect to PostgreSQL directly, or give detl a pool with pool_mode = session."
+        )
+    _KEEP_SESSIONS.add(url)
 
 
 def is_passing(error: psycopg.Error) -> bool:

@@ -2,11 +2,12 @@
 
 import hashlib
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from subprocess import DEVNULL
@@ -31,6 +32,7 @@ DEFAULT_PORT = 8080
 # -P keeps the working folder off the import path.
 _AIRFLOW = (sys.executable, "-P", "-m", "airflow")
 _PRELOADED = (sys.executable, "-P", "-m", "detl.orchestration.preloaded")
+_KEEPER = (sys.executable, "-P", "-m", "detl.local.keeper")
 _API_SERVER = "api-server"
 # Not `airflow standalone`, and no log server: both listen on every interface.
 _COMPONENTS = {_API_SERVER: [], "scheduler": ["--skip-serve-logs"], "dag-processor": []}
@@ -44,6 +46,8 @@ class _Record:
     port: int = DEFAULT_PORT
     fingerprint: str = ""
     daemons: dict[str, Daemon] = field(default_factory=dict)
+    keeper: Daemon | None = None  # the process that starts them again
+    is_foreground: bool = False  # it is a `detl up --foreground`
 
     def running(self) -> set[str]:
         return {name for name, daemon in self.daemons.items() if daemon.process()}
@@ -72,27 +76,58 @@ class LocalAirflow:
                 self._migrate()
                 connection.execute(sql.SQL("COMMENT ON DATABASE airflow IS {}").format(wanted))
 
-    def up(self, port: int | None = None) -> Login:
-        """Start what is not running and wait until it is healthy. A new port or new DETL_* variables restart it."""
+    def up(self, port: int | None = None, *, foreground: bool = False) -> Login:
+        """Start what is not running and wait until it is healthy. A new port or new DETL_* variables restart it.
+
+        With `foreground`, the caller is its keeper. Else one is started.
+        """
         with self._locked():
-            chosen = self._choose_port(port)
+            chosen, before = self._choose_port(port), self._read_record()
+            is_same = before.fingerprint == _fingerprint(self._environment(chosen))
+            if before.is_foreground and before.keeper and before.keeper.process() and (foreground or not is_same):
+                raise DetlError("`detl up --foreground` runs this project's Airflow. Change or stop it there.")
             self.prepare()
             try:
-                return self._start(chosen)
+                login = self._start(chosen)
             except DetlError:
                 # The API server binds its port only after seconds of imports, so another project may get there first.
-                if port is None and not self._read_record().running() and free_port(chosen) != chosen:
-                    return self._start(free_port())
-                raise
+                if port is not None or self._read_record().running() or free_port(chosen) == chosen:
+                    raise
+                login = self._start(free_port())
+            if foreground or not (is_same and before.keeper and before.keeper.process()):
+                keeper = Daemon.this() if foreground else self._start_keeper()
+                self._write_record(replace(self._read_record(), keeper=keeper, is_foreground=foreground))
+        if before.keeper != self._read_record().keeper:
+            _dismiss(before.keeper)
+        return login
+
+    def is_kept_here(self) -> bool:
+        keeper = self._read_record().keeper
+        return bool(keeper and keeper.pid == os.getpid())
+
+    def mend(self) -> list[str]:
+        """For the keeper: starts what has ended, the database too. Returns the components that had."""
+        if not self.home.is_dir():
+            return []
+        with self._locked():
+            if not self.is_kept_here():
+                return []
+            record = self._read_record()
+            ended = [name for name in _COMPONENTS if name not in record.running()]
+            if record.fingerprint != _fingerprint(self._environment(record.port)) or ended:
+                self._start(record.port)
+            return ended
 
     def down(self) -> bool:
         """End what `up` started, but not the database. False if nothing was running."""
         if not self._record_file.exists():
             return False
         with self._locked():
-            ended = _end(self._read_record().daemons)
+            record = self._read_record()
+            ended = _end(record.daemons)
             self._record_file.unlink(missing_ok=True)
-            return ended
+        _dismiss(record.keeper)
+        return ended
 
     def login(self) -> Login | None:
         """None unless every component is running."""
@@ -155,19 +190,24 @@ class LocalAirflow:
         record = self._read_record()
         if record.fingerprint != _fingerprint(environment):
             _end(record.daemons)
-            record = _Record(port, _fingerprint(environment))
+            record = replace(record, port=port, fingerprint=_fingerprint(environment), daemons={})
         missing = [name for name in _COMPONENTS if name not in record.running()]
         _end({name: record.daemons.pop(name) for name in missing if name in record.daemons})  # their orphans
         try:
             for name in missing:
                 command = [*(_AIRFLOW if name == _API_SERVER else _PRELOADED), name, *_COMPONENTS[name]]
                 record.daemons[name] = Daemon.start(command, environment, self.home, self.log_file(name))
-                write_private(self._record_file, json.dumps(asdict(record)))
+                self._write_record(record)
             self._await_health(record)
         except BaseException:  # Ctrl-C too
             _end({name: daemon for name, daemon in record.daemons.items() if name in missing})
             raise
         return self._login(port)
+
+    def _start_keeper(self) -> Daemon:
+        """With this process's variables, from which it makes the same settings."""
+        environment = {**os.environ, "DETL_HOME": str(self.project.home)}
+        return Daemon.start(_KEEPER, environment, self.home, self.log_file("keeper"))
 
     def _await_health(self, record: _Record) -> None:
         if not wait_until(lambda: not self._unready(record), _STARTUP_TIMEOUT, interval=0.5):
@@ -191,6 +231,9 @@ class LocalAirflow:
         # A killed component still counts as healthy for a while, so the heartbeat has to be its successor's.
         return [name for name in started if name != _API_SERVER and beats.get(name, 0) < started[name]]
 
+    def _write_record(self, record: _Record) -> None:
+        write_private(self._record_file, json.dumps(asdict(record)))
+
     def _read_record(self) -> _Record:
         try:
             return msgspec.json.decode(self._record_file.read_bytes(), type=_Record)
@@ -204,6 +247,14 @@ def _end(daemons: dict[str, Daemon]) -> bool:
     """The API server goes last, so that interrupted tasks can still report to it."""
     workers = end([daemon for name, daemon in daemons.items() if name != _API_SERVER])
     return end([daemon for name, daemon in daemons.items() if name == _API_SERVER]) or workers
+
+
+def _dismiss(keeper: Daemon | None) -> None:
+    """Only the process itself, since what it has started may stay. It may be waiting for the lock."""
+    if keeper and keeper.pid != os.getpid() and (process := keeper.process()):
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
+        wait_until(lambda: not keeper.process(), 10)
 
 
 def _fingerprint(environment: dict[str, str]) -> str:

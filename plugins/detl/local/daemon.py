@@ -38,6 +38,10 @@ class Daemon:
         threading.Thread(target=child.wait, daemon=True).start()  # so that a long-lived caller keeps no zombie
         return daemon
 
+    @classmethod
+    def this(cls) -> "Daemon":
+        return cls(os.getpid(), _start_time(psutil.Process()), str(Path.cwd()))
+
     def process(self) -> psutil.Process | None:
         """None if it has ended, even if its pid is in use again."""
         with suppress(psutil.Error):

@@ -1,8 +1,9 @@
 """How the partners and the warehouse are doing, for `detl status` and the web pages."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import ClassVar
+from typing import ClassVar, NoReturn
 from zoneinfo import ZoneInfo
 
 from croniter import croniter
@@ -11,13 +12,19 @@ from detl.cdm.catalog import read_tables
 from detl.cdm.tables import NOT_LOADED, cdm_tables
 from detl.db.session import Db
 from detl.db.sql import ident
-from detl.errors import DetlError
+from detl.errors import DetlError, counted
+from detl.operations.attempts import Attempt, DagRun, attempts
+from detl.pipeline.setup import Setup
 from detl.project.folder import Project
 from detl.project.partner import Partner
 from detl.project.settings import Settings
 from detl.reports.summary import TIME
-from detl.state import given, history, used_ids
+from detl.state import given, history, plans, used_ids
+from detl.state.failures import Failures
+from detl.state.parts import Parts
+from detl.state.published_scopes import Scopes
 
+_FAILURES = 200  # the latest, which are matched with the runs
 _LARGEST = {"smallint": 2**15 - 1, "integer": 2**31 - 1}
 
 
@@ -36,19 +43,104 @@ class IdUse:
 
 
 @dataclass(frozen=True)
+class Dag:
+    """What Airflow knows of a partner."""
+
+    exists: bool
+    is_paused: bool
+    runs: Mapping[str, DagRun]  # the latest that have started, by name
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that needs an operator."""
+
+    label: str
+    text: str
+    advice: str
+    run: int | None = None  # the one that tells more
+
+
+@dataclass(frozen=True)
 class PartnerStatus(history.Status):
+    state: str
+    notices: list[Notice]
+    attempts: list[Attempt]
     is_late: bool
-    fault: str | None  # of its file
+    fault: str | None  # of its file or its rules
 
 
-def partner_status(db: Db, project: Project, name: str, runs: int) -> PartnerStatus:
-    status = history.status(db, name, runs)
+def partner_names(db: Db, project: Project) -> list[str]:
+    """With those whose file is gone while their rows stay."""
+    return sorted({*project.partner_names(), *plans.loaded_partners(db)})
+
+
+def partner_status(db: Db, project: Project, name: str, runs: int, dag: Dag | None = None) -> PartnerStatus:
+    status, fault = history.status(db, name, runs), _fault(db, project, name)
+    tried = attempts(status.runs, Failures(db, name).latest(_FAILURES), dag.runs if dag else {})[:runs]
+    due = late_from(project.partner(name), status.loaded_at) if status.loaded_at and not fault else None
+    is_late = due is not None and due < datetime.now(UTC)
+    notices = [*_of_files(project, name, fault), *_of_attempt(name, tried), *_of_records(db, name, status)]
+    if is_late:
+        text = f"It has missed its schedule. Its last complete load was at {status.loaded_at:{TIME}}."
+        notices.append(Notice("late", text, "See that its DAG is on and the scheduler runs, and trigger it."))
+    if dag and not fault and not dag.exists:
+        advice = "A new partner gets one within a minute. Else see that the DAG processor runs, and its import errors."
+        notices.append(Notice("no DAG", "Airflow has no DAG for it.", advice))
+    elif dag and not fault and dag.is_paused:
+        notices.append(Notice("paused", "Its DAG is paused, so Airflow starts no run.", "Switch the DAG on."))
+    state = notices[0].label if fault else tried[0].outcome if tried else "never run"
+    return PartnerStatus(**vars(status), state=state, notices=notices, attempts=tried, is_late=is_late, fault=fault)
+
+
+def attempt(db: Db, run: history.Heading, dag: Dag) -> Attempt:
+    runs = history.listed_runs(db, run.partner, None, run.name)
+    found = attempts(runs, Failures(db, run.partner).latest(_FAILURES), dag.runs)
+    return next(each for each in found if each.run == run.run)
+
+
+def _fault(db: Db, project: Project, name: str) -> str | None:
+    """What keeps it from having a DAG, or its rules from running."""
     try:
-        partner = project.partner(name)
+        setup = Setup.of(project, name, _no_connection)
+        setup.partner.cron()
+        if not plans.is_published(db, name, setup.plan.digest):
+            _ = setup.plan.all(), setup.feeds
     except DetlError as error:
-        return PartnerStatus(**vars(status), is_late=False, fault=str(error))
-    due = late_from(partner, status.loaded_at) if status.loaded_at else None
-    return PartnerStatus(**vars(status), is_late=due is not None and due < datetime.now(UTC), fault=None)
+        return str(error)
+    return None
+
+
+def _no_connection(name: str) -> NoReturn:
+    raise AssertionError("No source is opened here.")
+
+
+def _of_files(project: Project, name: str, fault: str | None) -> Iterator[Notice]:
+    if name not in project.partner_names():
+        text = f"include/partners/{name}.yaml is gone. Its rows stay in the CDM, and are no longer updated."
+        yield Notice("no file", text, f"Put the file back, or take the rows out with `detl partner remove {name}`.")
+    elif fault:
+        yield Notice("faulty", fault, f"Mend what it names. `detl check {name}` shows whether that is all.")
+
+
+def _of_attempt(name: str, tried: Sequence[Attempt]) -> Iterator[Notice]:
+    if tried and (last := tried[0]).outcome in ("failed", "abandoned"):
+        again = "clear the failed task in its DAG run" if last.is_of_dag else f"run `detl run {name}` again"
+        text = last.error or "The run stopped without a word, as when its process is killed. The CDM is unchanged."
+        text = f"The load is published. {text}" if last.state == "published" else text
+        yield Notice(last.outcome, text, f"Mend the cause, and {again}.", last.run)
+
+
+def _of_records(db: Db, name: str, status: history.Status) -> Iterator[Notice]:
+    unread, run = Parts(db, name).set_aside()
+    if unread:
+        advice = f"`detl problems {name}` lists their lines. Have the partner deliver them again."
+        yield Notice("set aside", f"{counted(unread, 'record')} could not be read, and did not load.", advice, run)
+    outcomes = (each for scope in Scopes(db, name).all().values() for each in scope.set_aside)
+    if rejected := sum(each.rows for each in outcomes if each.outcome == "rejected"):
+        run = next((each.run for each in status.runs if each.state == "published"), None)
+        text = f"{counted(rejected, 'row')} did not load, since a value is missing or does not fit."
+        yield Notice("rejected", text, "The run gives the reasons and lines. Mend the records or the rule.", run)
 
 
 def staleness(db: Db, project: Project, name: str) -> str | None:
@@ -68,9 +160,9 @@ def staleness(db: Db, project: Project, name: str) -> str | None:
 
 def late_from(partner: Partner, loaded: datetime) -> datetime | None:
     """Halfway between the next two times of the schedule, so that a run has time to finish."""
-    if not (partner.schedule and croniter.is_valid(partner.schedule)):
+    if not (cron := partner.cron()):
         return None
-    times = croniter(partner.schedule, loaded.astimezone(ZoneInfo(partner.zone)))
+    times = croniter(cron, loaded.astimezone(ZoneInfo(partner.zone)))
     first, second = times.get_next(float), times.get_next(float)
     return datetime.fromtimestamp((first + second) / 2, UTC)
 

@@ -15,6 +15,7 @@ from detl.errors import DetlError
 from detl.operations import overview
 from detl.orchestration.opening import opened
 from detl.state import history, stored_settings
+from detl.state.failures import Failures
 
 Notifier = Callable[[Context], object]
 WATCH_DAG = "detl.freshness"  # no partner's DAG has a dot
@@ -97,8 +98,9 @@ def _reason(home: str, partner: str, context: Context) -> str:
     try:
         with opened(home) as (_, db):
             run = history.named_run(db, partner, context["run_id"])
+            failed = (each.error for each in Failures(db, partner).latest(_LINES) if each.name == context["run_id"])
     except (DetlError, AirflowFailException, OSError) as error:
         return str(error).partition("\n")[0]
     outcome = "Its load is published." if run and run.state == "published" else "The CDM is unchanged."
-    lines = run.error.split("\n")[:_LINES] if run and run.error else ["The failed task's log has the reason."]
+    lines = ((run and run.error) or next(failed, "The failed task's log has the reason.")).split("\n")[:_LINES]
     return "\n".join([outcome if partner and outcome not in lines[0] else "", *lines])

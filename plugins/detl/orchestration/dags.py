@@ -10,10 +10,9 @@ from typing import Any
 
 import pendulum
 from airflow.sdk import DAG, Asset, BaseOperator, CronDataIntervalTimetable, Param, TaskGroup, get_parsing_context
-from croniter import croniter
 
 from detl.engine.publish.gates import SMALL_TABLE
-from detl.errors import DetlError, Problem, Refused
+from detl.errors import DetlError
 from detl.orchestration import alerts, connections, tasks
 from detl.orchestration.outline import Outlines, outline
 from detl.pipeline.setup import Setup
@@ -151,18 +150,16 @@ def _new_dag(setup: Setup, source: Source) -> Iterator[DAG]:
 def _schedule(setup: Setup) -> CronDataIntervalTimetable | None:
     """A plain cron string would give a backfill's runs no span of time to read."""
     partner = setup.partner
-    if partner.schedule is None:
-        return None
-    if not croniter.is_valid(partner.schedule):
-        message = 'expected a cron expression such as "0 2 * * *", a preset such as "@daily", or null for none'
-        raise Refused([Problem(f"include/partners/{partner.name}.yaml", None, message, "schedule")])
-    return CronDataIntervalTimetable(partner.schedule, timezone=partner.zone)
+    return CronDataIntervalTimetable(cron, timezone=partner.zone) if (cron := partner.cron()) else None
 
 
 def _form(setup: Setup, source: Source) -> dict[str, Param]:
     share = f"{setup.partner.max_deletes:.0%}"
     too_many = f"more than {share} of the partner's rows would go from a table in which it has {SMALL_TABLE} or more"
-    modes = "auto: bulk the first time, then incremental. A bulk load reads all again, and keeps ids."
+    modes = (
+        "auto: bulk the first time, then incremental. A bulk load reads all again, and keeps ids. "
+        'A backfill drops all of these fields unless you tick "Override parameters on existing runs" above.'
+    )
     time: dict[str, Any] = {"type": ["null", "string"], "format": "date-time"}
     note = "" if source.has_windows else " This source has no times to select by, and ignores it."
     return {

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote
 
 from airflow.sdk import BaseOperator, BaseOperatorLink, BaseSensorOperator, Context, Variable
-from airflow.sdk.exceptions import AirflowFailException, DownstreamTasksSkipped
+from airflow.sdk.exceptions import AirflowFailException, AirflowRuntimeError, DownstreamTasksSkipped
 
 from detl.db.session import Db
 from detl.engine.compute import accounting
@@ -23,9 +24,12 @@ from detl.pipeline.setup import Setup
 from detl.project.partner import Partner
 from detl.reports import summary
 from detl.state import history
+from detl.state.failures import BEGIN, Failures
+from detl.state.runs import Progress, Runs
 
 # How long a run stays live between two of its tasks. Longer than the wait before a retry.
 LEASE = timedelta(minutes=10)
+_PUBLISHED = "This run is published, so this task has nothing to do. To read the source again, trigger a new run."
 _PARTS = {"extract": "read", "extract_share": "read", "validate": "problems", "publish": "changes"}
 
 
@@ -50,8 +54,8 @@ class Begin(BaseSensorOperator):
         self.home, self.partner = home, partner
 
     def poke(self, context: Context) -> bool:
-        with _opened(self.home, self.partner) as (setup, db):
-            run = starting.begin(setup, db, context["run_id"], _request(setup.partner, context), LEASE)
+        with _opened(self, context) as (setup, db):
+            run = _begin(setup, db, context)
             if run:
                 self.log.info("This is run %s in the ledger, in %s mode.", run.id, run.window.mode)
             else:
@@ -69,7 +73,7 @@ class Step(BaseOperator):
         self._lineage = openlineage.Lineage([], [])
 
     def execute(self, context: Context) -> Any:
-        with _opened(self.home, self.partner) as (setup, db):
+        with _opened(self, context) as (setup, db):
             params = context["params"]
             partner = setup.partner.accepting(params.get("accept") or ()).dated(params.get("extract_date"))
             setup = replace(setup, partner=partner)
@@ -84,8 +88,9 @@ class Step(BaseOperator):
 
     def _give_up_lease(self, context: Context) -> None:
         """After the last retry, and when the task was killed. If this fails too, the lease expires."""
-        with suppress(DetlError, AirflowFailException), _opened(self.home, self.partner) as (setup, db):
-            starting.resume(setup, db, context["run_id"]).progress.fail(self.task_id, None)
+        with suppress(DetlError, AirflowFailException), opened(self.home) as (_, db):
+            if run := history.named_run(db, self.partner, context["run_id"]):
+                Progress(db, run.id).fail(self.task_id, None)
 
 
 class Extract(Step):
@@ -94,6 +99,9 @@ class Extract(Step):
         self.feed = feed
 
     def step(self, setup: Setup, run: Run, context: Context) -> list[dict[str, Any]]:
+        if run.progress.is_published():
+            self.log.info(_PUBLISHED)
+            return []
         shares = steps.extract(setup, run, self.feed, may_share=True)
         if shares:
             self.log.info("The files are left to %s tasks of extract_share.", len(shares))
@@ -109,11 +117,18 @@ class ExtractShare(Step):
         self.share = share
 
     def step(self, setup: Setup, run: Run, context: Context) -> None:
-        steps.read_assigned(setup, run, self.share["feed"], self.share["number"])
+        if not run.progress.is_published():
+            steps.read_assigned(setup, run, self.share["feed"], self.share["number"])
 
 
 class Validate(Step):
     def step(self, setup: Setup, run: Run, context: Context) -> None:
+        if run.progress.is_published():
+            has_news = not run.progress.is_history() and _will_publish(context) and steps.has_news(setup, run)
+            if not (has_news and (again := _begin(setup, run.db, context))):
+                self.log.info(_PUBLISHED)
+                return
+            self.log.info("The source has changed, so this goes on as run %s in the ledger.", (run := again).id)
         steps.validate(setup, run, allow_deletes=context["params"]["allow_deletes"])
         report = history.report(run.db, run.id)
         for line in (*summary.inputs(report), *summary.problems(report)):
@@ -130,6 +145,10 @@ class RunRule(Step):
         self.rule = rule
 
     def step(self, setup: Setup, run: Run, context: Context) -> Mapping[str, int]:
+        if run.progress.is_history():
+            self.log.info(_PUBLISHED)
+            return {}
+        steps.catch_up(setup, run, allow_deletes=context["params"]["allow_deletes"])
         with suppress(Refused):  # the step says why, and records it
             rule = setup.plan.compiled(self.rule)
             self.log.info("%s\n%s;", rule.description, rule.select)
@@ -142,6 +161,7 @@ class RunRule(Step):
 
 class Publish(Step):
     def step(self, setup: Setup, run: Run, context: Context) -> Mapping[str, history.Counts]:
+        steps.catch_up(setup, run, allow_deletes=context["params"]["allow_deletes"])
         steps.publish(setup, run, allow_deletes=context["params"]["allow_deletes"])
         report = history.report(run.db, run.id)
         for line in (*summary.rules(report), *summary.tables(report)):
@@ -195,7 +215,29 @@ def _request(partner: Partner, context: Context) -> Request:
     return Request(params["mode"], begin, end, tuple(params.get("resource_types") or ()), _watermark(partner))
 
 
+def _begin(setup: Setup, db: Db, context: Context) -> Run | None:
+    """A DAG run that is marked or deleted by hand cannot give up its lease, so Airflow is asked about it."""
+    latest, ours = Runs(db, setup.partner.name).latest(), context["run_id"]
+    is_anothers = latest and latest.state == "running" and latest.name != ours and not latest.name.startswith("cli__")
+    if latest and is_anothers and not _is_live(latest.name, context):
+        Progress(db, latest.id).fail(BEGIN, history.ENDED)
+    return starting.begin(setup, db, ours, _request(setup.partner, context), LEASE)
+
+
+def _will_publish(context: Context) -> bool:
+    """Not if an earlier task alone was cleared."""
+    states = context["ti"].get_task_states(context["dag"].dag_id, task_ids=["publish"], run_ids=[context["run_id"]])
+    return not states.get(context["run_id"], {}).get("publish")
+
+
+def _is_live(dag_run: str, context: Context) -> bool:
+    try:
+        return context["ti"].get_dagrun_state(context["dag"].dag_id, dag_run) in ("queued", "running")
+    except AirflowRuntimeError as error:
+        return (error.error.detail or {}).get("status_code") != HTTPStatus.NOT_FOUND
+
+
 @contextmanager
-def _opened(home: str, partner: str) -> Iterator[tuple[Setup, Db]]:
-    with opened(home) as (project, db):
-        yield Setup.of(project, partner, connections.in_task), db
+def _opened(task: Begin | Step, context: Context) -> Iterator[tuple[Setup, Db]]:
+    with opened(task.home) as (project, db), Failures(db, task.partner).noted(context["run_id"], task.task_id):
+        yield Setup.of(project, task.partner, connections.in_task), db

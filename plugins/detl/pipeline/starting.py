@@ -4,7 +4,7 @@ import logging
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from datetime import timedelta
 
@@ -18,6 +18,7 @@ from detl.model.windows import RERUN, Request, Window, no_window, window
 from detl.pipeline.setup import Setup
 from detl.reports import quality
 from detl.rules.sheets.patient_lists import read_decisions, read_opt_outs, unknown_partners
+from detl.state.failures import BEGIN, Failures
 from detl.state.runs import Runs
 from detl.terminology import checking
 from detl.vocabulary import codes
@@ -28,10 +29,13 @@ log = logging.getLogger("detl")
 @contextmanager
 def leased(setup: Setup, db: Db, request: Request) -> Iterator[Run]:
     """A new run, as soon as no other is live. Its lease ends with the connection."""
+    _check(request, setup.source.types)  # a mistyped command is no failure of the partner's
     name, waited = f"cli__{uuid.uuid4().hex[:12]}", False
     while True:
         with lease.held(db, setup.partner.name):
-            if run := begin(setup, db, name, request, timedelta(0)):
+            with nullcontext() if setup.partner.is_scratch else Failures(db, setup.partner.name).noted(name, BEGIN):
+                run = begin(setup, db, name, request, timedelta(0))
+            if run:
                 try:
                     yield run
                 except PassingError as error:  # here no retry follows

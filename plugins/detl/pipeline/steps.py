@@ -6,6 +6,8 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 
+import psycopg
+
 from detl.db import side_by_side
 from detl.db.session import Db
 from detl.engine.compute.computing import Computation
@@ -26,6 +28,7 @@ from detl.pipeline.admission import Admission
 from detl.pipeline.setup import Setup
 from detl.pipeline.starting import leased
 from detl.reports import achilles, quality
+from detl.reports.achilles import webapi
 from detl.rules.sheets.patient_lists import read_decisions, read_opt_outs
 from detl.sources.folders import assigning
 from detl.state.changes import forget_old_rows
@@ -89,6 +92,23 @@ def validate(setup: Setup, run: Run, *, allow_deletes: bool = False) -> None:
             extract_dates.settle(run)
 
 
+def has_news(setup: Setup, run: Run) -> bool:
+    """Whether the files or their tables are no longer as the run has staged them."""
+    feeds = (setup.source.feeds[name] for name in _feeds(setup, run))
+    return any(setup.source.has_changed(run, feed) or not staging.is_staged(run, feed) for feed in feeds)
+
+
+def catch_up(setup: Setup, run: Run, *, allow_deletes: bool = False) -> None:
+    """Before a failed run goes on from a rule or from publish, since the source may be what was mended."""
+    if not run.progress.has_failed():
+        return
+    if not run.partner.source.reads_folder and run.state.parts.any_stopped():  # it cannot show cheaply what changed
+        run.state.feeds.restart()
+    elif not (has_news(setup, run) or run.state.parts.incoming(_feeds(setup, run))):
+        return
+    validate(setup, run, allow_deletes=allow_deletes)
+
+
 def transform(setup: Setup, run: Run, *, allow_deletes: bool = False) -> None:
     """All rules, side by side where none reads the other's rows, and then publish."""
     computation, idle = setup.computation(_vocabulary(run)), idle_rules(setup, run)
@@ -114,7 +134,7 @@ def compute(setup: Setup, run: Run, name: str, computation: Computation | None =
     """One rule. Steps in one process share a `computation`, so that what several rules read is looked at once."""
     with lease.step(run, f"rule.{name}"):
         rule = setup.plan.compiled(name)
-        run.ledger.record_rule(rule)
+        run.ledger.note_rule(rule)
         (computation or setup.computation(_vocabulary(run))).rule(run, rule)
 
 
@@ -148,7 +168,12 @@ def publish(
 
 
 def refresh_achilles(setup: Setup, run: Run) -> achilles.Refresh:
-    return achilles.refresh(run.db, setup.project.settings, setup.connections)
+    try:
+        return achilles.refresh(run.db, setup.project.settings, setup.connections)
+    except (DetlError, psycopg.Error):
+        with suppress(DetlError):  # its cohorts are outdated all the same
+            webapi.clear_cache(setup.project.settings, setup.connections)
+        raise
 
 
 def check_quality(setup: Setup, run: Run) -> None:

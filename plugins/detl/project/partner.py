@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from detl.cdm.events import MATCH_FIELDS, PASSES
-from detl.errors import UsageError, suggestion
+from detl.errors import Problem, Refused, UsageError, suggestion
 from detl.project.source_settings import SourceSettings, settings_class, source_settings
 from detl.project.yaml_files import ONE_OR_MORE, Section, Texts, Zone
 
@@ -139,6 +139,15 @@ class Partner(PartnerFile):
     def zone(self) -> str:
         """For schedules and windows. Without a `timezone`, the data's own times stay as they are written."""
         return self.timezone or "UTC"
+
+    def cron(self) -> str | None:
+        """Its schedule, checked only here since `detl run` does not need it."""
+        from croniter import croniter
+
+        if self.schedule is None or croniter.is_valid(self.schedule):
+            return self.schedule
+        message = 'expected a cron expression such as "0 2 * * *", a preset such as "@daily", or null for none'
+        raise Refused([Problem(f"include/partners/{self.name}.yaml", None, message, "schedule")])
 
     def dated(self, day: str | None) -> "Partner":
         """For one run."""

@@ -81,7 +81,7 @@ class FoundCdm:
 
 @contextmanager
 def snapshot(
-    db: Db, settings: Settings, held: Iterable[str] = ("concept", "domain"), *, writes: bool = False
+    db: Db, settings: Settings, held: Iterable[str] = ("concept", "concept_ancestor", "domain"), *, writes: bool = False
 ) -> Iterator[FoundCdm]:
     """All statements see the CDM of one moment, whatever is published meanwhile.
 

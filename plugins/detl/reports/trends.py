@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from detl.db.session import Db
-from detl.reports.quality.checks import Check
+from detl.reports.quality.results import Result, restored
 from detl.state import all_runs, quality_results
+from detl.state.runs import Runs
 
 RUNS = 60
 
@@ -16,26 +17,28 @@ class Checked:
     run: int
     partner: str
     at: datetime
-    failed: dict[tuple[str, str], str]  # the severity, by check and place
+    failed: dict[str, Result]  # by the check's key
 
 
 def quality(db: Db) -> list[Checked]:
     """The oldest first."""
     found = []
     for kept in quality_results.latest_failures(db, RUNS):
-        checks = (Check(each.name, each.table, each.field) for each in kept.failures)
-        found.append(Checked(kept.run, kept.partner, kept.at, {(c.name, c.place): c.kind.severity for c in checks}))
+        failed = {each.check.key: each for each in map(restored, kept.failures)}
+        found.append(Checked(kept.run, kept.partner, kept.at, failed))
     return found
 
 
-def failing_since(trend: list[Checked], check: Check) -> Checked | None:
-    """The first of the latest runs that all failed it."""
+def failing_since(db: Db, trend: list[Checked], key: str, partner: str) -> int | None:
+    """The partner's run after which its rows have failed the check each time, as far back as the trend goes."""
     since = None
     for each in reversed(trend):
-        if (check.name, check.place) not in each.failed:
+        if key not in each.failed or partner not in each.failed[key].partners:
             break
         since = each
-    return since
+    if not since:
+        return None
+    return since.run if since.partner == partner else Runs(db, partner).published_by(since.at)
 
 
 def sizes(db: Db) -> dict[int, Counter[str]]:

@@ -73,7 +73,8 @@ class Feeds(OfPartner):
         """With their parts."""
         feeds = "UPDATE detl.feed SET is_settled = true WHERE partner = %(partner)s AND NOT is_settled RETURNING name"
         self.db.run(
-            f"WITH settled AS ({feeds}) UPDATE detl.part SET standing = 'published' WHERE partner = %(partner)s "
+            f"WITH settled AS ({feeds}), forgotten AS (DELETE FROM detl.left_part WHERE partner = %(partner)s) "
+            "UPDATE detl.part SET standing = 'published' WHERE partner = %(partner)s "
             "AND feed IN (TABLE settled) AND state <> 'incoming' AND standing <> 'published'",
             {"partner": self.partner},
         )

@@ -6,15 +6,17 @@ from dataclasses import asdict, dataclass, fields, replace
 from datetime import date, datetime
 from typing import Any, NamedTuple, TypeVar
 
-from detl.cdm.tables import DERIVED
+from detl.cdm.tables import DERIVED, cdm_tables
 from detl.db.session import Db, Row
 from detl.db.sql import ident, template
 from detl.state import stored_settings
-from detl.state.given import ELECTED, SCHEMA, SUFFIX
+from detl.state.given import ELECTED
 from detl.state.ledger import CHANGES, OUTCOMES, Ledgers, Severity
 from detl.state.runs import Progress, Runs
 
 Counts = Mapping[str, int]
+
+ENDED = "Its DAG run was ended before the load was published. The CDM is unchanged."
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,7 @@ class Report(Heading):
 @dataclass(frozen=True)
 class ListedRun(Heading):
     changes: Counts  # to all tables
+    seen_at: datetime  # when its last step ended
 
 
 @dataclass(frozen=True)
@@ -165,15 +168,22 @@ def last_to_publish(db: Db, partner: str, rule: str) -> int | None:
 
 def status(db: Db, partner: str, runs: int) -> Status:
     """With so many of the partner's latest runs."""
-    rows = Counter({**Ledgers(db, partner).held_rows(), **_shared_rows(db, partner)})
-    latest = db.rows(ListedRun, template("state/listed_runs", heading=_HEADING), [partner, runs])
+    held = {**Ledgers(db, partner).held_rows(), **_shared_rows(db, partner)}
+    tables = cdm_tables(stored_settings.get(db, "cdm_version") or "5.4").keys() - {"cdm_source"}  # which is nobody's
+    rows = Counter({name: count for name, count in held.items() if name in tables})
     loaded = "SELECT max(published_at) FROM detl.run WHERE partner = %s AND watermark IS NOT NULL"
     return Status(
         watermark=Runs(db, partner).watermark(),
         rows=dict(sorted((+rows).items())),
-        runs=[_as_it_stands(db, run) for run in latest],
+        runs=listed_runs(db, partner, runs),
         loaded_at=db.value(loaded, [partner]),
     )
+
+
+def listed_runs(db: Db, partner: str, count: int | None, name: str | None = None) -> list[ListedRun]:
+    """The latest first."""
+    found = db.rows(ListedRun, template("state/listed_runs", heading=_HEADING), [partner, name, count])
+    return [_as_it_stands(db, run) for run in found]
 
 
 def last_change(db: Db, partner: str) -> datetime | None:
@@ -208,7 +218,8 @@ def _latest(db: Db, partner: str, condition: str, value: object) -> RunState | N
 
 
 def _as_it_stands(db: Db, found: _AnyHeading) -> _AnyHeading:
-    return replace(found, state="abandoned") if Progress(db, found.run).is_abandoned() else found
+    is_abandoned = found.state == "running" and Progress(db, found.run).is_abandoned()
+    return replace(found, state="abandoned") if is_abandoned else found
 
 
 def _in_order(counts: Counts) -> Counts:
@@ -220,9 +231,8 @@ def _shared_rows(db: Db, partner: str) -> Counts:
     if not stored_settings.get(db, "linkage"):
         return {}
     cdm = stored_settings.get(db, "cdm_schema") or ""
-    tables = {name: ident(cdm, name) for name in DERIVED} | {name: ident(SCHEMA, name + SUFFIX) for name in ELECTED}
     query = "SELECT count(*) FROM {} WHERE detl_partner = %s"
-    return {name: db.value(query.format(table), [partner]) for name, table in tables.items()}
+    return {name: db.value(query.format(ident(cdm, name)), [partner]) for name in (*DERIVED, *ELECTED)}
 
 
 def _json_object(items: list[tuple[str, Any]]) -> dict[str, Any]:

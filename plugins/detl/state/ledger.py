@@ -73,14 +73,20 @@ class Ledger:
                 [self.run, name, Jsonb(dict(counts))],
             )
 
-    def record_rule(
-        self, rule: CompiledRule, counts: Mapping[str, int] | None = None, reasons: Mapping[str, int] | None = None
-    ) -> None:
+    def note_rule(self, rule: CompiledRule) -> None:
+        """Before it is computed. What the run has published of it stays."""
+        self.db.run(
+            "INSERT INTO detl.run_rule AS r VALUES (%s, %s, %s, %s, '{}', '{}') ON CONFLICT (run, rule) "
+            "DO UPDATE SET target = excluded.target, statement = excluded.statement WHERE r.counts = '{}'",
+            [self.run, rule.name, str(rule.target), rule.select],
+        )
+
+    def record_rule(self, rule: CompiledRule, counts: Mapping[str, int], reasons: Mapping[str, int]) -> None:
         self.db.run(
             "INSERT INTO detl.run_rule VALUES (%s, %s, %s, %s, %s, %s) ON CONFLICT (run, rule) DO UPDATE SET "
             "target = excluded.target, statement = excluded.statement, "
             "counts = excluded.counts, reasons = excluded.reasons",
-            [self.run, rule.name, str(rule.target), rule.select, Jsonb(counts or {}), Jsonb(reasons or {})],
+            [self.run, rule.name, str(rule.target), rule.select, Jsonb(counts), Jsonb(reasons)],
         )
 
     def rules(self) -> dict[str, RuleEntry]:

@@ -70,6 +70,14 @@ class Counts:
     seen: Mapping[str, Sequence[str]]
 
 
+@dataclass(frozen=True)
+class Shrunk:
+    shown: str
+    before: int
+    now: int | None  # None: it is gone
+    new: int  # the records of the feed's files that have new names
+
+
 _PLAIN = "id, feed, path, delivery, run, state, standing, file, recipe, amends"
 _COUNTED = (
     f"{_PLAIN}, counts -> 'records' AS records, counts -> 'problems' AS problems, "
@@ -152,6 +160,24 @@ class Parts(OfPartner):
         query = "SELECT path, shown FROM detl.part WHERE partner = %s AND file <> '{}' ORDER BY id"
         return [(path, shown) for path, shown in self.db.all(query, [self.partner])]
 
+    def set_aside(self) -> tuple[int, int | None]:
+        """How many records of the staged parts could not be read, and the last run that met any."""
+        each = "(counts -> 'problems' ->> 'set aside')::bigint"
+        query = (
+            f"SELECT coalesce(sum({each}), 0)::bigint AS n, max(run) FROM detl.part "
+            f"WHERE partner = %s AND state = 'staged' AND {each} > 0"
+        )
+        count, run = self.db.one(query, [self.partner])
+        return count, run
+
+    def shrunk(self) -> list[Shrunk]:
+        """The files that have fewer records than at the last publish, the greatest loss first."""
+        return self.db.rows(Shrunk, template("state/shrunk_parts"), {"partner": self.partner})
+
+    def any_stopped(self) -> bool:
+        query = "SELECT 1 FROM detl.part WHERE partner = %s AND standing = 'stopped' LIMIT 1"
+        return bool(self.db.value(query, [self.partner]))
+
     def commonest_unread(self) -> Problem | None:
         return self.db.row(Problem, template("state/commonest_unread"), [self.partner])
 
@@ -208,6 +234,10 @@ class Parts(OfPartner):
             "AND (state = 'leaving') <> (id IN (SELECT unnest(%s::integer[])))",
             [self.partner, feed, list(ids)],
         )
+
+    def remember_leaving(self, feed: str) -> None:
+        """Until the next publish, which may have to say what became of them."""
+        self.db.run(template("state/remember_leaving"), [self.partner, feed])
 
     def mark_staged(self, feed: str) -> None:
         """The incoming ones. Those that were leaving have left."""

@@ -13,7 +13,7 @@ from detl.state.owner import IS_REAL
 
 def save(db: Db, partner: str, rules: Sequence[CompiledRule], digest: str | None) -> None:
     """Without the rows of lookups and mappings, which can be many. `digest` is of all that they were compiled from."""
-    if db.value("SELECT digest = %s FROM detl.plan WHERE partner = %s", [digest, partner]):
+    if digest and is_published(db, partner, digest):
         return
     bare = [replace(rule, constants=tuple(replace(each, rows=()) for each in rule.constants)) for rule in rules]
     db.run(
@@ -27,6 +27,10 @@ def rules(db: Db, partner: str, digest: str | None = None) -> list[CompiledRule]
     """In rule order. Empty before the first publish, and if they were compiled from something else than `digest`."""
     query = "SELECT rules::text FROM detl.plan WHERE partner = %s AND (digest = %s OR %s)"
     return msgspec.json.decode(db.value(query, [partner, digest, digest is None]) or "[]", type=list[CompiledRule])
+
+
+def is_published(db: Db, partner: str, digest: str) -> bool:
+    return bool(db.value("SELECT digest = %s FROM detl.plan WHERE partner = %s", [digest, partner]))
 
 
 def loaded_partners(db: Db) -> list[str]:

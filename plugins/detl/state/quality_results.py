@@ -1,5 +1,6 @@
 """detl.run_quality: what the quality checks found after each run."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -25,6 +26,8 @@ class KeptResult:
     among: int
     status: str
     reason: str
+    concepts: str = ""
+    partners: Mapping[str, int] = dataclasses.field(default_factory=dict)  # of a failure: whose rows violate it
 
 
 @dataclass(frozen=True)

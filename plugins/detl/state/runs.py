@@ -46,6 +46,10 @@ class Runs(OfPartner):
         found: int | None = self.db.value(query, [self.partner, run])
         return found
 
+    def published_by(self, time: datetime) -> int | None:
+        found: int | None = self.db.value(f"SELECT max(id) {_OF_PARTNER} AND published_at <= %s", [self.partner, time])
+        return found
+
     def watermark(self) -> datetime | None:
         query = f"SELECT watermark {_OF_PARTNER} AND watermark IS NOT NULL ORDER BY id DESC LIMIT 1"
         found: datetime | None = self.db.value(query, [self.partner])
@@ -76,16 +80,17 @@ class Progress:
     run: int
 
     def enter(self, step: str) -> None:
-        """A failed run is running again once all of its failed steps are."""
+        """A failed run is running again once all of its failed steps are. A published one stays so."""
         self._set(
             "seen_at = now(), failed_steps = array_remove(failed_steps, %(step)s::text), "
             "state = CASE WHEN failed_steps <@ ARRAY[%(step)s::text] THEN 'running' ELSE 'failed' END, "
             "error = CASE WHEN NOT failed_steps <@ ARRAY[%(step)s::text] THEN error END",
+            "state <> 'published'",
             step=step,
         )
 
     def renew(self) -> None:
-        self._set("seen_at = now()")
+        self._set("seen_at = now()", "state <> 'published'")
 
     def fail(self, step: str, error: str | None) -> None:
         """Gives up the lease. The run can still go on from that step, until a newer one begins."""
@@ -102,7 +107,8 @@ class Progress:
 
     def publish(self) -> None:
         self._set(
-            "state = 'published', published_at = now(), failed_steps = '{}', error = NULL, watermark = read_until"
+            "state = 'published', published_at = coalesce(published_at, now()), failed_steps = '{}', error = NULL, "
+            "watermark = read_until"
         )
 
     def make_bulk(self) -> None:
@@ -117,6 +123,12 @@ class Progress:
     def extract_date(self) -> date | None:
         found: date | None = self.db.value("SELECT extract_date FROM detl.run WHERE id = %s", [self.run])
         return found
+
+    def has_failed(self) -> bool:
+        return bool(self.db.value("SELECT state = 'failed' FROM detl.run WHERE id = %s", [self.run]))
+
+    def is_published(self) -> bool:
+        return bool(self.db.value("SELECT state = 'published' FROM detl.run WHERE id = %s", [self.run]))
 
     def is_history(self) -> bool:
         """Published, and followed by a newer run."""

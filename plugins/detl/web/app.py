@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from detl.authoring.editing.drafts import EditedMeanwhile
 from detl.errors import DetlError, PassingError, UsageError
 from detl.web import codes, data, editor, partners, rules
-from detl.web.rendering import STATIC_FILES, failure
+from detl.web.rendering import STATIC_FILES, failure, sign_in
 
 log = logging.getLogger("detl")
 
@@ -49,7 +49,7 @@ async def guard(request: Request, answer: Callable[[Request], Awaitable[Response
     try:
         request.state.visitor = await get_user(request, None, await bearer_scheme(request))
     except HTTPException:
-        response = failure(request, 401, "Sign in to Airflow to see this.")
+        response = sign_in(request)
     else:
         try:
             _check_write(request)

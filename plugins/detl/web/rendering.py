@@ -1,20 +1,21 @@
 """Answers: pages, downloads and failures."""
 
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
 from fastapi import Request, Response
-from fastapi.responses import HTMLResponse, JSONResponse
-from markupsafe import Markup
+from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
+from markupsafe import Markup, escape
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers.sql import PostgresLexer
 
 from detl.db.sql import fingerprint
 from detl.errors import counted
-from detl.orchestration.address import airflow_address, web_address
+from detl.orchestration.address import PREFIX, airflow_address, web_address
 from detl.reports import summary
 from detl.reports.page.rendering import environment
 from detl.web.charts import axes
@@ -39,8 +40,21 @@ def download(name: str, content: bytes) -> Response:
     return Response(content, media_type="text/csv", headers=headers)
 
 
+def sign_in(request: Request) -> Response:
+    """A browser is sent to Airflow's login, which leads back here."""
+    if request.method != "GET" or not _wants_page(request):
+        return JSONResponse({"detail": "Sign in to Airflow to see this."}, 401)
+    here = web_address() + quote(request.url.path.partition(f"{PREFIX}/")[2])
+    back = f"{here}?{request.url.query}" if request.url.query else here
+    return RedirectResponse(f"{airflow_address()}/api/v2/auth/login?{urlencode({'next': back})}")
+
+
+def _wants_page(request: Request) -> bool:
+    return "text/html" in request.headers.get("accept", "")
+
+
 def failure(request: Request, status: int, message: str) -> Response:
-    if "text/html" in request.headers.get("accept", ""):
+    if _wants_page(request):
         return page("failure", status, status=status, message=message)
     return JSONResponse({"detail": message}, status)
 
@@ -62,6 +76,7 @@ _templates.globals.update(url=url, axes=axes, airflow=airflow_address(), version
 _templates.filters.update(
     counts=summary.counts,
     ago=_ago,
+    with_code=lambda text: Markup(re.sub("`(.*?)`", r"<code>\1</code>", str(escape(text)))),
     time=lambda time: f"{_instant(time):%Y-%m-%d %H:%M} UTC",
     sql=lambda text: Markup(highlight(text, PostgresLexer(), HtmlFormatter(nowrap=True))),
 )

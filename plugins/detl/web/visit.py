@@ -17,6 +17,7 @@ from fastapi import Depends, HTTPException, Query, Request
 from detl.db.session import Db
 from detl.engine.warehouse.install import open_warehouse
 from detl.local.location import warehouse_url
+from detl.operations import overview
 from detl.orchestration import connections
 from detl.pipeline.setup import Setup
 from detl.project.folder import Project
@@ -36,19 +37,16 @@ class _Visit:
     def all_partners(self) -> list[str]:
         return self.project.partner_names()
 
-    @cached_property
-    def partners(self) -> list[str]:
-        return [name for name in self.all_partners if self.may_read([name])]
-
     def may_read(self, partners: Iterable[str]) -> bool:
         return all(self._may("GET", name) for name in partners)
 
     def may_edit(self, partners: Iterable[str]) -> bool:
         return all(self._may("GET", name) and self._may("PUT", name) for name in partners)
 
-    def require(self, partner: str, *, to_edit: bool = False) -> None:
-        """A partner that the user may not see is one that does not exist."""
-        if not (partner in self.all_partners and self.may_read([partner])):
+    def require(self, partner: str, db: Db | None = None, *, to_edit: bool = False) -> None:
+        """A partner that the user may not see is one that does not exist. With `db`, it need not have a file."""
+        known = overview.partner_names(db, self.project) if db else self.all_partners
+        if not (partner in known and self.may_read([partner])):
             raise HTTPException(404, "There is no such partner, or you may not read its DAG.")
         if to_edit and not self.may_edit([partner]):
             raise HTTPException(403, f"This needs the right to edit the DAG detl_{partner}.")

@@ -4,9 +4,12 @@ from collections import Counter
 
 from detl.engine.runs.mishaps import ALLOW_DELETES, Stopped
 from detl.engine.targets.writing import Writer
+from detl.errors import Problem, counted
 from detl.state import given
+from detl.state.parts import Shrunk
 
 SMALL_TABLE = 100  # rows of the partner
+_FILES = 10  # that a stop names
 
 
 def limit_deletes(writer: Writer, excused: Counter[str]) -> None:
@@ -19,7 +22,14 @@ def limit_deletes(writer: Writer, excused: Counter[str]) -> None:
     ]
     if over:
         what = f"This run would delete more than {limit:.0%} of the partner's rows: {', '.join(over)}."
-        raise Stopped([], f"{what} The CDM is unchanged. If that is right, {ALLOW_DELETES}.")
+        files = [_loss(each) for each in writer.run.state.parts.shrunk()[:_FILES]]
+        raise Stopped(files, f"{what} The CDM is unchanged. If that is right, {ALLOW_DELETES}.")
+
+
+def _loss(file: Shrunk) -> Problem:
+    gone = f"is gone, and new files have {file.new:,}" if file.new else "is gone"
+    now = gone if file.now is None else f"now has {file.now:,}"
+    return Problem(file.shown, None, f"it had {counted(file.before, 'record')} at the last publish, and {now}.")
 
 
 def _held_before(writer: Writer) -> Counter[str]:

@@ -64,6 +64,8 @@ def stage(run: Run, feed: Feed, convert: Convert, *, may_lose: bool) -> list[Ove
         keyless[part.state] += part.keyless
     new = [part for part in parts if part.state == "incoming"]
     create_incoming(run, feed)
+    if states["leaving"]:
+        run.state.parts.remember_leaving(feed.name)
     amending = [part for part in run.state.parts.incoming([feed.name]) if part.amends] if states["leaving"] else []
     gone = amendments.take_over(run, feed.tables[0], amending) if amending else None
     leaving = run.state.parts.leaving(feed.name)

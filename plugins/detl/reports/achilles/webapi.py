@@ -1,4 +1,4 @@
-"""WebAPI keeps the reports that it has built in its own database, and shows them until they are deleted."""
+"""WebAPI keeps the reports and cohorts that it has built, and reuses them until they are deleted."""
 
 import psycopg
 
@@ -8,7 +8,7 @@ from detl.db.sql import ident
 from detl.errors import DetlError, PassingError, suggestion
 from detl.project.settings import Settings
 
-_CACHES = ("achilles_cache", "cdm_cache")
+_CACHES = ("achilles_cache", "cdm_cache", "generation_cache")
 
 
 def clear_cache(settings: Settings, connections: Connections) -> None:

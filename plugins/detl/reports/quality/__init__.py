@@ -1,4 +1,4 @@
-"""DataQualityDashboard's table- and field-level checks."""
+"""DataQualityDashboard's checks."""
 
 from detl.reports.quality.inspecting import gates, prepare_gate, record
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from detl.cdm.events import EVENTS
 from detl.cdm.tables import NOT_LOADED, Column, Table, cdm_tables, referred_table
+from detl.reports.quality.concepts import OF_ONE_GENDER, UNITS
 from detl.reports.quality.kinds import KINDS, Kind
 
 BIRTH, TOMORROW, NEXT_YEAR = "the person's birth", "tomorrow", "next year"
@@ -21,6 +22,7 @@ class Check:
     field: str = ""
     other: str = ""  # what the field is held against: a table, domain, class, column or bound
     threshold: Decimal = Decimal(0)  # percent
+    concepts: str = ""  # the ids of those whose rows it judges, with commas between
 
     @property
     def kind(self) -> Kind:
@@ -34,6 +36,11 @@ class Check:
     @property
     def place(self) -> str:
         return f"{self.table}.{self.field}" if self.field else self.table
+
+    @property
+    def key(self) -> str:
+        """Tells it from all other checks."""
+        return " ".join(filter(None, [self.name, self.place, self.concepts]))
 
     @property
     def description(self) -> str:
@@ -107,12 +114,20 @@ def default_checks(version: str) -> tuple[Check, ...]:
             places = [("", _of_table(table)), *((c.name, _of_column(table, c)) for c in table.columns.values())]
             for field, found in places:
                 checks += [Check(kind, name, field, other, Decimal(limit)) for kind, other, limit in found]
-    return tuple(checks)
+    return (*checks, *_of_concepts())
 
 
 def source_value_of(concept_column: str) -> str:
     """The name of the column, if there is one, that a concept was mapped from."""
     return re.sub("(_source)?_concept_id$", "_source_value", concept_column)
+
+
+def _of_concepts() -> Iterator[Check]:
+    for (table, gender), ids in OF_ONE_GENDER.items():
+        field = f"{table.removesuffix('_occurrence')}_concept_id"
+        yield Check("plausibleGenderUseDescendants", table, field, gender, Decimal(2), ",".join(map(str, ids)))
+    for id_, name in (each for measurements in UNITS.values() for each in measurements.items()):
+        yield Check("plausibleUnitConceptIds", "measurement", "measurement_concept_id", name, Decimal(5), str(id_))
 
 
 def _of_table(table: Table) -> Found:

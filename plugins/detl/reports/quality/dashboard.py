@@ -29,15 +29,15 @@ def _camel(name: str) -> str:
 
 def _result(result: Result, query: str) -> dict[str, Any]:
     check, kind = result.check, result.check.kind
-    level = "FIELD" if check.field else "TABLE"
+    level = "CONCEPT" if check.concepts else "FIELD" if check.field else "TABLE"
     return {
-        "checkId": "_".join(filter(None, [level, check.name, check.table, check.field])).lower(),
+        "checkId": "_".join(filter(None, [level, check.name, check.table, check.field, check.concepts])).lower(),
         "checkName": check.name,
         "checkLevel": level,
         "checkDescription": f"{check.description}.",
         "cdmTableName": check.table.upper(),
         "cdmFieldName": check.field.upper() or None,
-        "conceptId": None,
+        "conceptId": check.concepts or None,
         "unitConceptId": None,
         "category": kind.category,
         "subcategory": kind.subcategory,

@@ -1,7 +1,8 @@
 """Checking a CDM: on demand, after a load, and as a gate before one is published."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -17,9 +18,10 @@ from detl.project.partner import Partner
 from detl.reports.quality import keeping, results
 from detl.reports.quality.checks import Check
 from detl.reports.quality.choosing import gate_checks, project_checks
-from detl.reports.quality.results import Inspection
-from detl.reports.quality.scans import judge, run_checks
+from detl.reports.quality.results import Inspection, Result
+from detl.reports.quality.scans import judge, run_checks, totals
 from detl.reports.reading import FoundCdm, snapshot
+from detl.state import plans, tallies
 
 log = logging.getLogger("detl")
 
@@ -43,10 +45,11 @@ def record(project: Project, run: Run) -> None:
         log.info("The quality checks read the whole CDM: %s.", kept.why_full)
     if kept.totals is None:
         with snapshot(run.db, project.settings) as cdm:
-            found = inspect(run.db, cdm, checks)
+            judged = _attributed(run.db, run_checks(run.db, cdm, checks), partial(run_checks, run.db, cdm))
     else:
         judged = [judge(kept.cdm, check, kept.totals) for check in checks]
-        found = Inspection(started, datetime.now(UTC), _source(run.db, kept.cdm), judged)
+        judged = _attributed(run.db, judged, partial(_from_tally, run.db, kept.cdm))
+    found = Inspection(started, datetime.now(UTC), _source(run.db, kept.cdm), judged)
     results.save(run.db, run.id, found, replace=not run.progress.is_history())
     failed = results.failures(found.results)
     if failed:
@@ -61,6 +64,23 @@ def inspect(db: Db, cdm: FoundCdm, checks: Sequence[Check], partner: str | None 
     """Reads whole tables, and keeps nothing."""
     started, found = datetime.now(UTC), run_checks(db, cdm, checks, partner)
     return Inspection(started, datetime.now(UTC), _source(db, cdm), found)
+
+
+def _attributed(
+    db: Db, judged: Sequence[Result], of_partner: Callable[[Sequence[Check], str], list[Result]]
+) -> list[Result]:
+    """Each failure with the partners whose rows it counts."""
+    failed = [each.check for each in judged if each.status == "failed" and not each.check.is_of_schema]
+    counts: dict[Check, dict[str, int]] = {check: {} for check in failed}
+    for partner in plans.loaded_partners(db) if failed else ():
+        for each in (each for each in of_partner(failed, partner) if each.violated):
+            counts[each.check][partner] = each.violated
+    return [replace(each, partners=counts[each.check]) if each.check in counts else each for each in judged]
+
+
+def _from_tally(db: Db, cdm: FoundCdm, checks: Sequence[Check], partner: str) -> list[Result]:
+    counted = totals(db, tallies.quality_counts(partner))
+    return [judge(cdm, check, counted) for check in checks]
 
 
 def _source(db: Db, cdm: FoundCdm) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""DataQualityDashboard's table- and field-level check types, under its names and in its categories."""
+"""DataQualityDashboard's check types, under its names and in its categories."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,16 @@ class Kind:
     subcategory: str | None
     counts: str  # a violation in words, with {table}, {field} and {other}
     context: str = "Verification"
+
+    @property
+    def mend(self) -> str:
+        """What usually does."""
+        return next(text for names, text in _MENDS.items() if self.name in names.split())
+
+    @property
+    def is_of_codes(self) -> bool:
+        """Mapping codes mends it."""
+        return self.name in _OF_CODES.split()
 
 
 _RELATIONAL, _VALUE = ("Conformance", "Relational"), ("Conformance", "Value")
@@ -54,6 +64,39 @@ _ALL = (
     Kind("plausibleAfterBirth", _CHARACTER, *_TEMPORAL, "Rows whose {field} is before the person's birth"),
     Kind("plausibleBeforeDeath", _CHARACTER, *_TEMPORAL, _AFTER_DEATH),
     Kind("plausibleStartBeforeEnd", _CHARACTER, *_TEMPORAL, "Rows whose {field} is after {other}"),
+    Kind(
+        "plausibleGenderUseDescendants",
+        _CHARACTER,
+        *_ATEMPORAL,
+        "Rows of {table} that only a {other} can have, of persons who are not {other}",
+        "Validation",
+    ),
+    Kind("plausibleUnitConceptIds", _CHARACTER, *_ATEMPORAL, "Measurements of {other} whose unit does not fit it"),
 )
+
+_OF_CODES = "standardConceptRecordCompleteness sourceConceptRecordCompleteness sourceValueCompleteness"
+_MENDS = {
+    "cdmTable cdmField cdmDatatype": "Give the table the columns and types of the CDM's definition.",
+    "isRequired measureValueCompleteness": "Give the column a value in the rule, or have the source fill it.",
+    "isPrimaryKey": "Something else has written to the table. Remove its rows, and give the table its primary key.",
+    "isForeignKey": "If it is a concept, load a vocabulary that has it, or correct the number in the rule or mapping. "
+    "Else something has deleted the row that it names: load the partner in bulk.",
+    "fkDomain fkClass isStandardValidConcept": "Choose a standard concept of that kind in the rule or the mapping. "
+    "A new vocabulary can retire a concept.",
+    _OF_CODES: "Map the most frequent codes. If they are standard ones, load their vocabulary from Athena.",
+    "measurePersonCompleteness": "See whether the source's table came, and whether its rows wait or were filtered.",
+    "measureConditionEraCompleteness measureObservationPeriodOverlap": "Correct the rule or tool that fills the table. "
+    "If none does, detl derives it.",
+    "plausibleValueLow plausibleValueHigh": "Look for a placeholder such as 1900-01-01 or 0, or for another unit, "
+    "and leave it out with an ONLY IF row.",
+    "plausibleAfterBirth": "Check the birth dates and the order of day and month. "
+    "A mother's records may be filed under her child.",
+    "plausibleBeforeDeath plausibleDuringLife": "Check the dates of death, and ends that the source sets far ahead.",
+    "plausibleTemporalAfter plausibleStartBeforeEnd": "Look for placeholders, and for a rule that swaps the two.",
+    "withinVisitDates": "See whether the rows name the right visit, and whether the visits have their real ends.",
+    "plausibleGenderUseDescendants": "See whether the rule maps the sex at birth, and the codes to the right concepts.",
+    "plausibleUnitConceptIds": "The code may be mapped to the test's other form, such as moles for mass. "
+    "Choose the concept that fits the unit, or correct the unit's mapping.",
+}
 
 KINDS = {kind.name: kind for kind in _ALL}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from detl.db.sql import ident, literal, template
 from detl.reports.quality.checks import BIRTH, NEXT_YEAR, TOMORROW, Check, source_value_of
+from detl.reports.quality.concepts import GENDERS, units_of
 from detl.reports.reading import IS_INTEGER, FoundCdm
 
 _DAYS_AFTER_DEATH, _DAYS_AROUND_VISIT = 60, 7
@@ -26,6 +27,7 @@ _VISITS = (
     f"SELECT visit_occurrence_id AS id, min(visit_start_date)::date - {_DAYS_AROUND_VISIT} AS first, "
     f"max(visit_end_date)::date + {_DAYS_AROUND_VISIT} AS last\nFROM {{visit_occurrence}} AS r\nGROUP BY 1"
 )
+_GENDERS = "SELECT person_id AS id, min(gender_concept_id) AS concept FROM {person} AS r GROUP BY 1"
 _DEATHS = "SELECT person_id AS id, min(death_date)::date AS day FROM {death} AS r GROUP BY 1"
 
 
@@ -77,6 +79,8 @@ def measure(cdm: FoundCdm, check: Check) -> Measure | None:
         return None
     if not check.field:
         return _of_persons(check)
+    if check.concepts:
+        return _of_gender(cdm, check) if check.other in GENDERS else _of_units(check)
     if check.name in ("fkDomain", "fkClass", "isStandardValidConcept") or check.other == "concept":
         return _of_concept(check)
     if check.kind.category == "Plausibility":
@@ -126,6 +130,19 @@ def _of_concept(check: Check) -> Measure:
     return Measure(check.table, violated, among, concept=name, reads=(name,))
 
 
+def _of_gender(cdm: FoundCdm, check: Check) -> Measure:
+    below = f"SELECT descendant_concept_id FROM {cdm.rows('concept_ancestor')} AS r"
+    among = f"t.{check.field} IN ({below} WHERE ancestor_concept_id IN ({check.concepts}))"
+    return Measure(check.table, f"gender.concept <> {GENDERS[check.other]}", among, Lookup("gender", _GENDERS))
+
+
+def _of_units(check: Check) -> Measure:
+    """A unit that is not mapped is another check's matter."""
+    units = ", ".join(map(str, units_of(int(check.concepts))))
+    among = f"t.{check.field} = {check.concepts} AND t.unit_concept_id IS DISTINCT FROM 0"
+    return Measure(check.table, f"t.unit_concept_id NOT IN ({units})", among, reads=(check.field, "unit_concept_id"))
+
+
 def _of_value(cdm: FoundCdm, check: Check) -> Measure:
     table, name, value = check.table, check.field, f"t.{ident(check.field)}"
     is_mistyped = cdm.is_mistyped(table, name)
@@ -155,6 +172,8 @@ def _of_plausibility(check: Check) -> Measure:
     table, is_date = check.table, "_date" in check.field
     value = f"t.{check.field}::date" if is_date else f"t.{check.field}"
     is_there = f"t.{check.field} IS NOT NULL"
+    unit = "timestamp" if check.field.endswith("_datetime") and check.other.endswith("_datetime") else "date"
+    ours, theirs = f"t.{check.field}::{unit}", f"t.{check.other}::{unit}"
     births = Lookup("birth", template("reports/quality/births", persons="{person}"))
     match check.name:
         case "plausibleValueHigh" if check.other == TOMORROW:
@@ -170,9 +189,9 @@ def _of_plausibility(check: Check) -> Measure:
         case "plausibleTemporalAfter" if check.other == BIRTH:
             return Measure(table, f"{value} < birth.day", lookup=births)
         case "plausibleTemporalAfter":
-            return Measure(table, f"{value} < t.{check.other}::date")
+            return Measure(table, f"{ours} < {theirs}")
         case "plausibleStartBeforeEnd":
-            return Measure(table, f"{value} > t.{check.other}::date", f"{is_there} AND t.{check.other} IS NOT NULL")
+            return Measure(table, f"{ours} > {theirs}", f"{is_there} AND t.{check.other} IS NOT NULL")
         case "withinVisitDates":
             visit = Lookup("visit", _VISITS, "visit_occurrence_id", "visit_occurrence_id")
             return Measure(table, f"{value} NOT BETWEEN visit.first AND visit.last", "visit.id IS NOT NULL", visit)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -22,6 +22,7 @@ class Result:
     among: int = 0
     not_applicable: str = ""  # why
     error: str = ""
+    partners: Mapping[str, int] = field(default_factory=dict)  # the violations of each, where they are kept
 
     @property
     def share(self) -> float:
@@ -79,17 +80,17 @@ def load(db: Db, run: int) -> Inspection:
         raise UsageError("No quality results are kept in this database, or this user may not read the schema detl.")
     if not (kept := quality_results.load(db, run)):
         raise UsageError(f"No quality results are kept for run {run}. `detl status PARTNER` lists the runs.")
-    return Inspection(kept.started_at, kept.ended_at, kept.source, list(map(_restored, kept.results)))
+    return Inspection(kept.started_at, kept.ended_at, kept.source, list(map(restored, kept.results)))
 
 
 def _kept(result: Result) -> KeptResult:
     check = result.check
     outcome = (result.violated, result.among, result.status, result.error or result.not_applicable)
-    return KeptResult(check.name, check.table, check.field, check.other, f"{check.threshold:f}", *outcome)
+    named = (check.name, check.table, check.field, check.other, f"{check.threshold:f}")
+    return KeptResult(*named, *outcome, check.concepts, result.partners)
 
 
-def _restored(kept: KeptResult) -> Result:
-    check = Check(kept.name, kept.table, kept.field, kept.other, Decimal(kept.threshold))
-    if kept.status == "error":
-        return Result(check, kept.violated, kept.among, error=kept.reason)
-    return Result(check, kept.violated, kept.among, not_applicable=kept.reason)
+def restored(kept: KeptResult) -> Result:
+    check = Check(kept.name, kept.table, kept.field, kept.other, Decimal(kept.threshold), kept.concepts)
+    reasons = ("", kept.reason) if kept.status == "error" else (kept.reason, "")
+    return Result(check, kept.violated, kept.among, *reasons, kept.partners)

@@ -9,7 +9,7 @@ import psycopg
 from msgspec import structs
 from pydantic import Field
 
-from detl.db.session import Db, described, is_passing, open_connection
+from detl.db.session import Db, described, is_passing, open_connection, require_session
 from detl.db.sql import fingerprint, ident, template
 from detl.engine.extract.intake import Intake
 from detl.errors import DetlError, PassingError
@@ -94,9 +94,10 @@ class FhirGateway(RemoteSource):
 
     @contextmanager
     def _gateway(self) -> Iterator[Db]:
-        source = self.settings
-        with open_connection(source.url or self.connection.postgres_url(), "The gateway's database") as connection:
+        url, which = self.settings.url or self.connection.postgres_url(), "The gateway's database"
+        with open_connection(url, which) as connection:
             with _errors():
+                require_session(connection, url, which)
                 connection.execute(
                     "SET default_transaction_read_only = on; SET DateStyle = 'ISO'; SET TimeZone = 'UTC'"
                 )

@@ -69,9 +69,9 @@ class CsvQueries(TableSource):
         found = self.connections(self.settings.connection or "")
         if found.is_postgres:
             with open_connection(found.postgres_url(), f'The database of "{found.name}"') as connection:
-                connection.execute("SET DateStyle = 'ISO'")
                 connection.read_only = True
                 with connection.transaction(), connection.cursor("rows") as cursor:
+                    connection.execute("SET LOCAL DateStyle = 'ISO'")  # the connection may be a pool's
                     yield cursor
         else:
             assert found.open

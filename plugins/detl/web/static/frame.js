@@ -12,13 +12,16 @@ matchMedia("(prefers-color-scheme: dark)").addEventListener("change", followThem
 
 if (parent !== window) {
   document.documentElement.classList.add("framed");
-  // The frame may not load another page in Airflow's place, but Airflow's router follows its history.
+  // Airflow's router follows the history of its own page, and loads the frame from it. So all steps go there, for Back.
+  const [framing] = parent.location.pathname.match(/^.*?\/plugin\/detl(?=\/|$)/) ?? [];
   addEventListener("click", (event) => {
-    const link = event.target.closest("a[data-airflow]");
-    if (link && !(event.ctrlKey || event.metaKey)) {
-      event.preventDefault();
-      parent.history.pushState(null, "", link.href);
-      parent.dispatchEvent(new PopStateEvent("popstate"));
-    }
+    const link = event.target.closest("a[href]:not([download])");
+    if (!link || event.defaultPrevented || event.ctrlKey || event.metaKey || event.shiftKey) return;
+    const { origin, pathname, search, hash } = new URL(link.getAttribute("href"), location);
+    const leavesFrame = "airflow" in link.dataset;
+    if (!leavesFrame && (!framing || origin !== location.origin || pathname + search === location.pathname + location.search)) return;
+    event.preventDefault();
+    parent.history.pushState(null, "", (leavesFrame ? "" : framing) + pathname + search + hash);
+    parent.dispatchEvent(new PopStateEvent("popstate"));
   });
 }
