@@ -38,3 +38,13 @@ def test_status_tells_lateness_and_the_ids_that_deleted_rows_used(site):
         {"table": "person", "used": 3, "largest": 2**31 - 1},
         {"table": "observation_period", "used": 3, "largest": 2**63 - 1},
     ]
+
+
+def test_an_inbox_shows_what_was_set_aside_until_the_next_delivery(site):
+    site.layout(people="*id born:integer"), site.rules(PEOPLE)
+    site.partner(source={"delivery": "append"}, validation={"type": "set aside"})
+    for day, (people, labels) in enumerate((("a,1980 b,never c,1981", ["set aside"]), ("b,1982", []))):
+        deliver(site, f"data/p/{day}", people=people)
+        site.run()
+        notices = json.loads(site.cli("status", "--json").stdout)["partners"]["p"]["notices"]
+        assert [each["label"] for each in notices] == labels

@@ -15,8 +15,8 @@ from small_clinic import PEOPLE, set_up
 
 TRACKED = ["application_name", "client_encoding", "DateStyle", "TimeZone", "standard_conforming_strings"]  # PgBouncer's
 LEFT = """
-SELECT (SELECT count(*) FROM pg_settings WHERE source = 'session' AND name <> ALL (%s))
-     + (SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid())
+SELECT name FROM pg_settings WHERE source = 'session' AND setting <> reset_val AND name <> ALL (%s)
+UNION ALL SELECT 'a lock' FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()
 """
 
 
@@ -39,7 +39,8 @@ def pooled(url, folder, **settings):
 def left_on_its_connections(url, count):
     connections = [psycopg.connect(url) for _ in range(count)]
     try:
-        return [each.execute(LEFT, [TRACKED]).fetchone()[0] for each in connections]  # each transaction holds another
+        # Each transaction holds another.
+        return [row for each in connections for row in each.execute(LEFT, [TRACKED])]
     finally:
         for each in connections:
             each.close()
@@ -54,7 +55,7 @@ def test_a_pool_by_transaction_is_refused_and_left_clean(site, tmp_path, round_r
         for command in (["doctor"], ["run", "p"], ["quality"]):
             done = site.cli(*command)
             assert (done.returncode, "pool_mode = session" in done.stdout + done.stderr) == (1, True)
-        assert left_on_its_connections(site.url, 4) == [0] * 4
+        assert left_on_its_connections(site.url, 4) == []
 
 
 def test_a_pool_by_session_works(site, tmp_path):
@@ -62,7 +63,7 @@ def test_a_pool_by_session_works(site, tmp_path):
     direct = site.url
     with pooled(direct, tmp_path, pool_mode="session") as site.url:
         assert [site.cli(*command).returncode for command in (["doctor"], ["run", "p"], ["verify", "p"])] == [0, 0, 0]
-        assert left_on_its_connections(site.url, 4) == [0] * 4
+        assert left_on_its_connections(site.url, 4) == []
     site.url = direct
     assert site.count("person") == 2
 
@@ -78,4 +79,4 @@ def test_a_source_behind_a_pool_is_read_or_refused_and_left_clean(site, database
         site.layout(people="*id born:integer"), site.rules(PEOPLE)
         site.partner(source={"type": "csv", "connection": "c", "queries": {"people": "SELECT 'a' AS id, 1980 AS born"}})
         site.run()
-        assert (site.count("person"), left_on_its_connections(url, 2)) == (1, [0, 0])
+        assert (site.count("person"), left_on_its_connections(url, 2)) == (1, [])

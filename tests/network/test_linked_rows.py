@@ -13,6 +13,7 @@ from detl.project.folder import Project
 from detl.state import history
 from kept_quality import EVERY_CHECK, assert_same_as_a_scan, compare_gates
 from research_network import ANN, RULES
+from seeds import SEEDS
 from site_under_test import assert_same_content
 
 pytestmark = pytest.mark.long
@@ -75,7 +76,7 @@ def test_a_later_link_moves_records_and_derived_rows_and_a_split_gives_the_ids_b
     assert site.query(periods) == [(date(2020, 1, 1), date(2020, 12, 31))]
     assert site.unverified("north") == site.unverified("south") == []
     with site.db() as db:
-        assert history.status(db, "south", 1).rows["person"] == 1
+        assert "person" not in history.status(db, "south", 1).rows  # the shared one counts for north
         traced = trace_row(Project.open(site.home), None, db, "person", str(own["a"]))
     assert (traced.records[0].stored[0].id, traced.partner) == (own["a"], "north")
     assert "a patient of north, south" in traced.notes[0]
@@ -114,7 +115,7 @@ def test_removing_a_partner_leaves_the_others_as_if_it_had_never_been(new_networ
     assert network.person_ids() == before
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_any_history_of_links_equals_one_load_of_its_end(new_network, monkeypatch, seed):
     gates, why_full = compare_gates(monkeypatch), []
     chance, daily, bulk = random.Random(seed), new_network(), new_network()

@@ -90,9 +90,21 @@ def test_a_code_that_looks_like_a_name_is_none(site, load):
         "LOCAL-GLUCOSE",
         "Na",
     ]
-    codes += ["abcdef12-0000-4000-8000-faceb0000000", "asked-declined"]
+    codes += ["abcdef12-0000-4000-8000-faceb0000000", "asked-declined", "first-drug", "GASTROSCOPY"]
     names = ["Thistlewood", "Barnaby.Thistlewood", "山田太郎", "LEE, ANN", "Ann", "McKay", "Smith1 Jones2", "Abe604"]
-    names += ["SMITH1 JONES2", "SMITH", "okonkwo", "Wu", "JOHN", "ann_lee", "MÜLLER", "LAB-SMITH", "SMITH1"]
+    names += [
+        "SMITH1 JONES2",
+        "SMITH",
+        "okonkwo",
+        "Wu",
+        "JOHN",
+        "ann_lee",
+        "MÜLLER",
+        "LAB-SMITH",
+        "SMITH1",
+        "4711MUELLER",
+        "1ANN",
+    ]
     load(patient(), *(problem(n, "a", coding=[{"code": code}]) for n, code in enumerate([*codes, *names])))
     assert set(site.column("SELECT condition_source_value FROM condition_occurrence")) == {*codes, None}
 

@@ -8,6 +8,7 @@ import pytest
 from detl.sample.hospital import Hospital
 from fake_gateway import Gateway
 from fake_partner import MINUTE
+from seeds import SEEDS
 from site_under_test import assert_same_content
 
 pytestmark = pytest.mark.long
@@ -15,7 +16,7 @@ pytestmark = pytest.mark.long
 QUIRKS = [{}, {"sort": "refused", "history": "absent", "export_deletes": False}]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_files_server_export_and_gateway_equal_a_bulk_load(new_site, new_server, databases, seed):
     server, chance = new_server(page_size=40, file_size=50, **QUIRKS[seed]), random.Random(seed)
     with Gateway(databases.empty()) as gateway:

@@ -18,7 +18,10 @@ STAND_INS = [
 ]
 
 
-@pytest.mark.parametrize(("version", "folders"), [("5.4", FOLDERS), ("5.3", ["mii-testdata"])], ids=["5.4", "5.3"])
+KINDS = [name for name in FOLDERS if name != "synthea-bundles"]  # which is large, and made like synthea-ndjson
+
+
+@pytest.mark.parametrize(("version", "folders"), [("5.4", KINDS), ("5.3", ["mii-testdata"])], ids=["5.4", "5.3"])
 def test_the_public_data_fails_no_fatal_check(new_site, shared_data, version, folders):
     site = new_site(shared_data / "vocabulary", version)
     site.query(

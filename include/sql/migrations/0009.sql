@@ -100,12 +100,12 @@ RETURN coalesce((
     LIMIT 1
 ), stored);
 
--- Whether a text can be a code: each of its words is listed, or is an abbreviation and no name.
+-- Whether a text can be a code: each of its words is listed, ends as no name does, or is an abbreviation and no name.
 CREATE FUNCTION detl.is_code(value text, listed jsonb, names jsonb) RETURNS boolean
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
 DECLARE
     part text;
-    word text[];
+    word text;
     has_gap boolean;
 BEGIN
     IF listed ? lower(translate(btrim(value), 'ÄÖÜÉ', 'äöüé') COLLATE "C") THEN
@@ -117,16 +117,17 @@ BEGIN
     END IF;
     has_gap := value COLLATE "C" ~ '[\s,^\u00a0]';
     FOREACH part IN ARRAY regexp_split_to_array(value COLLATE "C", '[\s,^\u00a0]+') LOOP
-        -- A change of a protein or of DNA in HGVS's notation, or a UUID.
+        -- A change of a protein or of DNA in HGVS's notation, a code of ICD-10-PCS, or a hexadecimal id.
         CONTINUE WHEN part COLLATE "C" ~ '^([A-Z]{2}_[0-9.]+:)?(p\.\(?([A-Z][a-z]{2}|[0-9_*=]|del|dup|ins|fs|ext)+\)?|[cgmn]\.([0-9_*+>=ACGT-]|del|dup|ins|inv)+)$'
-                      OR part COLLATE "C" ~* '^(urn:uuid:)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$';
-        FOR word IN SELECT regexp_matches(
-            part COLLATE "C", '([0-9]?)([A-Za-z\u00c0-\u00d6\u00d8-\u03bb\u03bd-\u1fff\u2c00-\U0010ffff]+)', 'g'
-        ) LOOP
-            CONTINUE WHEN word[2] ~ '^[A-Za-z]$' OR listed ? lower(translate(word[2], 'ÄÖÜÉ', 'äöüé') COLLATE "C");
-            IF word[2] COLLATE "C" ~ '[^A-Za-z]|[A-Z]([a-z]{3}|[aeiouy][a-z]|[a-z][aeiouy])|[AEIOUY][a-z]{2}'  -- can be spoken
-               OR word[1] = '' AND (length(word[2]) > 4 OR names ? lower(word[2] COLLATE "C"))  -- not as in 0UTCFZZ
-               OR has_gap AND (part !~ '[0-9]' OR length(word[2]) > 3) THEN
+                      OR part COLLATE "C" ~ '^[0-9][0-9A-HJ-NP-Z]{6}$' OR part COLLATE "C" ~* '^(urn:uuid:)?[0-9a-f-]{12,}$';
+        FOR word IN SELECT (regexp_matches(
+            part COLLATE "C", '([A-Za-z\u00c0-\u00d6\u00d8-\u03bb\u03bd-\u1fff\u2c00-\U0010ffff]+)', 'g'
+        ))[1] LOOP
+            CONTINUE WHEN word ~ '^[A-Za-z]$' OR listed ? lower(translate(word, 'ÄÖÜÉ', 'äöüé') COLLATE "C")
+                          OR word COLLATE "C" ~* '..(ations?|ections?|olog(y|ie)|emia|itis|scopy|skopie|ectomy|graphy|therap(y|ie)|cytes|zyten|globin)$';
+            IF word COLLATE "C" ~ '[^A-Za-z]|[A-Z]([a-z]{3}|[aeiouy][a-z]|[a-z][aeiouy])|[AEIOUY][a-z]{2}'  -- can be spoken
+               OR length(word) > 4 OR names ? lower(word COLLATE "C")
+               OR has_gap AND (part !~ '[0-9]' OR length(word) > 3) THEN
                 RETURN false;
             END IF;
         END LOOP;

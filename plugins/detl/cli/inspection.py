@@ -60,7 +60,7 @@ def _partner(name: str, found: "PartnerStatus") -> Iterator[str]:
     watermark = found.watermark.isoformat() if found.watermark else "not set"
     yield f"{name}: watermark {watermark}, {sum(found.rows.values()):,} rows in the CDM"
     for each in found.notices:
-        yield f"  {each.label}: {each.text.splitlines()[0]} {each.advice}"
+        yield f"  ({each.label}) {each.text.splitlines()[0]} {each.advice}"
     rows = []
     for run in found.attempts:
         result = summary.counts(run.changes) if run.outcome == "published" else (run.error or "").split("\n")[0]

@@ -28,6 +28,7 @@ from detl.project.folder import Project
 from detl.system.processes import free_port, private_folder, wait_until, write_private
 
 DEFAULT_PORT = 8080
+_VERSION = version("apache-airflow-core")  # as a keeper found it: only `up` migrates the database for another
 
 # -P keeps the working folder off the import path.
 _AIRFLOW = (sys.executable, "-P", "-m", "airflow")
@@ -68,7 +69,7 @@ class LocalAirflow:
 
     def prepare(self) -> None:
         """Create or migrate the metadata database, unless this version of Airflow already has."""
-        wanted = f"Airflow {version('apache-airflow-core')}"
+        wanted = f"Airflow {_VERSION}"
         # The note is kept in the database so that the two cannot part.
         note = "SELECT shobj_description(oid, 'pg_database') FROM pg_database WHERE datname = 'airflow'"
         with self._locked(), psycopg.connect(self._metadata_url(), autocommit=True) as connection:
@@ -86,6 +87,8 @@ class LocalAirflow:
             is_same = before.fingerprint == _fingerprint(self._environment(chosen))
             if before.is_foreground and before.keeper and before.keeper.process() and (foreground or not is_same):
                 raise DetlError("`detl up --foreground` runs this project's Airflow. Change or stop it there.")
+            if before.keeper and not is_same:  # even if this start fails, it must not bring the old settings back
+                self._write_record(replace(before, keeper=None))
             self.prepare()
             try:
                 login = self._start(chosen)
@@ -106,7 +109,7 @@ class LocalAirflow:
         return bool(keeper and keeper.pid == os.getpid())
 
     def mend(self) -> list[str]:
-        """For the keeper: starts what has ended, the database too. Returns the components that had."""
+        """For the keeper: starts what has ended, the database too. Returns what had."""
         if not self.home.is_dir():
             return []
         with self._locked():
@@ -114,6 +117,7 @@ class LocalAirflow:
                 return []
             record = self._read_record()
             ended = [name for name in _COMPONENTS if name not in record.running()]
+            ended += [] if self._database.is_running() else ["database"]
             if record.fingerprint != _fingerprint(self._environment(record.port)) or ended:
                 self._start(record.port)
             return ended
@@ -260,4 +264,4 @@ def _dismiss(keeper: Daemon | None) -> None:
 def _fingerprint(environment: dict[str, str]) -> str:
     """Components that were started for another warehouse, port or database must not carry on."""
     settings = sorted(item for item in environment.items() if item[0].startswith(("AIRFLOW_", "DETL_")))
-    return hashlib.sha256(json.dumps([version("apache-airflow-core"), settings]).encode()).hexdigest()
+    return hashlib.sha256(json.dumps([_VERSION, settings]).encode()).hexdigest()

@@ -49,6 +49,9 @@ class EmbeddedServer:
             self._ensure_database(port, database)
             return self._url(port, database)
 
+    def is_running(self) -> bool:
+        return self._postmaster() is not None
+
     def stop(self) -> bool:
         """Roll back open transactions and shut down. False if the server was not running."""
         if not self.folder.is_dir():

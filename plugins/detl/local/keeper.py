@@ -8,7 +8,6 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from detl.errors import DetlError
 from detl.local.airflow import LocalAirflow
 from detl.local.location import embedded_server
 from detl.project.folder import Project
@@ -29,12 +28,12 @@ def keep(airflow: LocalAirflow) -> None:
         try:
             for name in airflow.mend():
                 log.warning("%s Airflow's %s had ended, and was started again.", time.strftime("%FT%T%z"), name)
-        except DetlError as error:
+            if abs(time.time() - trimmed) > _TRIM:
+                trimmed = time.time()
+                trim_logs(airflow)
+        except Exception as error:  # such as while packages are being replaced
             log.warning("%s %s", time.strftime("%FT%T%z"), error)
             stop.wait(_PAUSE)
-        if abs(time.time() - trimmed) > _TRIM:
-            trim_logs(airflow)
-            trimmed = time.time()
 
 
 def trim_logs(airflow: LocalAirflow) -> None:
@@ -46,7 +45,7 @@ def trim_logs(airflow: LocalAirflow) -> None:
                     shutil.copy(file, f"{file}.1")
                 file.write_bytes(b"")
     _remove_old(airflow.home / "logs" / "dag_processor", _PARSER_DAYS)
-    _remove_old(airflow.home / "logs", airflow.project.settings.keep_days)
+    _remove_old(airflow.home / "logs", max(Project.open(airflow.project.home).settings.keep_days, 1))
 
 
 def _remove_old(folder: Path, days: float) -> None:

@@ -41,13 +41,20 @@ class Attempt:
 
 def attempts(runs: Sequence[ListedRun], failures: Sequence[Failure], dag_runs: Mapping[str, DagRun]) -> list[Attempt]:
     """The latest first, as are the arguments. A name that several runs have stands for the latest of them."""
+    failures = [each for each in failures if not _is_retried(each, dag_runs.get(each.name))]
     latest = {run.name: run for run in reversed(runs)}
     found = [
         _completed(_stored(run), failures, dag_runs.get(run.name)) if latest[run.name] is run else _stored(run)
         for run in runs
     ]
     found += _unbegun(latest, failures, dag_runs)
-    return sorted(found, key=lambda each: each.started_at, reverse=True)
+    return sorted(
+        found, key=lambda each: (each.state == "published" and each.ended_at) or each.started_at, reverse=True
+    )
+
+
+def _is_retried(failure: Failure, dag_run: DagRun | None) -> bool:
+    return bool(dag_run and dag_run.state in ("queued", "running") and failure.step not in dag_run.failed_tasks)
 
 
 def _stored(run: ListedRun) -> Attempt:

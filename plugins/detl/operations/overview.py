@@ -77,10 +77,12 @@ def partner_names(db: Db, project: Project) -> list[str]:
 
 def partner_status(db: Db, project: Project, name: str, runs: int, dag: Dag | None = None) -> PartnerStatus:
     status, fault = history.status(db, name, runs), _fault(db, project, name)
-    tried = attempts(status.runs, Failures(db, name).latest(_FAILURES), dag.runs if dag else {})[:runs]
+    listed, started = {run.name for run in status.runs}, dag.runs if dag else {}
+    recent = {id_: run for id_, run in started.items() if id_ in listed or not history.named_run(db, name, id_)}
+    tried = attempts(status.runs, Failures(db, name).latest(_FAILURES), recent)[:runs]
     due = late_from(project.partner(name), status.loaded_at) if status.loaded_at and not fault else None
     is_late = due is not None and due < datetime.now(UTC)
-    notices = [*_of_files(project, name, fault), *_of_attempt(name, tried), *_of_records(db, name, status)]
+    notices = [*_of_files(project, name, fault), *_of_attempt(name, tried)]
     if is_late:
         text = f"It has missed its schedule. Its last complete load was at {status.loaded_at:{TIME}}."
         notices.append(Notice("late", text, "See that its DAG is on and the scheduler runs, and trigger it."))
@@ -89,6 +91,7 @@ def partner_status(db: Db, project: Project, name: str, runs: int, dag: Dag | No
         notices.append(Notice("no DAG", "Airflow has no DAG for it.", advice))
     elif dag and not fault and dag.is_paused:
         notices.append(Notice("paused", "Its DAG is paused, so Airflow starts no run.", "Switch the DAG on."))
+    notices += _of_records(db, name, status)
     state = notices[0].label if fault else tried[0].outcome if tried else "never run"
     return PartnerStatus(**vars(status), state=state, notices=notices, attempts=tried, is_late=is_late, fault=fault)
 

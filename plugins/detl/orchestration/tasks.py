@@ -23,7 +23,7 @@ from detl.pipeline import starting, steps
 from detl.pipeline.setup import Setup
 from detl.project.partner import Partner
 from detl.reports import summary
-from detl.state import history
+from detl.state import history, plans
 from detl.state.failures import BEGIN, Failures
 from detl.state.runs import Progress, Runs
 
@@ -124,11 +124,14 @@ class ExtractShare(Step):
 class Validate(Step):
     def step(self, setup: Setup, run: Run, context: Context) -> None:
         if run.progress.is_published():
-            has_news = not run.progress.is_history() and _will_publish(context) and steps.has_news(setup, run)
-            if not (has_news and (again := _begin(setup, run.db, context))):
+            is_edited = not plans.is_published(run.db, self.partner, setup.plan.digest)
+            is_due = not run.progress.is_history() and _will_publish(context)
+            if not (is_due and (is_edited or steps.has_news(setup, run)) and (again := _begin(setup, run.db, context))):
                 self.log.info(_PUBLISHED)
                 return
-            self.log.info("The source has changed, so this goes on as run %s in the ledger.", (run := again).id)
+            self.log.info(
+                "The source or the rules have changed, so this goes on as run %s in the ledger.", (run := again).id
+            )
         steps.validate(setup, run, allow_deletes=context["params"]["allow_deletes"])
         report = history.report(run.db, run.id)
         for line in (*summary.inputs(report), *summary.problems(report)):
@@ -148,7 +151,7 @@ class RunRule(Step):
         if run.progress.is_history():
             self.log.info(_PUBLISHED)
             return {}
-        steps.catch_up(setup, run, allow_deletes=context["params"]["allow_deletes"])
+        steps.catch_up(setup, run, self.task_id, allow_deletes=context["params"]["allow_deletes"])
         with suppress(Refused):  # the step says why, and records it
             rule = setup.plan.compiled(self.rule)
             self.log.info("%s\n%s;", rule.description, rule.select)
@@ -161,7 +164,7 @@ class RunRule(Step):
 
 class Publish(Step):
     def step(self, setup: Setup, run: Run, context: Context) -> Mapping[str, history.Counts]:
-        steps.catch_up(setup, run, allow_deletes=context["params"]["allow_deletes"])
+        steps.catch_up(setup, run, self.task_id, allow_deletes=context["params"]["allow_deletes"])
         steps.publish(setup, run, allow_deletes=context["params"]["allow_deletes"])
         report = history.report(run.db, run.id)
         for line in (*summary.rules(report), *summary.tables(report)):

@@ -95,16 +95,19 @@ def validate(setup: Setup, run: Run, *, allow_deletes: bool = False) -> None:
 def has_news(setup: Setup, run: Run) -> bool:
     """Whether the files or their tables are no longer as the run has staged them."""
     feeds = (setup.source.feeds[name] for name in _feeds(setup, run))
-    return any(setup.source.has_changed(run, feed) or not staging.is_staged(run, feed) for feed in feeds)
+    with suppress(DetlError):  # validate says why, without the names of files
+        return any(setup.source.has_changed(run, feed) or not staging.is_staged(run, feed) for feed in feeds)
+    return True
 
 
-def catch_up(setup: Setup, run: Run, *, allow_deletes: bool = False) -> None:
-    """Before a failed run goes on from a rule or from publish, since the source may be what was mended."""
-    if not run.progress.has_failed():
+def catch_up(setup: Setup, run: Run, step: str, *, allow_deletes: bool = False) -> None:
+    """Before a rule or publish is tried again, since the source may be what was mended."""
+    if step not in (failed := run.progress.failed_steps()):
         return
-    if not run.partner.source.reads_folder and run.state.parts.any_stopped():  # it cannot show cheaply what changed
-        run.state.feeds.restart()
-    elif not (has_news(setup, run) or run.state.parts.incoming(_feeds(setup, run))):
+    if step == "publish" and not run.partner.source.reads_folder and run.state.parts.any_stopped():
+        with lease.step(run, "validate", alone=True):  # such a source cannot show cheaply what has changed
+            run.state.feeds.restart()
+    elif not ("validate" in failed or has_news(setup, run)):
         return
     validate(setup, run, allow_deletes=allow_deletes)
 

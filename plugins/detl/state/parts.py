@@ -161,13 +161,14 @@ class Parts(OfPartner):
         return [(path, shown) for path, shown in self.db.all(query, [self.partner])]
 
     def set_aside(self) -> tuple[int, int | None]:
-        """How many records of the staged parts could not be read, and the last run that met any."""
+        """How many records of a snapshot's files or of the last delivery could not be read, and in which run."""
         each = "(counts -> 'problems' ->> 'set aside')::bigint"
         query = (
             f"SELECT coalesce(sum({each}), 0)::bigint AS n, max(run) FROM detl.part "
-            f"WHERE partner = %s AND state = 'staged' AND {each} > 0"
+            f"WHERE partner = %(p)s AND state = 'staged' AND {each} > 0 "
+            "AND (delivery = 0 AND file <> '{}' OR run = (SELECT max(run) FROM detl.part WHERE partner = %(p)s))"
         )
-        count, run = self.db.one(query, [self.partner])
+        count, run = self.db.one(query, {"p": self.partner})
         return count, run
 
     def shrunk(self) -> list[Shrunk]:

@@ -105,10 +105,11 @@ class Progress:
     def supersede(self) -> None:
         self._set("state = 'superseded'")
 
-    def publish(self) -> None:
+    def publish(self, *, has_changed: bool) -> None:
+        """A publish that is repeated and changes nothing keeps its time."""
+        when = "now()" if has_changed else "coalesce(published_at, now())"
         self._set(
-            "state = 'published', published_at = coalesce(published_at, now()), failed_steps = '{}', error = NULL, "
-            "watermark = read_until"
+            f"state = 'published', published_at = {when}, failed_steps = '{{}}', error = NULL, watermark = read_until"
         )
 
     def make_bulk(self) -> None:
@@ -124,8 +125,8 @@ class Progress:
         found: date | None = self.db.value("SELECT extract_date FROM detl.run WHERE id = %s", [self.run])
         return found
 
-    def has_failed(self) -> bool:
-        return bool(self.db.value("SELECT state = 'failed' FROM detl.run WHERE id = %s", [self.run]))
+    def failed_steps(self) -> list[str]:
+        return list(self.db.value("SELECT failed_steps FROM detl.run WHERE id = %s", [self.run]))
 
     def is_published(self) -> bool:
         return bool(self.db.value("SELECT state = 'published' FROM detl.run WHERE id = %s", [self.run]))

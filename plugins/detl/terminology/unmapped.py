@@ -50,7 +50,7 @@ class _Counted:
     rows: int
     is_withheld: bool  # or would be, if it were loaded
     persons: Sequence[int]  # enough of them to tell whether they are few
-    is_named: bool  # the rule set names the vocabulary
+    is_named: bool  # its vocabulary is one that the rule set names, that many patients have, or that is no name
 
 
 @dataclass(frozen=True)
@@ -160,11 +160,9 @@ def _of_partner(run: Run, names: Names) -> list[_Counted]:
         enough = run.settings.small_cell_count + 1
         query = template("terminology/unmapped", zeros=zeros, coded=coded, set_aside=run.own(SET_ASIDE), enough=enough)
         statements = " ".join(rule.select for rule in rules.values())
-        return db.rows(
-            _Counted,
-            query,
-            [*words_table(names.rule_set.plain_words).rows[0], statements, list(names.rule_set.systems.values())],
-        )
+        _, words, short_names = words_table(names.rule_set.plain_words).rows[0]
+        known = {"statements": statements, "systems": list(names.rule_set.systems.values())}
+        return db.rows(_Counted, query, {"words": words, "names": short_names, **known})
 
 
 def _zeros(run: Run, table: Table) -> str | None:

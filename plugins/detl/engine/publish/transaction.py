@@ -59,7 +59,7 @@ def publish(run: Run, what: Publication, gates: Sequence[Gate] = ()) -> None:
             plans.save(run.db, run.partner.name, what.rules, what.digest)
             run.ledger.clear_errors()
             run.ledger.record_changes(writer.counts)
-            run.progress.publish()
+            run.progress.publish(has_changed=writer.changed())
     except psycopg.errors.SequenceGeneratorLimitExceeded:
         raise DetlError(
             "A table has run out of ids. Change its id column, and those that refer to it, to bigint."

@@ -20,10 +20,11 @@ def read_words(path: Path, file: str) -> frozenset[str]:
 
 @cache
 def words_table(own: frozenset[str]) -> ConstantTable:
-    """detl's plain words with a site's own, and the names as short as an abbreviation: each as an object's keys."""
-    lists = ({*own, *_listed("plain_words.txt")}, _listed("short_names.txt"))
-    row = tuple(json.dumps(dict.fromkeys(sorted(words), 0)) for words in lists)
-    return ConstantTable(WORDS, {"_words": "jsonb", "_names": "jsonb"}, (row,))
+    """Each list as the keys of an object. A code may have more words than typed text, but no name, however short."""
+    plain = {*own, *_listed("plain_words.txt")}
+    lists = {"_words": plain, "_code_words": {*plain, *_listed("code_words.txt")}, "_names": _listed("short_names.txt")}
+    row = tuple(json.dumps(dict.fromkeys(sorted(words), 0)) for words in lists.values())
+    return ConstantTable(WORDS, dict.fromkeys(lists, "jsonb"), (row,))
 
 
 def vouched(names: Names, text: str, *, is_code: bool, is_known: str = "") -> str:
@@ -33,12 +34,14 @@ def vouched(names: Names, text: str, *, is_code: bool, is_known: str = "") -> st
     if names.rule_set.mappings:
         mapped = f"SELECT _code FROM {ident(names.schema, MAPPINGS)} WHERE _concept <> 0 OR _value_concept <> 0"
         conditions.append(f"btrim({text}) IN ({mapped})")
-    # With ||, each list is unpacked once, and not for each call.
-    words, short_names = (f"(SELECT {c} || '{{}}' FROM {ident(names.schema, WORDS)})" for c in ("_words", "_names"))
+
+    def listed(column: str) -> str:
+        return f"(SELECT {column} || '{{}}' FROM {ident(names.schema, WORDS)})"  # unpacked once, and not for each call
+
     if is_code:  # few codes fail by their words, and only those are looked up
-        conditions += [f"detl.is_code({text}, {words}, {short_names})", is_known]
+        conditions += [f"detl.is_code({text}, {listed('_code_words')}, {listed('_names')})", is_known]
     else:
-        conditions.append(f"detl.is_plain({text}, {words})")
+        conditions.append(f"detl.is_plain({text}, {listed('_words')})")
     return f"CASE WHEN {' OR '.join(filter(None, conditions))} THEN {text} ELSE {literal(HELD_BACK)} END"
 
 
