@@ -7,6 +7,7 @@ from datetime import datetime
 from detl.state.failures import BEGIN, Failure
 from detl.state.history import ENDED, Counts, ListedRun
 from detl.state.ledger import CHANGES
+from detl.state.runs import BY_COMMAND
 
 _NO_REASON = "Its log has the reason."
 
@@ -36,7 +37,7 @@ class Attempt:
 
     @property
     def is_of_dag(self) -> bool:
-        return not self.name.startswith("cli__") and self.mode != "removal"
+        return not self.name.startswith(BY_COMMAND) and self.mode != "removal"
 
 
 def attempts(runs: Sequence[ListedRun], failures: Sequence[Failure], dag_runs: Mapping[str, DagRun]) -> list[Attempt]:

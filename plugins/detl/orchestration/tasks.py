@@ -25,7 +25,7 @@ from detl.project.partner import Partner
 from detl.reports import summary
 from detl.state import history, plans
 from detl.state.failures import BEGIN, Failures
-from detl.state.runs import Progress, Runs
+from detl.state.runs import BY_COMMAND, Progress, Runs
 
 # How long a run stays live between two of its tasks. Longer than the wait before a retry.
 LEASE = timedelta(minutes=10)
@@ -221,8 +221,8 @@ def _request(partner: Partner, context: Context) -> Request:
 def _begin(setup: Setup, db: Db, context: Context) -> Run | None:
     """A DAG run that is marked or deleted by hand cannot give up its lease, so Airflow is asked about it."""
     latest, ours = Runs(db, setup.partner.name).latest(), context["run_id"]
-    is_anothers = latest and latest.state == "running" and latest.name != ours and not latest.name.startswith("cli__")
-    if latest and is_anothers and not _is_live(latest.name, context):
+    is_anothers = latest and latest.state == "running" and latest.name != ours
+    if latest and is_anothers and not latest.name.startswith(BY_COMMAND) and not _is_live(latest.name, context):
         Progress(db, latest.id).fail(BEGIN, history.ENDED)
     return starting.begin(setup, db, ours, _request(setup.partner, context), LEASE)
 

@@ -19,7 +19,7 @@ from detl.pipeline.setup import Setup
 from detl.reports import quality
 from detl.rules.sheets.patient_lists import read_decisions, read_opt_outs, unknown_partners
 from detl.state.failures import BEGIN, Failures
-from detl.state.runs import Runs
+from detl.state.runs import BY_COMMAND, Runs
 from detl.terminology import checking
 from detl.vocabulary import codes
 
@@ -30,7 +30,7 @@ log = logging.getLogger("detl")
 def leased(setup: Setup, db: Db, request: Request) -> Iterator[Run]:
     """A new run, as soon as no other is live. Its lease ends with the connection."""
     _check(request, setup.source.types)  # a mistyped command is no failure of the partner's
-    name, waited = f"cli__{uuid.uuid4().hex[:12]}", False
+    name, waited = f"{BY_COMMAND}{uuid.uuid4().hex[:12]}", False
     while True:
         with lease.held(db, setup.partner.name):
             with nullcontext() if setup.partner.is_scratch else Failures(db, setup.partner.name).noted(name, BEGIN):

@@ -6,7 +6,6 @@ from detl.model.partner_tables import partner_schema
 from detl.state import stored_settings
 from detl.state.assignments import Assignments
 from detl.state.changes import Changes
-from detl.state.failures import Failures
 from detl.state.feeds import Feeds
 from detl.state.ledger import Ledgers
 from detl.state.opt_outs import OptOuts, Remnants
@@ -23,7 +22,6 @@ class PartnerState:
     def __init__(self, db: Db, partner: str) -> None:
         self._db, self._partner = db, partner
         self.runs, self.ledgers = Runs(db, partner), Ledgers(db, partner)
-        self.failures = Failures(db, partner)
         self.feeds, self.parts, self.assignments = Feeds(db, partner), Parts(db, partner), Assignments(db, partner)
         self.staged, self.work, self.scopes = Staged(db, partner), Work(db, partner), Scopes(db, partner)
         self.patient_ids, self.changes = PatientIds(db, partner), Changes(db, partner)

@@ -9,6 +9,8 @@ from detl.db.sql import template
 from detl.model.windows import Window
 from detl.state.owner import IS_REAL, OfPartner
 
+BY_COMMAND = "cli__"  # starts the name of a run that is no DAG's
+
 _OF_PARTNER = "FROM detl.run WHERE partner = %s"
 
 
