@@ -89,3 +89,26 @@ def test_a_clinician_loses_a_patients_name_for_as_long_as_it_is_one(site):
             first,
             "Wanda Quixby",
         ]
+
+
+def test_a_name_alone_is_no_place_and_no_clinician(site):
+    hidden = ["Quixby", "QUIXBY residence", "Mrs. Quixby's home", "Familie Orzel", "c/o Zebulon"]
+    shown = ["Quixby Pharmacy", "Quixby 12", "Radiology", "Ellison"]
+    places = [{"resourceType": "Location", "id": f"{n}", "name": name} for n, name in enumerate([*hidden, *shown])]
+    clinician = {"resourceType": "Practitioner", "id": "c", "name": [{"family": "Quixby"}]}
+    relative = {"resourceType": "RelatedPerson", "id": "r", "patient": {"reference": "Patient/a"}}
+    people = [PATIENT, OTHER | {"name": [{"family": "Radiology"}]}, relative | {"name": [{"family": "Orzel"}]}]
+    site.partner(rules="fhir-r4")
+    site.write_ndjson("data/p/all.ndjson", [*people, *places, clinician])
+    site.run()
+    names = site.column("SELECT care_site_name FROM care_site ORDER BY care_site_source_value")
+    assert (names, site.column("SELECT provider_name FROM provider")) == ([*[None] * len(hidden), *shown], [None])
+
+
+def test_a_town_is_a_patients_name_until_someone_else_lives_there(site):
+    town = {"address": [{"city": "Quixby", "state": "NH"}]}
+    site.partner(rules="fhir-r4")
+    for other, expected in (({}, []), (town, ["Quixby"]), (town | {"name": [{"family": "Quixby"}]}, [])):
+        site.write_ndjson("data/p/all.ndjson", [PATIENT | town, OTHER | other])
+        site.run()
+        assert (site.column("SELECT city FROM location WHERE city IS NOT NULL"), site.unverified()) == (expected, [])

@@ -16,7 +16,7 @@ from web_server import serving
 
 pytestmark = pytest.mark.airflow
 
-PLANTED = r"zq[b-w]{4}|\bwu\b|987-65-4[0-9]{3}|86421357[0-9]"
+PLANTED = r"zq[b-w]{4}|\bwu\b|987-65-4[0-9]{3}|8642135[67][0-9]"
 # Where a name is expected, nothing tells a stranger's from a clinician's, an institution's or a town's.
 NAMES = {"name", "given", "family", "prefix", "line", "address", "city", "district", "county"}
 OF_NO_PATIENT = ("Organization", "Location", "Practitioner", "PractitionerRole", "organizations", "providers", "payers")
@@ -27,7 +27,8 @@ class Planter:
     def __init__(self, seed):
         self.chance, self.numbers = random.Random(seed), count()
         self.given, self.family, self.relative = self.name(), self.name(), (self.name(), self.name())
-        self.number = f"86421357{self.chance.randrange(10)}"
+        self.number, self.others_number = (f"8642135{n}{self.chance.randrange(10)}" for n in (7, 6))
+        self.related = self.name()
 
     def name(self):
         return "Zq" + "".join(self.chance.choices("bcdfghklmnprstvw", k=4))
@@ -35,9 +36,15 @@ class Planter:
     def texts(self, table, *path):
         """What identifies the patient or a relative, and then a stranger."""
         yield from (self.number, f"{self.given} {self.family}", f"987-65-4{self.chance.randrange(1000):03}")
-        if table[0].isupper():
-            yield " ".join(self.relative).upper()
+        yield self.others_number  # which is another patient's, since it is planted as an identifier too
         is_town = path[-1] in ("city", "district", "county")
+        may_share = (is_town and table in OF_NO_PATIENT) or (
+            table == "Practitioner" and path[-1] in ("given", "family")
+        )
+        if not may_share:  # a town and a clinician can have a patient's surname
+            yield from (self.family, f"{self.family} residence")
+        if table[0].isupper():
+            yield from (" ".join(self.relative).upper(), *([] if is_town or may_share else [self.related]))
         is_name = NAMES & {*path} or path in (("id",), ("practitioner", "display"))
         if is_town and table not in OF_NO_PATIENT:
             yield f"c/o {self.name()}"
@@ -65,12 +72,14 @@ def planted_resources(planter):
                 resource["name"] = [{"given": [planter.given], "family": planter.family}]
                 resource["identifier"] = [*resource.get("identifier", ()), {"value": planter.number}]
                 resource["contact"] = [{"name": {"given": planter.relative[:1], "family": planter.relative[1]}}]
+                whose = {"id": f"of-{resource.get('id')}", "patient": {"reference": f"Patient/{resource.get('id')}"}}
+                yield {"resourceType": "RelatedPerson", "name": [{"family": planter.related}], **whose}
             yield resource
             for path, is_text in values(resource):
                 kind = (resource["resourceType"], *(key for key in path if isinstance(key, str)))
                 if kind not in seen:
                     seen.add(kind)
-                    planted = planter.texts(*kind) if is_text else [int(planter.number)]
+                    planted = planter.texts(*kind) if is_text else [int(planter.number), int(planter.others_number)]
                     yield from (with_text(resource, path, each, planter) for each in planted)
 
 
@@ -95,7 +104,7 @@ def plant_tables(source, folder, planter, has_own):
         rows = [row | own for row in rows]
         for column in list(rows[0]):
             for text in planter.texts(file.stem, column.lower()):
-                if has_own or not (planter.family in text or text == planter.number):
+                if has_own or not (planter.family in text or text in (planter.number, planter.others_number)):
                     keys = {key: f"c{next(planter.numbers)}" for key in rows[0] if key in ("Id", "CLM_ID", "PDE_ID")}
                     rows.append(rows[0] | keys | {column: text})
         with (folder / file.name).open("w", newline="") as out:

@@ -220,3 +220,37 @@ def test_a_code_or_a_word_that_is_the_concepts_own_is_nobodys(site, load):
     diabetes = problem(1, "a", coding=[{"system": "http://snomed.info/sct", "code": "44054006"}])
     load(patient(identifier=[{"value": "44054006"}]), diabetes)
     assert site.column("SELECT condition_source_value FROM condition_occurrence") == ["44054006"]
+
+
+def test_a_relatives_values_are_looked_for_while_the_source_has_them(site, load):
+    relative = {"resourceType": "RelatedPerson", "id": "r", "patient": {"reference": "Patient/a"}}
+    relative |= {"name": [{"text": "Wanda Marker"}], "identifier": [{"value": "R5512"}]}
+    relative |= {"telecom": [{"value": "617-555-0142"}], "address": [{"line": ["9 Hidden Way"], "use": "work"}]}
+    texts = ["told Wanda", "MARKER", "r5512", "555 0142", "9 hidden way"]
+    resources = [patient(), *(result(n, text) for n, text in enumerate(texts))]
+    for relatives, expected in (([], texts), ([relative], [None] * len(texts)), ([], texts)):
+        load(*resources, *relatives, options="free_text")
+        assert (strings(site), site.unverified()) == (expected, [])
+
+
+def test_a_code_is_withheld_while_it_is_any_patients_long_number(site, load):
+    codes = ["7734991", "007734991", "773-4991", "K123456", "7734992", "1234", "44054006"]
+    problems = [problem(n, "a", coding=[{"system": "urn:x", "code": code}]) for n, code in enumerate(codes)]
+    amounts = [result(n, None, valueQuantity={"value": n}) for n in (7734991, 864213579)]
+    numbers = [{"value": each} for each in ("7734991", "K123456", "1234", "44054006", "864213579")]
+    resources, other = [patient(), *problems, *amounts], patient("b", identifier=numbers)
+
+    def loaded():
+        sources = "SELECT condition_source_value FROM condition_occurrence"
+        values = "SELECT value_as_number FROM measurement UNION ALL SELECT value_as_number FROM observation"
+        assert site.unverified() == []
+        return {*site.column(sources), *site.column(values)} - {None}
+
+    everything, harmless = {*codes, 7734991, 864213579}, {*codes[4:], 7734991}
+    site.write("out.csv", "patient")
+    for more, expected in (([], everything), ([other], harmless), ([patient("b")], everything)):
+        load(*resources, *more, opt_out="out.csv")
+        assert loaded() == expected
+    site.write("out.csv", "patient\nb")
+    load(*resources, other, opt_out="out.csv")
+    assert loaded() == harmless

@@ -274,6 +274,15 @@ def test_a_closed_type_says_how_to_go_on_and_is_read_whole_once_it_is_listed(sit
     assert {name: each["records"] for name, each in site.run()["inputs"].items()} == {"Device": 1}
 
 
+@pytest.mark.parametrize("source", ["fhir-server", "fhir-export"])
+def test_a_login_that_may_not_read_relatives_loads_with_a_warning(site, server, source):
+    server.put({"resourceType": "RelatedPerson", "id": "r"}, START - DAY)
+    server.quirks.closed = ("RelatedPerson",)
+    small_partner(site, source, url=server.url, also=["RelatedPerson"])
+    (problem,) = site.run()["problems"]
+    assert (years(site), problem["file"], "not scanned" in problem["message"]) == (ALL, "RelatedPerson", True)
+
+
 def test_the_rows_of_a_type_leave_when_it_is_no_longer_listed(loaded, server):
     small_partner(loaded, "fhir-server", url=server.url, also=["Device"], types=["Device"])
     loaded.run(allow_deletes=True)

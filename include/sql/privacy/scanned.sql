@@ -1,4 +1,4 @@
--- Of the suspected texts, those that have a shape or hold one of their own patient's values.
+-- Of the suspected texts, those that have a shape, one of their own patient's values, or any patient's long number.
 WITH pairs AS MATERIALIZED (
     SELECT DISTINCT person, value FROM {suspected}
 ), patients AS MATERIALIZED (
@@ -15,8 +15,9 @@ WITH pairs AS MATERIALIZED (
                 THEN ARRAY(SELECT detl.hashed(day, {salt}) FROM unnest(detl.date_needles(born)) AS day) END) AS form
     GROUP BY p.person
 )
-SELECT person, pairs.value, coalesce(reason, {own}) AS reason, needles
+SELECT person, pairs.value, needles || others AS needles,
+       coalesce(reason, CASE WHEN others = '{{}}' OR detl.places(words, needles, {salt}) <> '{{}}' THEN {own} ELSE {others} END) AS reason
 FROM pairs
 JOIN {suspects} AS s ON s.value = pairs.value
 LEFT JOIN patients USING (person)
-WHERE reason IS NOT NULL OR detl.places(words, needles, {salt}) <> '{{}}'
+WHERE reason IS NOT NULL OR others <> '{{}}' OR detl.places(words, needles, {salt}) <> '{{}}'

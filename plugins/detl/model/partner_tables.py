@@ -7,6 +7,7 @@ from detl.db.sql import fingerprint
 MAPPINGS = "mappings$"
 WORDS = "words$"
 MARKS = "marks$"  # the hashes by which each patient's marked values are looked for
+NUMBERS = "numbers$"  # the hashes of the long numbers in published texts
 SET_ASIDE = "set_aside$"
 ERASED = "erased$"  # the numbers of the records that were taken out of staging with their patient
 

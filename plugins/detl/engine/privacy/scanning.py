@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from detl.db.sql import literal, template
 from detl.db.temporary import Temp, TempTable
+from detl.engine.privacy import long_numbers
 from detl.engine.privacy.marking import NO_MARKS
 from detl.engine.runs.run import Run
 from detl.model.partner_tables import MARKS, directory_table
@@ -13,6 +14,7 @@ from detl.state.pseudonym_key import MARKS_SALT
 TYPED = "it is typed text that nobody has vouched for"
 STREET = "it is shaped like a street address"
 OWN = "it holds one of the patient's identifiers"
+OTHERS = "it holds another patient's number"
 
 # A number stands alone, so that no part of an OID, an NDC or a UUID is taken for one.
 _START, _END = r"(?<![0-9]|[0-9][.-])", r"(?![0-9]|[.-][0-9])"
@@ -59,9 +61,22 @@ SHAPES = {
     ),
 }
 ANY_SHAPE = literal("|".join(SHAPES.values()))
+# Its letters, and its digits. It is no date, no decimal and no part of a longer id.
+_LONG_NUMBER = (
+    r"(?<![A-Za-z0-9-]|[0-9][.,])(?![0-9]{4}-[0-9]{2}-[0-9]{2}\M)([A-Za-z]{0,4})-?([0-9][0-9-]{4,}[0-9])"
+    r"(?![A-Za-z0-9-]|[.,][0-9])"
+)
+_IS_CODE = 'EXISTS (SELECT FROM detl.code WHERE _code = value COLLATE "default" OFFSET 0)'
 
-
-_SUSPECTS = TempTable("suspects", value="text", reason="text", words="text[]", may_have_date="boolean")
+_SUSPECTS = TempTable(
+    "suspects",
+    value="text",
+    reason="text",
+    words="text[]",
+    may_have_date="boolean",
+    numbers="bigint[]",
+    others="bigint[]",
+)
 _SUSPECTED = TempTable("suspected", person="bigint", value="text")  # and the cells' other columns
 _SCANNED = TempTable("scanned", person="bigint", value="text", reason="text", needles="bigint[]")
 
@@ -71,8 +86,11 @@ class Hits(NamedTuple):
     cells: Temp  # at least the cells that have those texts
 
 
-def scan(run: Run, cells: str) -> Hits | None:
-    """None if no text holds an identifier. `cells` yields `value`, and its patient's own id as `person`."""
+def scan(run: Run, cells: str, scope: str | None = None, *, has_codes: bool = True) -> Hits | None:
+    """None if no text holds an identifier. `cells` yields `value`, and its patient's own id as `person`.
+
+    `scope` is where they are published. `has_codes`: the vocabulary's codes are taken for no other patient's number.
+    """
     db, marks, persons = run.db, run.own(MARKS), run.own(directory_table("person"))
     has_marks = db.exists(marks) and db.exists(persons)
     if not has_marks:
@@ -80,12 +98,17 @@ def scan(run: Run, cells: str) -> Hits | None:
     shapes = " ".join(f"WHEN value ~ {literal(each)} THEN 'it is shaped like {name}'" for name, each in SHAPES.items())
     parts = {"cells": cells, "marks": marks, "held_back": literal(HELD_BACK[0]), "typed": literal(TYPED)}
     parts["salt"] = MARKS_SALT
-    if not (
-        suspects := _SUSPECTS.fill(db, template("privacy/suspects", any_shape=ANY_SHAPE, shapes=shapes, **parts))
-    ).rows:
+    parts |= {"long_number": literal(_LONG_NUMBER), "is_code": _IS_CODE if has_codes else "false"}
+    parts["is_marked"] = long_numbers.is_marked(run, "n", marks)
+    suspects = _SUSPECTS.fill(db, template("privacy/suspects", any_shape=ANY_SHAPE, shapes=shapes, **parts))
+    if not suspects.rows:
         return None
+    if scope:
+        long_numbers.note(run, scope, suspects)
     is_suspect = f'value COLLATE "C" IN (SELECT value FROM {suspects})'
     suspected = _SUSPECTED.fill(db, f"SELECT * FROM ({cells}) AS cells WHERE {is_suspect}")
     tables = {"names": persons, "suspects": suspects, "suspected": suspected}
-    scanned = _SCANNED.fill(db, template("privacy/scanned", own=literal(OWN), **tables, **parts))
+    scanned = _SCANNED.fill(
+        db, template("privacy/scanned", own=literal(OWN), others=literal(OTHERS), **tables, **parts)
+    )
     return Hits(scanned, suspected) if scanned.rows else None

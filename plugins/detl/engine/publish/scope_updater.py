@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from detl.db.sql import fingerprint
 from detl.db.temporary import Temp, TempTable
 from detl.engine.compute.picking import KEYS_AT_HAND, is_among
-from detl.engine.privacy.scanning import SHAPES
+from detl.engine.privacy import long_numbers
+from detl.engine.privacy.scanning import OTHERS, SHAPES
 from detl.engine.publish import set_aside
 from detl.engine.publish.directory import Directories
 from detl.engine.publish.scope_change import ScopeChange
@@ -54,6 +55,7 @@ class ScopeUpdater:
             with self.db.for_few_rows():
                 self._apply_changes(change)
         else:
+            long_numbers.forget(run, scope.name)
             change.apply("true")
         if scope.rules or scope.is_referred:
             state = ScopeState(f"{made_by} {suspected}", versions(works), change.used, change.set_aside.counts())
@@ -68,7 +70,7 @@ class ScopeUpdater:
             return fingerprint(rules, run.partner.identity, run.state.remnants.version(), SHAPES)
         routing = self.vocabulary if scope.target and scope.target.table == "stem" else None
         kept_out = run.state.opt_outs.version() if scope.name == "person" else None
-        return fingerprint(rules, routing, run.partner.identity, kept_out, SHAPES)
+        return fingerprint(rules, routing, run.partner.identity, kept_out, SHAPES, OTHERS)
 
     def _apply_changes(self, change: ScopeChange) -> None:
         run, scope, directories = self.run, change.scope, self.directories

@@ -10,9 +10,15 @@ from detl.engine.publish.scopes import Scope
 from detl.engine.runs.run import Run
 from detl.engine.targets.destinations import real_table
 from detl.model.ownership import Ownership
-from detl.model.partner_tables import MARKS, work_table
+from detl.model.partner_tables import MARKS, WORDS, work_table
 from detl.model.rules import CompiledRule
 from detl.state.pseudonym_key import MARKS_SALT
+
+_TOWNS = ("city", "county", "state", "country_source_value")
+_AROUND_A_NAME = (
+    " (mr|mrs|ms|miss|herrn?|frau|pt|patient|patientin|fam|family|familie|household|haushalt|residence|home|house|haus"
+    "|wohnung|zuhause|room|zimmer|bed|bett|the|of|at|for|per|von|bei|care|c|o|s) "
+)
 
 
 @dataclass(frozen=True)
@@ -65,10 +71,14 @@ def _holding_marks(run: Run, origins: Collection[str], ownership: Sequence[Owner
 
 
 def _naming_patients(run: Run, scope: Scope) -> tuple[str, ...]:
-    if not (texts := " UNION ".join(text for rule in scope.rules for text in _texts(run, rule))):
+    if not (texts := " UNION ALL ".join(text for rule in scope.rules for text in _texts(run, rule))):
         return ()
     parts = {"marks": run.own(MARKS), "remnants": run.state.remnants.of_kind("mark"), "salt": MARKS_SALT}
-    return tuple(run.db.column(template("privacy/naming_patients", texts=texts, **parts)))
+    has_words = any(each.name == WORDS for rule in scope.rules for each in rule.constants)
+    for part, column in (("ordinary_words", "_code_words"), ("names", "_names")):  # a patient may be called "Radiology"
+        parts[part] = f"(SELECT {column} || '{{}}' FROM {run.own(WORDS)})" if has_words else "NULL::jsonb"
+    query = template("privacy/naming_patients", texts=texts, around_a_name=literal(_AROUND_A_NAME), **parts)
+    return tuple(run.db.column(query))
 
 
 def _texts(run: Run, rule: CompiledRule) -> Iterator[str]:
@@ -76,4 +86,4 @@ def _texts(run: Run, rule: CompiledRule) -> Iterator[str]:
     types = _types(run, rule)
     for name in (name for name in rule.values if types.get(name) == "text" and name not in rule.unscanned):
         is_public = name == "provider_name" or (name == "address_1" and name not in dict(rule.origins))
-        yield f"SELECT {ident(name)}, {is_public} FROM {run.own(work_table(rule.name))}"
+        yield f"SELECT {ident(name)}, {is_public}, {name in _TOWNS}, _record FROM {run.own(work_table(rule.name))}"

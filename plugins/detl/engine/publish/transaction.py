@@ -9,7 +9,7 @@ from detl.db.sql import literal
 from detl.engine.compute import accounting, work
 from detl.engine.derive import cdm_source, derived_tables
 from detl.engine.persons import election, linkage, moving
-from detl.engine.privacy import covering, marking
+from detl.engine.privacy import covering, long_numbers, marking
 from detl.engine.privacy.covering import Leavers
 from detl.engine.publish.scope_updater import ScopeUpdater
 from detl.engine.publish.scopes import in_order
@@ -68,9 +68,11 @@ def publish(run: Run, what: Publication, gates: Sequence[Gate] = ()) -> None:
 
 def _write(run: Run, what: Publication) -> Writer:
     writer, rules = Writer(run), what.rules
-    updater = ScopeUpdater(writer, what.vocabulary, what.ownership, marking.update(run, rules, what.ownership))
+    remarked = marking.update(run, rules, what.ownership)
+    updater = ScopeUpdater(writer, what.vocabulary, what.ownership, remarked)
     if what.leavers:
         covering.take_out(writer, what.leavers)
+    long_numbers.recheck(run, remarked)
     states = run.state.scopes.all()
     states.pop(DERIVED_RULE, None)
     early, late = in_order(rules, states)

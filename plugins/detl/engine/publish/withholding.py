@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from detl.cdm.events import LINKAGE
 from detl.db.sql import ident, idents, literal, template
 from detl.db.temporary import Temp, TempTable
-from detl.engine.privacy.scanning import ANY_SHAPE, OWN, STREET, TYPED, scan
+from detl.engine.privacy.scanning import ANY_SHAPE, OTHERS, OWN, STREET, TYPED, scan
 from detl.engine.publish.scopes import Scope
 from detl.engine.publish.suspicion import Suspicion
 from detl.engine.runs.run import Run
@@ -68,8 +68,10 @@ def _find(
     if numbers := [name for name in cells if types[name] != "text"]:
         queries.append(f"{rows([cells[name] for name in numbers])} AND greatest({idents(numbers, 'r')}) >= 1e4")
     found = []
-    if hits := scan(run, " UNION ALL ".join(queries)):
+    has_codes = any(rule.uses_vocabulary for rule in scope.rules)  # else a new vocabulary would not be followed
+    if hits := scan(run, " UNION ALL ".join(queries), scope.name, has_codes=has_codes):
         parts = {"own": literal(OWN), "harmless": literal(STREET if scope.is_place else "")}
+        parts |= {"others": literal(OTHERS), "numbers": f"ARRAY[{', '.join(map(literal, numbers))}]::text[]"}
         found.append(
             template("publish/hits", concept=run.real("concept"), suspected=hits.cells, scanned=hits.texts, **parts)
         )

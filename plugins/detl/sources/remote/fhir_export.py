@@ -21,7 +21,15 @@ from detl.sources.remote.fhir_export_files import Expired, file_entries
 from detl.sources.remote.fhir_links import next_link
 from detl.sources.remote.fhir_queries import CLOSED, NOT_SUPPORTED, Queries, Span, failures, is_after, spelled
 from detl.sources.remote.fhir_remote import Reading
-from detl.sources.remote.fhir_server import LIMIT_TYPES, MAY_BE_CLOSED, NOT_OFFERED, FhirServer, ServerSettings
+from detl.sources.remote.fhir_server import (
+    DISPENSABLE,
+    LIMIT_TYPES,
+    MAY_BE_CLOSED,
+    NO_RELATIVES,
+    NOT_OFFERED,
+    FhirServer,
+    ServerSettings,
+)
 from detl.sources.resources.flat_views import view_feed
 
 LONGEST_JOB = timedelta(hours=48)
@@ -70,6 +78,9 @@ class FhirExport(FhirServer):
 
         lacking = dict.fromkeys(sorted(set(wanted) - set(types)), NOT_OFFERED)
         searched: list[str] = []
+        if DISPENSABLE in reading.cursor.get("refused", ()):
+            lacking[DISPENSABLE] = NO_RELATIVES
+            types.remove(DISPENSABLE)
         if self.settings.group:
             searched, closed = self._search_left_out(reading, manifest, types)
             lacking |= dict.fromkeys(closed, _NOT_GIVEN)
@@ -141,6 +152,8 @@ class FhirExport(FhirServer):
                     raise
                 reading.start_anew()  # the job has expired or failed
         choices = fhir_groups.choices(types) if self.settings.group else [types]
+        if DISPENSABLE in types:
+            choices += [[name for name in each if name != DISPENSABLE] for each in choices]
         for asked in choices:
             reading.cursor["refused"] = [name for name in types if name not in asked]
             if not asked:

@@ -16,7 +16,7 @@ from detl.sources.base import Source
 from detl.sources.remote.fhir_auth import open_client
 from detl.sources.remote.fhir_deletes import NoHistory, confirmed, history_deletes, reconciled
 from detl.sources.remote.fhir_links import bundle_at
-from detl.sources.remote.fhir_queries import GONE, NOT_SUPPORTED, Queries, instant
+from detl.sources.remote.fhir_queries import CLOSED, GONE, NOT_SUPPORTED, Queries, instant
 from detl.sources.remote.fhir_remote import Reading, RemoteSettings, RemoteSource
 from detl.sources.remote.fhir_search import Search
 from detl.sources.remote.http import Client, Refusal, json_of
@@ -24,6 +24,8 @@ from detl.sources.resources.seen import SeenOnDisk
 
 NOT_OFFERED = "the server does not offer this resource type."
 LIMIT_TYPES = "To go on without it, list the other types under `source.types`."
+DISPENSABLE = "RelatedPerson"  # it gives no rows, and few logins may read it
+NO_RELATIVES = "the server does not give this resource type, so texts are not scanned for these relatives' names."
 MAY_BE_CLOSED = f"A resource type may be closed to you. {LIMIT_TYPES}"
 
 
@@ -91,9 +93,10 @@ class FhirServer(RemoteSource):
             was_whole = self.search(reading, type_, ids)
         except Refusal as refusal:
             is_absent = self.offered and type_ not in self.offered and refusal.status in (*GONE, *NOT_SUPPORTED)
-            if not is_absent or (next(ids.unread(), None) and not reading.has_moved):
+            is_spared = type_ == DISPENSABLE and refusal.status in CLOSED
+            if not (is_absent or is_spared) or (next(ids.unread(), None) and not reading.has_moved):
                 raise
-            reading.warn(type_, NOT_OFFERED)
+            reading.warn(type_, NOT_OFFERED if is_absent else NO_RELATIVES)
             reading.finish(is_complete=True, was_checked=False)
             return
         if is_complete := reading.is_complete or was_whole:
