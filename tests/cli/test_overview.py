@@ -1,11 +1,13 @@
 """Freshness and id headroom, as `detl status` and the web pages give them."""
 
 import json
-from datetime import datetime
+from datetime import UTC, datetime
 
 import pytest
 
-from detl.operations.overview import late_from
+from detl.operations.attempts import DagRun
+from detl.operations.overview import Dag, late_from, partner_status
+from detl.project.folder import Project
 from detl.project.partner import Partner
 from small_clinic import PEOPLE, deliver, set_up
 
@@ -48,3 +50,13 @@ def test_an_inbox_shows_what_was_set_aside_until_the_next_delivery(site):
         site.run()
         notices = json.loads(site.cli("status", "--json").stdout)["partners"]["p"]["notices"]
         assert [each["label"] for each in notices] == labels
+
+
+def test_an_old_dag_run_that_is_cleared_is_no_new_attempt(site):
+    set_up(site, PEOPLE)
+    deliver(site, people="a,1980")
+    site.run(), site.run()
+    first = site.value("SELECT name FROM detl.run ORDER BY id LIMIT 1")
+    dag = Dag(True, False, {first: DagRun("failed", datetime.now(UTC), None)})
+    with site.db() as db:
+        assert partner_status(db, Project.open(site.home), "p", 1, dag).state == "published"

@@ -7,6 +7,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
+import psycopg
 import pytest
 
 from composed import Stack
@@ -67,6 +68,7 @@ def running(tmp_path_factory, sample_vocabulary):
         "AIRFLOW__CORE__DAGS_FOLDER": str(dags),
         "AIRFLOW__CELERY__WORKER_CONCURRENCY": "1",
         "AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT": "20",
+        "AIRFLOW__SCHEDULER__TASK_QUEUED_TIMEOUT_CHECK_INTERVAL": "2",
         "AIRFLOW__SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT_DETECTION_INTERVAL": "2",
     }
     reporting = {
@@ -101,6 +103,17 @@ def running(tmp_path_factory, sample_vocabulary):
         statsd.close()
 
 
+def keep_waiting(running, times):
+    """Backdates the share that finds no free worker, each time by more than Compose lets it stay in the queue."""
+    queued = "task_id = 'extract_share' AND state = 'queued' AND queued_dttm > now() - interval '1 hour'"
+    backdate = f"UPDATE task_instance SET queued_dttm = now() - interval '7 hours' WHERE {queued} RETURNING map_index"
+    with psycopg.connect(running.stack.server, dbname="airflow", autocommit=True) as airflow:
+        for _ in range(times):
+            assert wait_until(lambda: airflow.execute(f"SELECT FROM task_instance WHERE {queued}").rowcount, 60, 0.5)
+            ((running.waited,),) = airflow.execute(backdate)
+        assert wait_until(lambda: airflow.execute(f"SELECT FROM task_instance WHERE {queued}").rowcount, 60, 0.5)
+
+
 @pytest.fixture(scope="module")
 def loaded(running):
     """One run, in which a worker dies while each of the two has stored a share's rows and not committed them."""
@@ -112,6 +125,7 @@ def loaded(running):
         api.unpause(DAG)
         run = api.trigger(DAG)
         assert wait_until(lambda: site.count("pg_locks WHERE objid = 1 AND NOT granted") == 2, 300, 0.5)
+        keep_waiting(running, 3)  # by default, Airflow fails it the third time
         running.stack.kill("first")
     assert api.wait(DAG, run) == "success"
     return run
@@ -131,6 +145,12 @@ def test_a_large_extract_is_shared_and_outlives_a_worker(running, loaded, new_si
     assert not site.value("SELECT rolsuper FROM pg_roles WHERE rolname = current_user")
     assert site.value("SELECT pg_has_role('detl_preview', 'USAGE')")
     assert not (site.home / ".detl").exists()
+
+
+def test_a_task_that_waited_for_21_hours_succeeds_at_its_first_try(running, loaded):
+    shares = [each for each in running.api.task_instances(DAG, loaded) if each["task_id"] == "extract_share"]
+    (share,) = (each for each in shares if each["map_index"] == running.waited)
+    assert (share["state"], share["try_number"]) == ("success", 1)
 
 
 def test_a_runs_counts_reach_statsd(running, loaded):

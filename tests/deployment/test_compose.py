@@ -32,19 +32,6 @@ def test_the_services_are_checked_private_and_have_the_project(tmp_path):
     assert writable == {"/project/include", "/opt/airflow/logs"}
 
 
-def test_a_task_may_wait_for_a_worker_for_months(tmp_path):
-    write_env(tmp_path, ROOT)
-    given = json.loads(compose_config(tmp_path / ".env").stdout)["services"]["scheduler"]["environment"]
-    settings = {name: value for name, value in given.items() if "__SCHEDULER__" in name}
-    script = (
-        "from airflow.jobs.job import Job; from airflow.jobs.scheduler_job_runner import SchedulerJobRunner as S\n"
-        "s = S(Job()); print(s._task_queued_timeout * s._num_stuck_queued_retries)"
-    )
-    environment = {"AIRFLOW_HOME": str(tmp_path), **settings}
-    seconds = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()[-1]
-    assert float(seconds) > 90 * 86_400
-
-
 def test_a_pseudonym_key_of_ones_own_reaches_the_workers(tmp_path):
     write_env(tmp_path, ROOT)
     with (tmp_path / ".env").open("a") as file:

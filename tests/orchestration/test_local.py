@@ -6,6 +6,7 @@ import stat
 import subprocess
 import sys
 import time
+from unittest.mock import Mock
 from urllib.parse import urlsplit
 
 import psutil
@@ -155,6 +156,29 @@ main()
         finally:
             service.terminate()
     assert (service.returncode, working_in(airflow.home), database(airflow).stop()) == (0, [], False)
+
+
+def test_a_keeper_brings_back_no_old_settings_and_starts_no_other_airflow(airflow, monkeypatch):
+    """With stand-ins for Airflow's components, and this process as the keeper."""
+    for name in ("_AIRFLOW", "_PRELOADED"):
+        monkeypatch.setattr(local, name, SLEEP)
+    monkeypatch.setattr(LocalAirflow, "prepare", lambda _: None)
+    monkeypatch.setattr(LocalAirflow, "_await_health", lambda *_: None)
+    monkeypatch.setattr(LocalAirflow, "_start_keeper", lambda _: Daemon.this())
+    airflow.up()
+    assert airflow.is_kept_here()
+
+    with monkeypatch.context() as upgraded:
+        upgraded.setattr(local, "version", lambda _: "99")
+        before = daemons(airflow)
+        airflow.mend()
+        assert daemons(airflow) == before
+
+    monkeypatch.setenv("DETL_DATABASE_URL", "postgresql://another")
+    monkeypatch.setattr(LocalAirflow, "prepare", Mock(side_effect=DetlError("No.")))
+    with pytest.raises(DetlError):
+        airflow.up()
+    assert (airflow.is_kept_here(), airflow.mend()) == (False, [])
 
 
 def test_logs_are_bounded(airflow):

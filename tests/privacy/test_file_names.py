@@ -2,11 +2,15 @@
 
 import json
 import re
+from unittest.mock import Mock
 
 import pytest
 
+from detl.errors import DetlError
 from detl.files.file_names import may_name_a_patient
-from small_clinic import deliver, set_up
+from detl.pipeline import starting, steps
+from detl.sources.folders import folder
+from small_clinic import PEOPLE, deliver, set_up
 
 
 def patient(id_, born="1970"):
@@ -64,3 +68,13 @@ def test_a_table_in_a_patients_folder_is_labelled_and_one_of_several_patients_is
     assert {re.sub(r"-\w+", "", each) for each in files} == {"file.csv", "mercy/events.csv"}
     deliver(site, "data/p/Marker", events="e4,b,,1,never")
     assert "Marker" not in site.cli("run", "p").stderr
+
+
+def test_a_look_for_news_leaves_a_fault_in_the_folder_to_the_step_that_hides_names(site, monkeypatch):
+    set_up(site, PEOPLE)
+    deliver(site, people="a,1980")
+    site.run()
+    monkeypatch.setattr(folder, "list_files", Mock(side_effect=DetlError("Quixby.csv cannot be read.")))
+    with site.db() as db:
+        setup = site.setup()
+        assert steps.has_news(setup, starting.resume(setup, db, site.value("SELECT name FROM detl.run")))

@@ -237,7 +237,9 @@ def test_webapis_cache_is_cleared_for_this_source_alone(clinic, databases):
         webapi.execute(
             "CREATE SCHEMA ohdsi; CREATE TABLE ohdsi.source (source_id, source_key) AS VALUES (1, 'OTHER'), (2, 'O''MOP');"
             "CREATE TABLE ohdsi.achilles_cache (source_id) AS VALUES (1), (2); CREATE TABLE ohdsi.cdm_cache AS TABLE ohdsi.achilles_cache;"
-            "CREATE TABLE ohdsi.generation_cache AS TABLE ohdsi.achilles_cache"
+            "CREATE TABLE ohdsi.generation_cache AS TABLE ohdsi.achilles_cache;"
+            "CREATE TABLE ohdsi.cohort_generation_info AS SELECT source_id, true AS is_valid, 9 AS person_count,"
+            "  9 AS record_count, NULL AS fail_message FROM ohdsi.source"
         )
         load(clinic, people="a,1980 b,1991")
         for wrong, message in (
@@ -251,3 +253,17 @@ def test_webapis_cache_is_cleared_for_this_source_alone(clinic, databases):
         assert (born(clinic), len(webapi.execute(cached).fetchall())) == ({1980: 1, 1991: 1}, 6)
         refresh(clinic, **settings)
         assert webapi.execute(cached).fetchall() == [(1,)] * 3
+
+        def cohorts():
+            query = "SELECT is_valid, person_count, fail_message ~ 'again' FROM ohdsi.cohort_generation_info"
+            return webapi.execute(f"{query} ORDER BY source_id").fetchall()
+
+        current, outdated = (True, 9, None), (False, None, True)
+        assert cohorts() == [current, outdated]  # though this refresh itself found no change
+        webapi.execute(
+            "UPDATE ohdsi.cohort_generation_info SET (is_valid, person_count, fail_message) = (true, 9, NULL)"
+        )
+        for people, expected in (("a,1980 b,1991", current), ("a,1980 b,1992", outdated)):
+            load(clinic, people=people)
+            refresh(clinic, **settings)
+            assert cohorts() == [current, expected]

@@ -17,7 +17,8 @@ SELECT vocabulary, code, name, target, concept_column, is_event, rows, persons[:
        is_withheld OR NOT detl.is_code(code, %(words)s::jsonb, %(names)s::jsonb) AS is_withheld,
        strpos(%(statements)s, quote_literal(vocabulary)) > 0 OR vocabulary = ANY (%(systems)s::text[])
            OR vocabulary ~ '[A-Za-z]' AND detl.is_code(vocabulary, %(words)s::jsonb, %(names)s::jsonb)
-           OR vocabulary IN (SELECT vocabulary FROM counted, unnest(persons[:{enough}]) AS person GROUP BY 1 HAVING count(DISTINCT person) >= {enough})
+           OR NOT %(names)s::jsonb ? lower(vocabulary)
+              AND vocabulary IN (SELECT vocabulary FROM counted, unnest(persons[:{enough}]) AS person GROUP BY 1 HAVING count(DISTINCT person) >= {enough})
            AS is_named
 FROM counted
 ORDER BY code COLLATE "C", target COLLATE "C", concept_column COLLATE "C", name COLLATE "C"

@@ -118,9 +118,13 @@ class Db:
         yield
         self.run("SET LOCAL cpu_tuple_cost TO DEFAULT")
 
-    def exists(self, *tables: str) -> bool:
-        query = "SELECT bool_and(to_regclass(name) IS NOT NULL) FROM unnest(%s::text[]) AS name"
-        return bool(self.value(query, [list(tables)]))
+    def exists(self, table: str) -> bool:
+        return not self.missing([table])
+
+    def missing(self, tables: Iterable[str]) -> set[str]:
+        return set(
+            self.column("SELECT name FROM unnest(%s::text[]) AS name WHERE to_regclass(name) IS NULL", [[*tables]])
+        )
 
     def has_schema(self, name: str) -> bool:
         return bool(self.value("SELECT to_regnamespace(%s)", [ident(name)]))

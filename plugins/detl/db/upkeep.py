@@ -20,3 +20,9 @@ def analyze_stale(db: Db, tables: list[str]) -> None:
 def filled_tables(db: Db, tables: list[str]) -> list[str]:
     """Those that have held rows, the largest first."""
     return db.column(template("db/sizes"), [tables])
+
+
+def vacuum_catalog(db: Db) -> None:
+    """Temporary tables fill it faster than autovacuum looks. A role that does not own the database is passed over."""
+    tables = "pg_class, pg_attribute, pg_type, pg_depend, pg_shdepend, pg_statistic, pg_index"
+    db.run(f"VACUUM (SKIP_LOCKED, TRUNCATE false) {tables}")

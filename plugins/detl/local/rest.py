@@ -11,7 +11,7 @@ import requests
 from detl.errors import DetlError, PassingError
 from detl.system.processes import wait_until
 
-_POLL = 0.5  # seconds
+_POLL = 1  # seconds
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
 """Which of a partner's source records are whose, going by its rules, layout and views."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from sqlglot import exp
 
@@ -41,13 +42,14 @@ def ownership(plan: Plan, tables: Sequence[StagedTable]) -> list[Ownership]:
     known |= {one for one, other in equal if other in known and one[0] not in closed}
     merges = set(_of_views(plan, is_own=False, of_patients=True))
     listing = _listing_rules(plan, plan.writers(OPT_OUT))
+    of_persons = _marking_ids(plan, dict(persons))
     return [
         Ownership(
             table,
             tuple(sorted(column for name, column in known if name == table.name and column in table.columns)),
             table.foreign_keys if table.name not in closed else (),
             _read_columns(table, listing),
-            _marked_columns(plan, table, known - persons, is_of_persons=table.name in dict(persons)),
+            _marked_columns(plan, table, known - persons, has_own_id=table.name in of_persons),
             tuple(column for column in table.columns if (table.name, column) in merges),
         )
         for table in tables
@@ -89,13 +91,24 @@ def _of_views(plan: Plan, is_own: bool, of_patients: bool = False) -> Iterator[S
             yield from ((name, c["name"].lower()) for c in columns if c["path"].endswith("getReferenceKey(Patient)"))
 
 
-def _marked_columns(
-    plan: Plan, table: StagedTable, references: set[SourceColumn], is_of_persons: bool
-) -> tuple[str, ...]:
+def _marking_ids(plan: Plan, of_persons: Collection[str]) -> list[str]:
+    """Of the views that mark a patient's id, those that are needed: one is enough if it has a row for every Patient."""
+    views = {name: view for name, view in plan.names.rule_set.views.items() if name in of_persons and tagged(view)}
+    whole = [
+        name for name, view in views.items() if view.definition["resource"] == "Patient" and _has_all(view.definition)
+    ]
+    return [name for name in views if not whole or name == whole[0] or views[name].definition["resource"] != "Patient"]
+
+
+def _has_all(part: Mapping[str, Any]) -> bool:
+    return not {"where", "forEach", "repeat", "unionAll"} & {*part} and all(map(_has_all, part.get("select", ())))
+
+
+def _marked_columns(plan: Plan, table: StagedTable, references: set[SourceColumn], has_own_id: bool) -> tuple[str, ...]:
     if not (view := plan.names.rule_set.views.get(table.name)) or not table.versioned:
         marked = (each for each in plan.names.rule_set.layout[table.name].columns if each.identifier)
         return tuple(each.name for each in marked if not each.references and (table.name, each.name) not in references)
-    return (*scanned_for(view), *(["_id"] if is_of_persons and tagged(view) else ()))
+    return (*scanned_for(view), *(["_id"] if has_own_id else ()))
 
 
 def _equalities(plan: Plan, rule: Rule) -> Iterator[tuple[SourceColumn, SourceColumn]]:

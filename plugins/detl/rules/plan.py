@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from graphlib import TopologicalSorter
 from importlib.metadata import version
 
@@ -24,11 +24,8 @@ from detl.rules.sql.names import Names
 from detl.rules.sql.vouching import read_words, words_table
 from detl.system.resources import code_digest
 
-
-@lru_cache(maxsize=8)
-def recent_rules(digest: str) -> list[CompiledRule]:
-    """Where this process keeps the rules of a plan, once they have all compiled."""
-    return []
+_MOST_RECENT = 8
+_recent: dict[str, list[CompiledRule]] = {}  # by a plan's digest, the rules that this process has compiled
 
 
 @dataclass(frozen=True)
@@ -60,7 +57,7 @@ class Plan:
         rule_set = self.names.rule_set
         own = (rule_set.systems_table, rule_set.mappings_table, words_table(rule_set.plain_words))
         tables = {each.name: each for each in (*rule_set.lookups.values(), *own)}
-        for rule in recent_rules(self.digest) or stored():
+        for rule in _recent.get(self.digest) or stored():
             whole = replace(rule, constants=tuple(tables[each.name] for each in rule.constants))
             self._results[rule.name] = self._unchecked[rule.name] = whole
 
@@ -88,7 +85,7 @@ class Plan:
 
     def all(self) -> list[CompiledRule]:
         """In rule order. Raises Refused with the faults of all rules."""
-        if rules := recent_rules(self.digest):
+        if rules := _recent.get(self.digest):
             self.recall()
             return list(rules)
         problems = [problem for name in self.rules for problem in self.faults(name)]
@@ -96,7 +93,9 @@ class Plan:
             raise Refused(problems, "The rules were refused.")
         rules = [self.compiled(name) for name in self.rules]
         refuse_circles(rules)
-        recent_rules(self.digest)[:] = rules
+        _recent[self.digest] = list(rules)
+        for oldest in list(_recent)[:-_MOST_RECENT]:
+            _recent.pop(oldest, None)
         return rules
 
     def writers(self, table: str) -> list[str]:

@@ -44,10 +44,12 @@ class Scopes(OfPartner):
         found = self.db.value("SELECT tables FROM detl.scope WHERE partner = %s AND name = %s", [self.partner, scope])
         return sorted(map(tuple, found or ()))
 
-    def has_published(self, rule: str, version: int) -> bool:
-        """Whether one was published from this version of the rule's work table, or a later one."""
-        query = "SELECT 1 FROM detl.scope WHERE partner = %s AND (inputs ->> %s)::bigint >= %s LIMIT 1"
-        return bool(self.db.value(query, [self.partner, rule, version]))
+    def published_versions(self) -> dict[str, int]:
+        """By rule, the version of its work table that was last published."""
+        query = (
+            "SELECT key, max(value::bigint) FROM detl.scope, jsonb_each_text(inputs) WHERE partner = %s GROUP BY key"
+        )
+        return dict(self.db.all(query, [self.partner]))
 
     def others_filling(self, table: TableName) -> str:
         """A query for the other partners whose rules fill the table."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from detl.engine.compute import intermediates, work
 from detl.engine.runs.run import Run
 from detl.engine.stage import staging
+from detl.engine.targets import destinations
 from detl.errors import DetlError
 from detl.model.feeds import Feed
 from detl.model.rules import CompiledRule
@@ -21,6 +22,7 @@ class Computation:
     _done: set[tuple[str, str]] = field(default_factory=set)
 
     def all(self, run: Run, rules: Sequence[CompiledRule]) -> None:
+        self._pass_over_current(run, [rule for rule in rules if ("rule", rule.name) not in self._done])
         for rule in rules:
             self.rule(run, rule)
         for table in dict.fromkeys(rule.fills for rule in rules if rule.fills):
@@ -63,6 +65,32 @@ class Computation:
             ):
                 unchanged.append(rule.name)
         return unchanged + empty
+
+    def _pass_over_current(self, run: Run, rules: Sequence[CompiledRule]) -> None:
+        """Most have nothing to do, which a few statements show for all of them."""
+        staged, works = run.state.staged.of(), run.state.work.of()
+        intact = work.intact(run, {rule.name: works[rule.name] for rule in rules if rule.name in works})
+
+        def is_settled(table: str) -> bool:
+            writers = self.writers(table)
+            if writers and ("table", table) not in self._done:
+                if not (all(map(is_current, writers)) and intermediates.is_settled(staged.get(table), writers, works)):
+                    return False
+                self._done.add(("table", table))
+            return table in staged
+
+        def is_current(rule: CompiledRule) -> bool:
+            if rule.name in intact and not self._unstaged(run, rule):
+                intact.remove(rule.name)  # it is looked at once
+                if all(map(is_settled, rule.reads)) and work.has_seen(
+                    run, rule, self.vocabulary, works[rule.name], {table: staged[table] for table in rule.reads}
+                ):
+                    destinations.prepare(run, rule)
+                    self._done.add(("rule", rule.name))
+            return ("rule", rule.name) in self._done
+
+        for rule in rules:
+            is_current(rule)
 
     def _unstaged(self, run: Run, rule: CompiledRule) -> Feed | None:
         for feed in self.feeds:

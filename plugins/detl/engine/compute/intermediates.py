@@ -1,6 +1,6 @@
 """Tables that rules fill for other rules: the winning rows of their work tables, kept like a staging table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import psycopg
 
@@ -15,7 +15,7 @@ from detl.engine.stage.own_tables import insert, record_change
 from detl.errors import Refused
 from detl.model.partner_tables import pending, touched_table, work_table
 from detl.model.rules import CompiledRule
-from detl.state.versions import can_follow, versions
+from detl.state.versions import StagedState, WorkState, can_follow, versions
 
 _WINNERS = TempTable("winners", _key="uuid", _record="bigint")  # and the table's columns
 _RECORDS = TempTable("records", _record="bigint")  # of those, and of the rows that they replace
@@ -32,15 +32,24 @@ def settle(run: Run, name: str, writers: Sequence[CompiledRule]) -> None:
         raise
 
 
+def is_settled(state: StagedState | None, writers: Sequence[CompiledRule], works: Mapping[str, WorkState]) -> bool:
+    seen = {rule.name: works[rule.name].version for rule in writers}
+    return state is not None and (state.fingerprint, state.inputs) == (_made_by(writers), seen)
+
+
+def _made_by(writers: Sequence[CompiledRule]) -> str:
+    return fingerprint([(rule.name, rule.order, rule.numbered) for rule in writers])
+
+
 def _settle(run: Run, name: str, writers: Sequence[CompiledRule]) -> None:
     with run.db.transaction():
         run.db.lock(f"intermediate {run.own(name)}")
         state, works = run.state.staged.get(name), run.state.work.of(rule.name for rule in writers)
-        made_by = fingerprint([(rule.name, rule.order, rule.numbered) for rule in writers])
+        if is_settled(state, writers, works):
+            return
+        made_by = _made_by(writers)
         if not (state and state.fingerprint == made_by and can_follow(state.inputs, works)):
             state = None
-        if state and state.inputs == versions(works):
-            return
         if state:
             records = state.records + _apply_changes(run, name, writers)
         else:

@@ -48,6 +48,20 @@ def has_seen(
     )
 
 
+def intact(run: Run, states: Mapping[str, WorkState]) -> list[str]:
+    """Of some rules, those whose tables have kept their rows. A loss must not read as records that were deleted."""
+    names = {rule: (run.own(work_table(rule)), run.own(touched_table(rule))) for rule in states}
+    published, checks = run.state.scopes.published_versions(), []
+    missing = run.db.missing(table for tables in names.values() for table in tables)
+    for rule, (table, _) in ((rule, tables) for rule, tables in names.items() if not missing.intersection(tables)):
+        rows = states[rule].row_count
+        if published.get(rule, 0) >= states[rule].replaced:
+            checks.append(f"SELECT {literal(rule)} WHERE EXISTS (SELECT FROM {table}) = {bool(rows)}")
+        else:
+            checks.append(f"SELECT {literal(rule)} FROM {table} HAVING count(*) = {rows}")
+    return run.db.column(" UNION ALL ".join(checks)) if checks else []
+
+
 def _made_by(run: Run, rule: CompiledRule, select: Query, vocabulary: str) -> str:
     constants = [each.digest for each in rule.constants]
     return fingerprint(select.text(), rule.all_keys, constants, rule.uses_vocabulary and vocabulary, run.partner.zone)
@@ -129,17 +143,18 @@ class _Work:
         self._record(counts, None)
 
     def _is_intact(self, state: WorkState) -> bool:
-        """A table that has lost rows must not read as records that were deleted."""
-        if not self.db.exists(self.table, self.touched):
-            return False
-        if self.run.state.scopes.has_published(self.rule.name, state.replaced):
-            return self.db.has_rows(self.table) == bool(state.row_count)
-        return bool(self.db.value(f"SELECT count(*) FROM {self.table}") == state.row_count)
+        return bool(intact(self.run, {self.rule.name: state}))
 
     def _whole(self) -> Counter[str]:
         self.db.run(f"DROP TABLE IF EXISTS {self.table}, {self.touched}; CREATE TABLE {self.touched} (_key uuid)")
-        if error := self.db.objection(f"CREATE TABLE {self.table} AS {self.select.text()}"):
+        primary = self.read.get(self.rule.primary or "")
+        is_empty = primary and not primary.records and self.rule.is_incremental
+        is_empty = is_empty and not self.db.has_rows(self.run.own(self.rule.primary or ""))
+        ending = "\nWITH NO DATA" if is_empty else ""  # such a query is checked, but not planned
+        if error := self.db.objection(f"CREATE TABLE {self.table} AS {self.select.text()}{ending}"):
             raise failures.refusal(self.run, self.rule, self.select, error)
+        if is_empty:
+            return Counter()
         self.db.run(f"ANALYZE {self.table}")
         if self.all_keys and (error := self.db.objection(self._dropped_keys(self.all_keys.text()))):
             raise failures.key_refusal(self.run, self.rule, self.all_keys, error)

@@ -10,7 +10,7 @@ from detl.cdm.tables import DERIVED
 from detl.db import side_by_side
 from detl.db.session import Db
 from detl.db.sql import ident
-from detl.db.upkeep import analyze_stale, filled_tables
+from detl.db.upkeep import analyze_stale, filled_tables, vacuum_catalog
 from detl.engine.runs.run import Run
 from detl.engine.stage import staging
 from detl.engine.stage.own_tables import build_indexes, lacking_indexes
@@ -18,6 +18,8 @@ from detl.model.feeds import StagedTable
 from detl.model.partner_tables import MARKS, SET_ASIDE, directory_table, left_out_table, shadow, work_table
 from detl.model.rules import CompiledRule
 from detl.state import given
+
+_RUNS_PER_VACUUM = 10
 
 
 @contextmanager
@@ -39,6 +41,8 @@ def indexing(run: Run, rules: Sequence[CompiledRule], tables: Sequence[StagedTab
         yield
     _index_targets(run)
     build(lacking_indexes(run, wanted), connections, run.db)
+    if run.id % _RUNS_PER_VACUUM == 0 and run.db.can_share:
+        vacuum_catalog(run.db)
 
 
 def _ways_in(rules: Sequence[CompiledRule], tables: Sequence[StagedTable]) -> Iterator[tuple[str, ...]]:

@@ -50,7 +50,7 @@ def work_columns(run: Run, target: Target) -> Mapping[str, Column]:
 def prepare(run: Run, rule: CompiledRule) -> None:
     """Create or complete a table outside the CDM, since publish changes rows only."""
     target = rule.target
-    if target.in_cdm:
+    if target.in_cdm or not (target.schema or real_table(run, target)):
         return
     with run.db.transaction():
         if run.is_scratch:

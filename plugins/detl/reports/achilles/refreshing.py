@@ -12,13 +12,14 @@ from detl.reports.achilles.analyses import SUBJECTS
 from detl.reports.achilles.changes import gather
 from detl.reports.achilles.results import Results, create_tables
 from detl.reports.following import Bookmark, Changes, forget_seen
-from detl.state import presence
+from detl.state import presence, stored_settings
 from detl.state.changes import IS_RECORDED
 from detl.system.resources import INCLUDE
 from detl.vocabulary import codes
 
 # Changed persons are summed twice. Beyond this share of all, once over everyone is quicker. Few are quick either way.
 _MOST_CHANGED, _FEW = 0.25, 100
+_UNTOLD = "webapi outdated"  # the CDM has changed, and WebAPI does not know
 _RESULTS = ("achilles_results", "achilles_results_dist", "achilles_result_concept_count", "achilles_analysis")
 
 
@@ -53,8 +54,13 @@ def refresh(
             db.run(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET LOCAL {IS_RECORDED} = on")
             refresher = _Refresher(db, settings, bookmark, is_ours)
             done = refresher.run(cdm, full)
+            if is_ours and (done.why_full or refresher.changes.unseen):
+                stored_settings.change(db, _UNTOLD, "yes")
         forget_seen(db, settings, refresher.changes, waits=not is_alone)
-    webapi.clear_cache(settings, connections)
+        if settings.webapi_connection:
+            webapi.clear_cache(settings, connections, has_changed=not is_ours or bool(stored_settings.get(db, _UNTOLD)))
+            if is_ours:
+                stored_settings.delete(db, _UNTOLD)
     return done
 
 
