@@ -254,10 +254,11 @@ def test_what_a_draft_could_get_wrong_is_noted(project):
         "problems.csv": "patient_id,date,stop_date,snomed,status\n1,28/03/2020,,44054006,entered-in-error\n",
     }
     report = draft(project, files).report
-    for words in ("of relatives", "problems.status may mark", "problems.stop_date have no", "not all in one form"):
+    for words in ("of relatives", "problems.stop_date have no", "not all in one form"):
         assert words in report
     plan = project.setup().plan
     assert [name for name in plan.rules if "family" in name] == []
+    assert "entered-in-error" in plan.compiled("problems").select
     assert "year_of_birth" in plan.compiled("person").blanks
 
 

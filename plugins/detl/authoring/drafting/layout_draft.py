@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from detl.authoring.drafting.keys import KeyStore, candidates, settle_keys
+from detl.authoring.drafting.matching import is_spelled
 from detl.authoring.drafting.survey import Column, Table, find_tables, problem, short_name
 from detl.authoring.drafting.tally import DATE_FORMATS, Tally, batches, columns_of
 from detl.errors import Refused, Unreadable
@@ -21,6 +22,7 @@ HEADER = (
     *("table", "column", "type", "length", "precision", "scale", "required", "key", "references"),
     *("identifier", "optional", "also_named", "file_pattern", "description"),
 )
+_SAMPLED = 100_000  # cells of a table
 _LENGTHS = (20, 50, 100, 255, 1000)
 _DATE = r"date|\b(dt|dob|dod|day|on|at)\b|datum|birth|start|stop|\bend\b"
 _LIKE_DATE = re.compile(r"\d{1,4}([/.-])(\d\d?|[A-Za-z]{3})\1\d{2,4}\b.*")
@@ -32,13 +34,15 @@ _DAY_NUMBER = re.compile(r"[1-6]\d{4}(\.\d+)?")  # a spreadsheet's, from 1927 on
 class Survey:
     tables: list[Table]
     people: Table | None = None
+    patient: Column | None = None  # of that table, which may have several rows for each
     settings: dict[str, object] = field(default_factory=dict)  # for the partner file's `source`
     notes: list[str] = field(default_factory=list)
     repeats_people: bool = False  # in several files, as yearly summaries do
 
 
-def survey_folder(folder: Path, encoding: str) -> Survey:
-    tables, others = find_tables(folder, encoding)
+def survey_folder(folder: Path, encoding: str, only: Collection[str] | None = None) -> Survey:
+    """`only` has the names of some of its files."""
+    tables, others = find_tables(folder, encoding, only)
     survey = Survey(tables, notes=[f"These files are not read: {listed(others)}."] if others else [])
     with closing(KeyStore()) as store:
         for table in tables:
@@ -47,6 +51,7 @@ def survey_folder(folder: Path, encoding: str) -> Survey:
         _settle_types(survey)
         survey.people = _people(tables)
         settle_keys(tables, survey.people, store)
+        survey.patient = _patient(survey.people) if survey.people else None
         if (people := survey.people) and people.key and store.distinct((people.name, people.key)) < people.rows:
             survey.repeats_people = True
             survey.notes.append(
@@ -63,7 +68,7 @@ def listed(names: Sequence[str]) -> str:
 
 def layout_rows(survey: Survey) -> Iterator[Sequence[object]]:
     yield HEADER
-    people = survey.people and (survey.people.name, *survey.people.key)
+    people = survey.people and survey.patient and (survey.people.name, survey.patient.name)
     for table in survey.tables:
         for index, column in enumerate(table.columns.values()):
             key, tally = "yes" if column.name in table.key else "", column.tally
@@ -73,7 +78,7 @@ def layout_rows(survey: Survey) -> Iterator[Sequence[object]]:
                 *(table.name, column.name, column.type, _length(tally) if column.type == "varchar" else ""),
                 *((max(tally.longest, 12) + scale, scale) if column.type == "decimal" else ("", "")),
                 *(key, key, ".".join(column.references or ())),
-                "yes" if is_patient or is_identifier(column) else "",
+                "yes" if is_patient or is_identifier(column) else "no" if column.is_harmless else "",
                 "yes" if column.is_optional else "",
                 words(column.heading) if heading(column.heading) != heading(column.name) else "",
                 *((table.pattern, "DRAFT: guessed from the files") if not index else ("", "")),
@@ -81,7 +86,7 @@ def layout_rows(survey: Survey) -> Iterator[Sequence[object]]:
 
 
 def is_identifier(column: Column) -> bool:
-    return is_identifying(column.name) or column.tally.has_identifiers
+    return not column.is_harmless and (is_identifying(column.name) or column.tally.has_identifiers)
 
 
 def _length(tally: Tally) -> int:
@@ -100,6 +105,7 @@ def _name_columns(table: Table) -> None:
 
 def _read(table: Table, tables: list[Table], encoding: str, store: KeyStore, notes: list[str]) -> None:
     keys, names = candidates(table, tables), {heading(each.heading): each.name for each in table.columns.values()}
+    unique = set(table.columns) - {key[0] for key in keys if len(key) == 1}  # so far, in each batch
     for number, file in enumerate(table.files):
         width, too_wide = len(file.header), None
         unread: list[str] = []
@@ -110,10 +116,12 @@ def _read(table: Table, tables: list[Table], encoding: str, store: KeyStore, not
                 rows = [cells for line, cells in batch if line not in wide]
                 found = zip(map(heading, file.header), columns_of(rows, width), strict=False)
                 columns = {names[name]: cells for name, cells in found if name}
-                table.rows += len(rows)
                 for name, cells in columns.items():
                     table.columns[name].tally.add(cells)
-                for key in filter(set(columns).issuperset, keys):
+                    table.columns[name].sample += [] if table.rows else cells[: _SAMPLED // width]
+                table.rows += len(rows)
+                unique &= {name for name, cells in columns.items() if len(set(cells) - {""}) == len(cells)}
+                for key in filter(set(columns).issuperset, [*keys, *((name,) for name in columns if name in unique)]):
                     store.add((table.name, key), number, columns)
         except Unreadable as error:
             raise Refused([problem(file.name, error)], "Nothing was drafted.") from None
@@ -166,7 +174,7 @@ def _near_misses(texts: dict[str, Column], typed: dict[str, Column]) -> Iterator
 
 def _stays_text(column: Column) -> bool:
     """Codes and ids may get a leading zero or a letter in the next delivery."""
-    is_date = says(column.name, _DATE) and _is_date(column.tally)
+    is_date = _is_date(column.tally) and (says(column.name, _DATE) or "integer" not in column.tally.readings)
     return not is_date and (says(column.name, wording.CODE, wording.ID, wording.VISIT_ID) or is_identifier(column))
 
 
@@ -216,11 +224,22 @@ def _settle_dates(survey: Survey, dates: dict[str, Column]) -> None:
 
 
 def _people(tables: list[Table]) -> Table | None:
-    def signs(table: Table) -> tuple[bool, bool, int]:
-        is_named = says(table.name, rf"({wording.PEOPLE})\w*( (summary|master|data|list|info))?$")
-        return any(says(name, wording.BIRTH) for name in table.columns), is_named, -table.rows
+    def signs(table: Table) -> tuple[int, bool, int]:
+        is_named = says(table.name, rf"({wording.PEOPLE})\w*( (summary|master|data|list|info|dim|dimension))?$")
+        is_staff = says(table.name, wording.PROVIDERS, wording.RELATIVES, "kin|guarantor|contact")
+        has_birth = any(says(name, wording.BIRTH) for name in table.columns)
+        has_sex = any(is_spelled(column, "sex") for column in table.columns.values())
+        return 0 if is_staff else 2 * has_birth + 2 * is_named + has_sex, is_named, -table.rows
 
-    return max((table for table in tables if any(signs(table)[:2])), key=signs, default=None)
+    return max((table for table in tables if signs(table)[0]), key=signs, default=None)
+
+
+def _patient(people: Table) -> Column | None:
+    """A table of stays or claims may be the only one that describes the patients."""
+    named = next((each for each in people.columns.values() if says(each.name, wording.PATIENT_ID)), None)
+    if len(people.key) != 1 or (named and named.tally.distinct < 0.9 * people.columns[people.key[0]].tally.distinct):
+        return named or people.columns.get("id")
+    return people.columns[people.key[0]]
 
 
 def _match_key_types(tables: list[Table]) -> None:

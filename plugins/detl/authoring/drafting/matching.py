@@ -1,116 +1,106 @@
-"""Which column holds what: codes and their vocabularies, dates, and values that are spelled the usual way."""
+"""Which column holds what, by its name and by its values: dates, results, units and the usual spellings."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from detl.authoring.drafting.layout_draft import is_identifier
 from detl.authoring.drafting.survey import Column, Table
+from detl.authoring.drafting.tally import MARKERS
 from detl.rules.sheets import wording
 from detl.rules.sheets.wording import says, words
 
 DATES = ("date", "timestamp")
 NUMBERS = ("integer", "decimal")
+TEXTS = ("varchar", "text")
+PRESSURE = "([5-9][0-9]|[12][0-9]{2}) ?/ ?[0-9]{2,3}"
 
 # Per kind of value, the concepts and their spellings. Numbers are missing, since 1 is male here and female there.
 SPELLINGS = {
     "sex": {8507: "m|male|man|männlich", 8532: "f|female|woman|w|weiblich"},
     "race": {
         8527: "white|caucasian",
-        8516: "black|african american|black or african american",
+        8516: "black|african american|black( or)? african american",
         8515: "asian",
-        8657: "american indian( or alaska native)?",
+        8657: "american indian(( or)? alaska native)?",
         8557: "(native )?hawaiian( or other pacific islander)?",
     },
     "ethnicity": {38003563: "hispanic( or latino)?", 38003564: "no[nt] ?hispanic( or latino)?"},
     "visit": {
-        9201: "inpatient|ip|imp|stationär",
-        9202: "outpatient|op|amb|ambulatory|ambulant|office|wellness",
+        9201: "inpatient|inpt|ip|imp|stationär",
+        9202: "outpatient|outpt|op|av|amb|ambulatory|ambulant|office( visit)?|wellness",
         9203: "emergency( room)?|er|ed|emer|notfall",
     },
 }
-_DOMAINS = {
-    "Condition": r"diagnos|\b(dx|dgns|diag)\b|condition|problem",
-    "Procedure": r"procedur|prozedur|\b(px|prcdr|proc|ops|cpt|hcpcs)\b|surger",
-    "Drug": r"drug|medica(tion|ment)|medikat|\b(rx|meds?|ndc|cvx|atc)\b|rxnorm|rxcui|prescri|pharmac|immuni|vaccin",
-    "Measurement": r"\blab|\btests?\b|result|vital|measure|loinc|analyte",
-    "Device": r"device|suppl(y|ies)|implant",
-    "Observation": r"observation|allerg",
-}
-_VOCABULARIES = {
-    r"icd 9.*(prcdr|proc|px)": "ICD9Proc",
-    r"icd 9": "ICD9CM",
-    r"icd 10.*(pcs|prcdr|proc|px)": "ICD10PCS",
-    r"icd 10 gm": "ICD10GM",
-    r"icd 10": "ICD10CM",
-    r"\bcpt\b": "CPT4",
-    r"hcpcs": "HCPCS",
-    r"\bndc\b": "NDC",
-    r"loinc": "LOINC",
-    r"snomed|\bsct": "SNOMED",
-    r"rx ?(norm|cui)": "RxNorm",
-    r"\bcvx\b": "CVX",
-    r"\batc\b": "ATC",
-    r"\bops\b": "OPS",
-}
-# Only shapes that local codes seldom have by chance. A plain number could be anything.
-_SHAPES = (
-    ("LOINC", r"\d{2,6}-\d", ("Measurement", "Observation")),
-    ("SNOMED", r"[1-9]\d{2,14}[01]0\d", tuple(_DOMAINS)),
-    ("ICD10CM", r"[A-Z]\d[\dA-Z](\.?[\dA-Z]{1,4})?", ("Condition",)),
-    ("NDC", r"\d{11}", ("Drug",)),
+_UNIT = (
+    r"%|(x?10[*^e]?[0-9]+|[a-zµμ]{0,5}|#|beats|breaths)/([a-zµμ]{1,4}|mm3|m2)|mm ?\[?hg\]?|[mkµ]?g|[cm]?m|[fm]l|lbs?|in"
+    r"|bpm|sec|pg|cel|(deg\.? ?|°)[cf]"
 )
-_NO_CODE = (
-    r"reason|modifier|body|desc|name|text|type|status|system|version|ref ?\d*$|\b(date|dt|flag|ind|poa|seq|rank|unit)\b"
-    r"|\b(amt|amount|cost|drg|sop|modality|state|county|place|pos)\b"
+_RESULT = rf"[<>≤≥]?=? ?[-+]?[0-9]*[.,]?[0-9]+|{PRESSURE}"
+_CLERICAL = r"updat|creat|modif|entered|entry|extract|load|bill|paid|store|verif|post|etl|insert|expir"
+_STARTS = (
+    r"procedure|surgery|onset",
+    r"start|begin|from|admi|servic|srvc|perform|collect|arriv|aufnahme|specimen|draw|\bin ?(time|dt|dttm)?\b",
+    r"chart|taken|observ|measur|fill|dispens|diagnos|\bdx\b|proc|\bpx\b|event|effective|^date",
+    "",
 )
-_PLAIN_CODE = r"^(code|cd|icd|test|analyte|drug|medication|diagnosis|procedure|vaccine)( \d+)?$|^prod(uct)? (srvc )?id$"
+_NO_VALUE = r"\b(id|date|flag|status|code|cd|name|type|low|high|lower|upper|min|max|ref|range|seq|line|loinc)\b"
 
 
-@dataclass(frozen=True)
-class Codes:
-    """One column of codes, or a numbered series."""
-
-    name: str
-    columns: tuple[Column, ...]
-    domain: str
-    vocabulary: str | None
-    is_by_shape: bool
+def usable(table: Table, types: tuple[str, ...] = ()) -> Iterator[Column]:
+    return (each for each in table.columns.values() if each.tally.has_values and each.type in (types or [each.type]))
 
 
 def find(table: Table, pattern: str, types: tuple[str, ...] = (), unless: str = "^$") -> Column | None:
-    usable = (each for each in table.columns.values() if each.tally.has_values and each.type in (types or [each.type]))
-    return next((each for each in usable if says(each.name, pattern) and not says(each.name, unless)), None)
+    return next((c for c in usable(table, types) if says(c.name, pattern) and not says(c.name, unless)), None)
 
 
-def start_and_end(table: Table) -> tuple[Column | None, Column | None]:
-    unless = f"{wording.BIRTH}|{wording.DEATH}|updat|creat|modif|entered|extract|load|bill"
-    likely = (r"start|begin|from|onset|admi|servic|srvc|perform|collect|arriv|aufnahme|^date", "")
-    start = next(filter(None, (find(table, each, DATES, f"{unless}|{wording.END}") for each in likely)), None)
-    end = find(table, wording.END, DATES, unless)
-    return (start, end) if start else (end, None)
+def days(table: Table) -> list[Column]:
+    """Those on which something may have happened to a patient."""
+    return [each for each in usable(table, DATES) if not says(each.name, wording.BIRTH, wording.DEATH, _CLERICAL)]
 
 
-def codes(table: Table, *, is_visits: bool) -> Iterator[Codes]:
-    """A visit's plain `code` is its kind, and no event."""
-    series: dict[str, list[Column]] = {}
-    for column in table.columns.values():
-        is_named = says(column.name, *_VOCABULARIES) or (_domain(column.name) and says(column.name, wording.CODE))
-        is_code = is_named or (says(column.name, _PLAIN_CODE) and (not is_visits or _domain(column.name)))
-        is_other = (
-            column.references
-            or (column.name,) == table.key
-            or says(column.name, _NO_CODE, r"(?<!srvc)(?<!prod)(?<!product) id$")
-        )
-        is_short = column.type in ("varchar", "integer") and column.tally.longest <= 50  # else it is free text
-        if is_code and is_short and not (is_other or is_identifier(column)):
-            series.setdefault(re.sub(r"(?<!icd)(?<!icd_)(?<!\d)_?\d+$", "", column.name), []).append(column)
-    for name, columns in series.items():
-        if any(column.tally.has_values for column in columns):
-            named = next((found for pattern, found in _VOCABULARIES.items() if says(name, pattern)), None)
-            domain = _domain(name) or _domain(table.name) or ("Condition" if says(name, "icd") else "Observation")
-            vocabulary = named or _by_shape(columns, domain)
-            yield Codes(name, tuple(columns), domain, vocabulary, bool(vocabulary and not named))
+def start(table: Table) -> Column | None:
+    """Of those whose names are as likely, the fullest, with times if it can be."""
+    found = [each for each in days(table) if not says(each.name, wording.END)] or days(table)
+    likely = next(filter(None, ([each for each in found if says(each.name, name)] for name in _STARTS)), [])
+    return max(
+        likely, key=lambda each: (round(each.tally.filled / table.rows, 1), each.type == "timestamp"), default=None
+    )
+
+
+def end(table: Table, *, by_values: bool = False) -> Column | None:
+    """`by_values`: any date will do that is never before the start."""
+    first = start(table)
+    others = [each for each in days(table) if first and each is not first and each.type in DATES]
+    later = (each for each in others if first and by_values and is_never_before(each, first))
+    return next((each for each in others if says(each.name, wording.END)), None) or next(later, None)
+
+
+def is_never_before(column: Column, other: Column) -> bool:
+    """Only dates that begin with their year are compared."""
+    pairs = zip(column.sample, other.sample, strict=False)
+    found = [one[:10] >= two[:10] for one, two in pairs if re.match(r"\d{4}", one) and re.match(r"\d{4}", two)]
+    return bool(found) and sum(found) >= 0.95 * len(found)
+
+
+def unit(table: Table) -> Column | None:
+    by_values = (each for each in usable(table, ("varchar",)) if each.share(_UNIT, of_rows=True) >= 0.5)
+    return next(by_values, None) or find(table, wording.UNIT, ("varchar",), r"care|nurs|\bid$|dose")
+
+
+def results(table: Table) -> tuple[Column | None, Column | None]:
+    """The column of numbers and that of texts. Beside a unit, one need not be named as a result."""
+    units = unit(table)
+    possible = [
+        each
+        for each in usable(table)
+        if not (each is units or each.references or each.name in table.key or says(each.name, _NO_VALUE, wording.ID))
+    ]
+    named = [each for each in possible if says(each.name, r"val(ue)?(num)?\b|result|\brslt|wert|ergebnis|reading")]
+    if not any(each.share(_RESULT) for each in named) and units:
+        named = [each for each in possible if each.share(_RESULT, of_rows=True) >= 0.5 and each.tally.distinct > 1]
+        named = sorted(named, key=lambda each: -each.tally.distinct)[:1]
+    texts = sorted((each for each in named if each.type in TEXTS), key=lambda each: -each.share(_RESULT, of_rows=True))
+    return next((each for each in named if each.type in NUMBERS), None), next(iter(texts), None)
 
 
 def spelled(column: Column, kind: str) -> dict[str, int]:
@@ -123,13 +113,15 @@ def spelled(column: Column, kind: str) -> dict[str, int]:
     }
 
 
-def _domain(name: str) -> str | None:
-    return next((domain for domain, pattern in _DOMAINS.items() if says(name, pattern)), None)
+def is_spelled(column: Column, kind: str) -> bool:
+    """Whether most of its rows have a usual spelling, and not all the same one."""
+    known = spelled(column, kind)
+    filled = sum(count for value, count in column.tally.values.items() if value not in MARKERS)
+    return len(set(known.values())) > 1 and sum(column.tally.values[value] for value in known) >= 0.6 * filled
 
 
-def _by_shape(columns: list[Column], domain: str) -> str | None:
-    found = {value for column in columns for value in column.tally.values}
-    for vocabulary, shape, domains in _SHAPES:
-        if domain in domains and sum(bool(re.fullmatch(shape, value)) for value in found) >= 0.8 * len(found) > 0:
-            return vocabulary
-    return None
+def of_kind(table: Table, kind: str, pattern: str) -> Column | None:
+    by_values = (each for each in usable(table, ("varchar",)) if is_spelled(each, kind))
+    named = [each for each in usable(table, ("varchar", "integer")) if says(each.name, pattern)]
+    named = [each for each in named if not says(each.name, r"\bid \d+$")]
+    return next((each for each in named if is_spelled(each, kind)), None) or next(by_values, next(iter(named), None))

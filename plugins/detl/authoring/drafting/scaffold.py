@@ -10,8 +10,13 @@ from pathlib import Path
 import yaml
 from pydantic import ValidationError
 
+from detl.authoring.drafting.draft import Sheets
+from detl.authoring.drafting.event_drafts import EventDrafter
+from detl.authoring.drafting.joining import plain
 from detl.authoring.drafting.layout_draft import Survey, is_identifier, layout_rows, listed, survey_folder
+from detl.authoring.drafting.roles import Roles
 from detl.authoring.drafting.rule_drafts import Drafter
+from detl.authoring.drafting.survey import Table
 from detl.errors import UsageError
 from detl.project.folder import Project
 from detl.project.partner import PARTNER_NAME
@@ -37,28 +42,30 @@ def scaffold(project: Project, folder: Path, name: str | None = None, encoding: 
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder.")
     name = name or re.sub(r"[^a-z0-9_-]+", "_", folder.name.lower()).strip("_-")[:40]
-    _check_name(project, name)
+    check_name(project, name)
     path = (folder.relative_to(project.home) if folder.is_relative_to(project.home) else folder).as_posix()
     try:
         source = CsvSettings(type="csv", path=path, encoding=encoding)
     except ValidationError:
         raise UsageError("--encoding is not a known encoding, such as utf-8, cp1252 or utf-16.") from None
     survey = survey_folder(folder, source.encoding)
-    drafter = Drafter(survey)
+    sheets = _drafted(survey)
     reading = {} if source.encoding == "utf-8-sig" else {"encoding": encoding}
     settings = {"source": {"type": "csv", "path": path, **reading, **survey.settings}, "rules": name}
     settings |= {"accept": ["rival-files"]} if survey.repeats_people else {}
-    mappings = [(*key, concept) for key, concept in drafter.mappings.items()]
-    report, rules = "\n".join(_report(survey, drafter)), f"include/rules/{name}"
+    mappings = [(*key, concept) for key, concept in sheets.mappings.items()]
+    report, rules = "\n".join(_report(survey, sheets)), f"include/rules/{name}"
     files = {
         f"{rules}/layout.csv": _sheet(layout_rows(survey)),
-        f"{rules}/rules.csv": _sheet(drafter.rows()),
+        f"{rules}/rules.csv": _sheet(sheets.rule_rows()),
         f"{rules}/mappings.csv": _sheet([("source_vocabulary_id", "source_code", "target_concept_id"), *mappings]),
         f"{rules}/DRAFT.txt": f"DRAFT: all in this folder is guessed from the files' names and values.\n\n{report}\n",
         f"include/partners/{name}.yaml": _PARTNER.format(
             name=name, settings=yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
         ),
     }
+    if functions := [(signature, *rest) for signature, rest in sheets.functions.items()]:
+        files[f"{rules}/functions.csv"] = _sheet([("function", "expression", "description"), *functions])
     for file, text in files.items():
         (project.home / file).parent.mkdir(parents=True, exist_ok=True)
         with (project.home / file).open("x", encoding="utf-8", errors="backslashreplace", newline="") as target:
@@ -66,7 +73,41 @@ def scaffold(project: Project, folder: Path, name: str | None = None, encoding: 
     return Scaffold(name, list(files), report)
 
 
-def _check_name(project: Project, name: str) -> None:
+def _drafted(survey: Survey) -> Sheets:
+    sheets = Sheets(survey.notes)
+    if not (survey.people and survey.patient):
+        sheets.notes.append("No table looks like patients with an id, so no rule is drafted. Begin with `person`.")
+        return sheets
+    roles = Roles(survey.tables, survey.people, survey.patient)
+    for column in (column for table in roles.dictionaries for column in table.columns.values()):
+        column.is_harmless = is_identifier(column) and not column.tally.has_identifiers
+    (drafter := Drafter(roles, sheets)).draft()
+    (events := EventDrafter(drafter)).draft()
+    read = {
+        table
+        for rule in sheets.rules
+        for table in survey.tables
+        if rule.table is table or plain(table.name) in rule.joins
+    }
+    for table in (table for table in survey.tables if table not in read):
+        sheets.notes.append(f"No rule reads {table.name}: {events.passed_over.get(table) or _lack(roles, table)}.")
+    return sheets
+
+
+def _lack(roles: Roles, table: Table) -> str:
+    reasons = (
+        (not table.rows, "it has no rows"),
+        (table in roles.dictionaries, "it explains codes that no rule loads"),
+        (table in roles.relatives, "its codes may be those of relatives"),
+        (table in roles.clerical, "its name says that it is not clinical"),
+        (table in roles.moves, f"{listed([each.name for each in roles.moves[:1]])} has the parts of the stays already"),
+        (not roles.whose(table), "no column leads to a patient"),
+        (not roles.when(table), "it has a patient, but no date was found"),
+    )
+    return next((reason for holds, reason in reasons if holds), "it has a patient and a date, but no code was found")
+
+
+def check_name(project: Project, name: str) -> None:
     if not PARTNER_NAME.fullmatch(name):
         raise UsageError("A partner's name is 1 to 40 letters, digits, _ and -. Give one with --name.")
     for path in (f"include/partners/{name}.yaml", f"include/partners/{name}.yml", f"include/rules/{name}"):
@@ -84,11 +125,11 @@ def _sheet(rows: Iterable[Sequence[object]]) -> str:
     return text.getvalue()
 
 
-def _report(survey: Survey, drafter: Drafter) -> Iterator[str]:
+def _report(survey: Survey, sheets: Sheets) -> Iterator[str]:
     width = max(len(table.name) for table in survey.tables)
     yield "Tables"
     for table in survey.tables:
-        targets = dict.fromkeys(rule.target for rule in drafter.rules if rule.table is table)
+        targets = dict.fromkeys(rule.target for rule in sheets.rules if rule.table is table)
         key = f"key {', '.join(table.key)}" if table.key else "no key"
         yield f"  {table.name:{width}}  {key}; {f'to {listed(list(targets))}' if targets else 'no rule'}"
     yield "\nTo check"

@@ -6,14 +6,14 @@ import gzip
 import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import islice, takewhile
 from pathlib import Path, PurePosixPath
 
-from detl.authoring.drafting.tally import Tally
+from detl.authoring.drafting.tally import MARKERS, Tally
 from detl.errors import DetlError, Problem, Refused, Unreadable
 from detl.files.limits import checked_size
 from detl.files.tabular import HEADER_WITHIN, SEPARATORS, Row, heading, read_rows
@@ -56,6 +56,14 @@ class Column:
     is_optional: bool = False
     type: str = "varchar"
     references: tuple[str, str] | None = None
+    sample: list[str] = field(default_factory=list)  # its cells in the table's first rows
+    is_harmless: bool = False  # whatever its name suggests
+
+    def share(self, pattern: str, *, of_rows: bool = False) -> float:
+        """Of its commonest values, or of the rows that have those, the part that matches whole."""
+        counts = {text: count if of_rows else 1 for text, count in self.tally.values.items() if text not in MARKERS}
+        matching = sum(count for text, count in counts.items() if re.fullmatch(pattern, text, re.IGNORECASE))
+        return matching / (sum(counts.values()) or 1)
 
 
 @dataclass(eq=False)
@@ -66,6 +74,7 @@ class Table:
     rows: int = 0
     columns: dict[str, Column] = field(default_factory=dict)
     key: tuple[str, ...] = ()
+    dictionaries: list["Table"] = field(default_factory=list)  # those whose key of two parts it has
 
 
 def is_data(cell: str) -> bool:
@@ -73,12 +82,16 @@ def is_data(cell: str) -> bool:
     return bool(_DATA.search(cell.strip()))
 
 
-def find_tables(folder: Path, encoding: str) -> tuple[list[Table], list[str]]:
+def find_tables(folder: Path, encoding: str, only: Collection[str] | None = None) -> tuple[list[Table], list[str]]:
     """The tables, still without columns, and the files that are none."""
     files, others, problems = [], [], []
     for name, path in list_files(folder).items():
         try:
-            if path.is_file() and (TABLE_SUFFIX.search(name) or _PERHAPS_TABLE.search(name)):
+            if (
+                name in (only or [name])
+                and path.is_file()
+                and (TABLE_SUFFIX.search(name) or _PERHAPS_TABLE.search(name))
+            ):
                 checked_size(path)
                 files.append(File(name, path, _header(path, encoding, is_sure=bool(TABLE_SUFFIX.search(name)))))
             else:

@@ -68,7 +68,7 @@ class Tally:
 
     def __init__(self, date_formats: Iterable[str] = (), *, keeps_values: bool = True, patients: int = 0) -> None:
         self.filled = self.longest = self.scale = 0
-        self.has_times = self.has_values = False
+        self.has_times = self.has_values = self.has_negatives = False
         self.markers: set[str] = set()
         self.values: Counter[str] = Counter()  # beyond KEPT_VALUES the frequent ones, whose counts may be too low
         self.readings = dict(_READINGS)
@@ -100,12 +100,19 @@ class Tally:
         """Beyond the sketch's size it follows from how close together the smallest hashes lie."""
         return len(self._smallest) if self.is_counted else min(_SKETCH * 2**63 // self._smallest[-1], self.filled)
 
+    @property
+    def hashes(self) -> list[int]:
+        """Of some distinct values, picked as if at random."""
+        markers = set(map(hashed, self.markers))
+        return [each for each in self._smallest if each not in markers]
+
     def patients(self, value: str) -> int:
         """Counted no further than the number given at the start."""
         return len(self._patients.get(value, ()))
 
     def _read(self, texts: list[str]) -> None:
         self.has_values |= bool(texts)
+        self.has_negatives = self.has_negatives or any(text[0] == "-" and text[-1].isdigit() for text in texts)
         self.readings = {name: fits for name, fits in self.readings.items() if _all_fit(fits, texts)}
         if {"decimal.", "decimal,"} & set(self.readings):
             self.scale = max([self.scale, *(len(text.replace(",", ".").partition(".")[2]) for text in texts)])

@@ -1,6 +1,6 @@
 """Profiling files and queries, cell by cell as they are delivered: also those that a run would refuse."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from detl.authoring.drafting.survey import is_data
@@ -46,10 +46,11 @@ def _patient_columns(names: Names) -> list[SourceColumn]:
 
 
 class _TableReader:
-    def __init__(self, layout: LayoutTable, names: Names, patients: Iterable[SourceColumn]) -> None:
+    def __init__(self, layout: LayoutTable, names: Names, patients: Sequence[SourceColumn]) -> None:
         self.layout, self._source = layout, names.partner.source.of(TableSettings)
         self._small = names.settings.small_cell_count
         self._patients = [column for table, column in patients if table == layout.name]
+        self._of_patients, self._keys = dict(patients), [each for each in layout.columns if each.key]
         self.table = TableSeen(has_patients=bool(self._patients))
         self.has_wide_rows = False
 
@@ -87,12 +88,15 @@ class _TableReader:
         return ColumnSeen(tally, withheld, column.type if column else None)
 
     def _withheld(self, column: LayoutColumn) -> str:
-        if column.identifier or column.name in self._patients or is_identifying(column.name):
+        if column.identifier or column.name in self._patients or (column.unstated and is_identifying(column.name)):
             return "identifier"
         if column.type in ("date", "timestamp") or wording.says(column.name, wording.BIRTH, r"date\b|\bdt\b"):
             return "dates"
-        is_code = wording.says(column.name, wording.CODE)
-        if not is_code and (column.key or column.references or wording.says(column.name, wording.VISIT_ID)):
+        is_code = wording.says(column.name, wording.CODE, wording.LABEL, wording.UNIT, "type|status|flag")
+        is_key = (column.key and len(self._keys) == 1) or (
+            column.references and column.references[0] in self._of_patients
+        )
+        if not is_code and (is_key or wording.says(column.name, wording.VISIT_ID)):
             return "key"
         if column.type == "decimal":
             return "numbers"

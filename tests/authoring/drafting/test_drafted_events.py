@@ -1,0 +1,128 @@
+"""What drafts load from tables that are shaped like real hospitals'. All values are invented."""
+
+import pytest
+
+from small_lab import DIABETES, GLUCOSE, HYPERTENSION, listed
+
+PATIENTS = "subject_id,gender,birth_year\n9001,F,1950\n9002,M,1960\n"
+LESS_THAN = 4171756
+
+
+def load(site, **files):
+    for name, text in {"patients": PATIENTS, **files}.items():
+        site.write(f"data/p/{name}.csv", text)
+    done = site.cli("scaffold", site.home / "data/p")
+    assert done.returncode == 0, done.stderr
+    site.run()
+    return done.stdout
+
+
+def test_several_codes_of_one_drug_load_it_once_and_an_ndc_gets_its_zeros_back(site):
+    load(
+        site,
+        prescriptions="""
+        subject_id,starttime,drug,formulary_drug_cd,ndc
+        9001,2024-01-02 08:00:00,Celecoxib,CELE200,00025152531
+        9002,2024-01-03 08:00:00,Diclofenac,DICL75,781178901
+        9002,2024-01-04 08:00:00,Heparin,HEPA5,
+        """,
+    )
+    assert site.count("drug_exposure") == 3
+    assert {each.code: each.name for each in listed(site).codes if each.is_event} == {
+        "00025152531": "Celecoxib",
+        "00781178901": "Diclofenac",
+        "HEPA5": "Heparin",
+    }
+
+
+def test_a_comparator_and_a_pressure_keep_their_meaning(site):
+    load(
+        site,
+        labs="""
+        lab_id,subject_id,lab_date,loinc,result,unit
+        1,9001,2023-03-01,2339-0,110,mg/dL
+        2,9001,2023-03-04,2339-0,<0.2,mg/dL
+        """,
+        omr="""
+        subject_id,chartdate,result_name,result_value
+        9001,2024-01-02,Blood Pressure,120/80
+        9002,2024-01-03,Weight (Lbs),150
+        """,
+    )
+    query = "SELECT value_as_number::float, operator_concept_id FROM measurement WHERE measurement_concept_id = %s"
+    assert {number: operator == LESS_THAN for number, operator in site.query(query, [GLUCOSE])} == {
+        110: False,
+        0.2: True,
+    }
+    query = "SELECT concept_code, value_as_number FROM measurement JOIN concept ON concept_id = measurement_concept_id"
+    assert sorted(site.query(f"{query} WHERE concept_code LIKE '84%'")) == [("8462-4", 80), ("8480-6", 120)]
+    assert [each.code for each in listed(site).codes if each.is_event] == ["Weight (Lbs)"]
+
+
+def test_a_reversal_goes_with_what_it_undoes(site):
+    load(
+        site,
+        prescriptions="""
+        rx_id,subject_id,fill_date,ndc,days_supply,quantity
+        1,9001,2023-03-01,13668021990,30,30
+        2,9002,2023-03-01,13668021990,-30,-30
+        3,9001,2023-04-01,13668021990,90,90
+        4,9001,2023-04-01,13668021990,-90,-90
+        """,
+    )
+    assert site.query("SELECT days_supply, drug_exposure_start_date::text FROM drug_exposure") == [(30, "2023-03-01")]
+
+
+def test_events_are_dated_by_their_stay_and_a_version_picks_the_vocabulary(site):
+    load(
+        site,
+        admissions="""
+        subject_id,hadm_id,admittime,dischtime
+        9001,2000001,2024-01-02 08:00:00,2024-01-05 08:00:00
+        9002,2000002,2014-02-02 08:00:00,2014-02-05 08:00:00
+        """,
+        transfers="""
+        subject_id,hadm_id,transfer_id,careunit,intime,outtime
+        9001,2000001,3000001,ICU,2024-01-02 08:00:00,2024-01-03 08:00:00
+        9001,2000001,3000002,Medicine,2024-01-03 08:00:00,2024-01-05 08:00:00
+        """,
+        diagnoses_icd="""
+        subject_id,hadm_id,seq_num,icd_code,icd_version
+        9001,2000001,1,E119,10
+        9002,2000002,1,4019,9
+        """,
+    )
+    assert (site.count("visit_occurrence"), site.count("visit_detail")) == (2, 2)
+    assert site.query(
+        "SELECT condition_concept_id, condition_start_date::text FROM condition_occurrence "
+        "WHERE visit_occurrence_id IS NOT NULL ORDER BY 1"
+    ) == [(DIABETES, "2024-01-02"), (HYPERTENSION, "2014-02-02")]
+
+
+def test_a_dictionary_names_the_codes_and_the_profile_shows_those_that_many_share(site):
+    people = range(9000, 9012)
+    results = "".join(f"{n},{n},50912,2024-01-02 08:00:00,1.{n % 10},mg/dL\n" for n in people)
+    load(
+        site,
+        patients="subject_id,gender,birth_year\n" + "".join(f"{n},F,1950\n" for n in people),
+        labevents=f"labevent_id,subject_id,itemid,charttime,valuenum,valueuom\n{results}",
+        d_labitems="itemid,label,fluid\n50912,Creatinine,Blood\n50971,Potassium,Blood\n",
+    )
+    (code,) = (each for each in listed(site).codes if each.is_event)
+    assert (code.code, code.name, code.unit, code.specimen, code.rows) == ("50912", "Creatinine", "mg/dL", "Blood", 12)
+    profile = site.cli("profile", "p").stdout
+    assert ("50912 (12)" in profile, "mg/dL (12)" in profile, "9003" in profile) == (True, True, False)
+
+
+@pytest.mark.parametrize(
+    ("text", "lacking"),
+    [
+        ("seen,loinc\n2024-01-02,2339-0\n", "patient"),
+        ("subject_id,loinc\n9001,2339-0\n", "date"),
+        ("subject_id,seen\n9001,2024-01-02\n", "code"),
+    ],
+)
+def test_a_table_that_is_passed_over_says_what_it_lacks(project, text, lacking):
+    project.write("data/p/patients.csv", PATIENTS), project.write("data/p/things.csv", text)
+    (line,) = (x for x in project.cli("scaffold", project.home / "data/p").stdout.splitlines() if "reads things" in x)
+    assert [word for word in ("patient", "date", "code") if word in line] == [lacking]
