@@ -17,6 +17,7 @@ DERIVED_RULE = "(derived)"  # in detl_rule, of the rows that no rule gives. No r
 OPTED_OUT = "the patient has opted out"
 NO_PATIENT = "person_id names no loaded row"
 NOT_UNDERSTOOD = "it has a modifier extension that the rule set does not declare"
+FACTS = ("name", "unit", "specimen", "value")  # what a rule can tell of an event's code
 EXTRACT_DATE = "detl.extract_date()"
 FORMER_EXTRACT_DATE = "current_setting('detl.former_extract_date')::date"  # that which a work table was made with
 
@@ -172,6 +173,7 @@ class CompiledRule:
     constants: tuple[ConstantTable, ...] = ()
     uses_vocabulary: bool = False
     codings: tuple[Coding, ...] = ()
+    about: tuple[tuple[str, str], ...] = ()  # expressions for one of FACTS, or for the name of a concept column's code
     outside: bool = False  # reads a table whose changes detl cannot see
     # Per table read, statements for the primary records that its pending rows touch. None: recompute the rule whole.
     affected: tuple[tuple[str, str], ...] | None = None

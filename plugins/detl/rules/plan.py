@@ -20,6 +20,7 @@ from detl.rules.compile.compiler import compile_rule
 from detl.rules.sheets.project_sheets import project_sheet, with_mappings
 from detl.rules.sheets.rule import Rule, mentions
 from detl.rules.sheets.ruleset import Drafts, RuleSet, load_rule_set
+from detl.rules.sql.inlining import with_functions_inlined
 from detl.rules.sql.names import Names
 from detl.rules.sql.vouching import read_words, words_table
 from detl.system.resources import code_digest
@@ -147,7 +148,7 @@ def partner_plan(
 ) -> Plan:
     """`stands_for` is the partner whose mappings apply, if this one is made up."""
     rule_set = load_rule_set(project.home, partner.rules, partner.options, drafts=drafts)
-    rule_set = with_mappings(rule_set, project.home, stands_for or partner.real_name)
+    rule_set = with_mappings(with_functions_inlined(rule_set), project.home, stands_for or partner.real_name)
     if words := project_sheet(project.home, project.home / "include", "plain_words"):
         rule_set = replace(rule_set, plain_words=read_words(words, f"include/{words.name}"))
     return Plan(Names(_with_match_fields(rule_set, partner.match), partner, project.settings))

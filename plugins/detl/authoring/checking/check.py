@@ -70,7 +70,7 @@ def check(setup: Setup, db: Db, *, is_trusted: bool = True) -> Checked:
             exists = bool(destinations.real_table(run, plan.names.target(rule)))
             problems += plan.identifiers.problems(rule, target_exists=exists)
         problems += plan.identifiers.setting_problems()
-        doubts, faulty = Doubts(plan.names), {(each.file, each.line) for each in problems}
+        doubts, faulty = Doubts(plan.names, setup.partner.name), {(each.file, each.line) for each in problems}
         problems += [each for each in doubts.problems() if (each.file, each.line) not in faulty]
         local: list[LocalConcept] = []
         try:

@@ -7,25 +7,33 @@ from itertools import pairwise
 
 from sqlglot.tokenizer_core import TokenType
 
-from detl.cdm.events import main_concept
+from detl.authoring.checking.constants import DATE_PARTS, constants, unknown_date_parts
+from detl.cdm.events import EVENTS, main_concept
 from detl.cdm.tables import referred_table
 from detl.engine.runs.run import Run
 from detl.errors import Problem, Refused, suggestion
+from detl.model.rules import Target
 from detl.rules.dialects.restating import in_postgres
 from detl.rules.sheets.constants import CODE_SYSTEMS
-from detl.rules.sheets.rule import Rule, RuleRow
+from detl.rules.sheets.rule import Rule, RuleRow, mentions
 from detl.rules.sql.expression import ExpressionError, calls, split, tokens, trimmed, whole_call
 from detl.rules.sql.names import Names
 from detl.rules.sql.targets import OTHER_KEYS
+from detl.state import plans
 from detl.vocabulary.local import LocalConcept
 
 _NUMBER = re.compile(r"\(*'?([1-9][0-9]{0,9})'?\)*")
+_OTHER_DOMAINS = (
+    *("visit", "provider", "note", "episode", "meas value", "metadata", "unit", "route", "gender", "race", "ethnicity"),
+    *("spec anatomic site", "geography", "language", "payer", "plan", "regimen", "relationship", "type concept"),
+)
 _TEXT = re.compile(r"\(*'([^']*)'\)*")
 
 
 class Doubts:
-    def __init__(self, names: Names) -> None:
-        self.names = names
+    def __init__(self, names: Names, partner: str) -> None:
+        """`partner` is the one for which a made-up one stands."""
+        self.names, self.partner = names, partner
         self.rules: dict[str, Rule] = {}  # those whose cells can all be read; the others have problems already
         for name, rule in names.rule_set.rules.items():
             with suppress(Refused, ExpressionError):
@@ -42,16 +50,42 @@ class Doubts:
         for rule, row in self._rows():
             with suppress(ExpressionError):
                 yield from self._key_length(rule, row)
+                for part in unknown_date_parts(row.value):
+                    yield row.problem(f'"{part}" is no part of a date.{suggestion(part, DATE_PARTS, 0.5)}')
+                yield from self._misspelt_domains(rule, row)
 
     def warnings(self, run: Run, local: Sequence[LocalConcept]) -> list[Problem]:
         """The vocabulary may be a part of the one that the rules are meant for, so these stop nothing."""
-        found = [*self.names.rule_set.warnings, *self._second_targets()]
+        found = [*self.names.rule_set.warnings, *self._second_targets(), *self._renamed(run)]
         if run.db.has_rows(run.real("concept")):
             found += [*self._unknown_vocabularies(run, local), *self._unknown_concepts(run, local)]
         return sorted(found, key=lambda problem: (problem.file, problem.line or 0))
 
     def _rows(self) -> Iterator[tuple[Rule, RuleRow]]:
         return ((rule, row) for rule in self.rules.values() for row in rule.rows if row.value)
+
+    def _misspelt_domains(self, rule: Rule, row: RuleRow) -> Iterator[Problem]:
+        """Its events would all be observations."""
+        domains = {event.domain.lower(): event.domain for event in EVENTS}
+        is_events = self.names.target(rule) == Target("stem") and not row.is_built_in
+        for text in constants(rule, row, lambda name: name in ("domain_id", "concept_domain")) if is_events else ():
+            if text.lower() not in (*domains, *_OTHER_DOMAINS):
+                hint = suggestion(text.title(), domains.values()) or f" Events have: {', '.join(domains.values())}."
+                yield row.problem(f'there is no domain "{text}".{hint}')
+
+    def _renamed(self, run: Run) -> Iterator[Problem]:
+        """A row belongs to its rule by the rule's name."""
+        published, rules = plans.rules(run.db, self.partner), self.names.rule_set.rules
+        gone = [rule for rule in published if rule.name not in rules and rule.scope.startswith("rule ")]
+        for name, rule in self.rules.items():
+            if name not in {each.name for each in published}:
+                for old in gone:
+                    is_alike = old.target == self.names.target(rule) and old.primary and mentions(rule, old.primary)
+                    if is_alike and (old.target.in_cdm or old.target.schema):
+                        yield rule.problem(
+                            f"if this is the loaded rule {old.name} under another name, all its rows would get new "
+                            "ids. To keep them, keep its name."
+                        )
 
     def _key_length(self, rule: Rule, row: RuleRow) -> Iterator[Problem]:
         call = whole_call(trimmed(row.value), "ref", "event_ref", "event_domain") if row.type == "VALUE" else None
@@ -128,11 +162,14 @@ class Doubts:
             yield Problem(place.file, place.line, f"the vocabulary has no concept {id_}.", place.where)
 
     def _concepts(self) -> Mapping[int, Problem]:
-        """Those that are a whole value, each with its first place."""
+        """Each with its first place. Of the built-in rules, only those that are a whole value."""
         places: dict[int, Problem] = {}
-        for _, row in self._rows():
+        for rule, row in self._rows():
             if row.type == "VALUE" and "concept_id" in row.column and (number := _NUMBER.fullmatch(row.value)):
                 places.setdefault(int(number[1]), row.place)
+            elif not row.is_built_in:
+                for text in constants(rule, row, lambda name: bool(re.search("concept(_id|$)", name))):
+                    places.update({int(text): row.place} if _NUMBER.fullmatch(text) and int(text) not in places else {})
         return places
 
 

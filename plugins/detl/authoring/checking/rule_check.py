@@ -103,7 +103,7 @@ class RuleCheck:
             return list(error.problems)
         order = "".join(f", _order{number}" for number in range(1, len(compiled.order) + 1))
         trial = "EXPLAIN " if self.is_trusted else f"PREPARE trial_{uuid.uuid4().hex} AS "
-        select = typed_select(self.run, compiled)
+        select = typed_select(self.run, compiled, {f"_about_{name}": sql for name, sql in compiled.about})
         statement = f"{trial}{select.text()} ORDER BY 1{order}"
         if objection := self.run.db.objection(statement):
             if self._rests_on_a_fault(compiled, rows, objection):

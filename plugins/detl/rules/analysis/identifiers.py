@@ -13,7 +13,7 @@ from detl.rules.analysis.flow import NOTHING, Carried, Rows, joined
 from detl.rules.analysis.usage import Reading
 from detl.rules.dialects.restating import in_postgres
 from detl.rules.sheets.marks import Marks, marks
-from detl.rules.sheets.rule import Rule, RuleRow
+from detl.rules.sheets.rule import ABOUT, Rule, RuleRow
 from detl.rules.sql.expression import TOO_DEEP, ExpressionError, trimmed, whole_call
 from detl.rules.sql.names import Found, Names
 from detl.rules.sql.targets import LINEAGE_COLUMNS, OTHER_KEYS
@@ -52,6 +52,11 @@ class Identifiers:
         target = self.names.target(rule)
         for row, carried in self.forbidden(rule).items() if target.in_cdm or target.schema or target_exists else ():
             yield row.problem(_refusal(f"{target}.{row.column}", carried))
+        with suppress(Refused, ExpressionError):
+            if rule.of_type(ABOUT):
+                reading = Reading(in_postgres(rule, self.names), self.names, self._rows)
+                for row in (row for row in reading.rule.of_type(ABOUT) if reading.of(row)):
+                    yield row.problem(f"this would list a patient's identifier with a code: {reading.of(row)[0]}.")
 
     def noted(self, compiled: CompiledRule) -> CompiledRule:
         """With what the warehouse must know of the rule's identifiers."""

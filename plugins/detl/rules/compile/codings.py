@@ -64,12 +64,12 @@ def _behind(text: str, relations: Sequence[Relation]) -> Iterator[exp.Expr]:
     yield tree
     wanted = {(column.table.lower(), column.name.lower()) for column in tree.find_all(exp.Column)}
     for each in relations if wanted else ():
-        for alias, name, item in () if each.found else _items(each.row.table):
+        for alias, name, item in () if each.found else listed_items(each.row.table):
             if wanted & {(alias, name), ("", name)}:
                 yield item
 
 
-def _items(table: str) -> Iterator[tuple[str, str, exp.Expr]]:
+def listed_items(table: str) -> Iterator[tuple[str, str, exp.Expr]]:
     """Each expression of a VALUES list or query, with the alias and the column's name that the rule knows it by."""
     tree = parsed_or_none(table, "SELECT 1 FROM ")
     if not (tree and (source := tree.find(exp.From))):

@@ -12,6 +12,7 @@ from detl.db.sql import ident, listed_if, literal
 from detl.errors import Problem, Refused, suggestion
 from detl.model.rules import (
     EXTRACT_DATE,
+    FACTS,
     FORMER_EXTRACT_DATE,
     NOT_UNDERSTOOD,
     OPT_OUT,
@@ -27,7 +28,7 @@ from detl.rules.compile.concepts import VALUE, Concepts
 from detl.rules.compile.cuts import whole_texts
 from detl.rules.compile.statements import Fragment, Statements
 from detl.rules.dialects.restating import in_postgres
-from detl.rules.sheets.rule import CONDITIONS, GUARD, JOINS, Rule, RuleRow, shape_faults
+from detl.rules.sheets.rule import ABOUT, CONDITIONS, GUARD, JOINS, Rule, RuleRow, shape_faults
 from detl.rules.sql import joins
 from detl.rules.sql.custom import as_ordinary
 from detl.rules.sql.expression import TOO_DEEP, Call, ExpressionError, ordering, split, trimmed, whole_call
@@ -95,6 +96,7 @@ class _Compiler:
         self.key_lookups: list[Lookup] = []
         self.concept_lookups: dict[str, list[Lookup]] = {}  # by column
         self.codings: list[Coding] = []
+        self.about: dict[str, str] = {}
         self.wholes: dict[str, str] = {}  # by column, the texts that it was cut from
 
     def read(self, is_whole: bool) -> Statements:
@@ -112,6 +114,7 @@ class _Compiler:
         self._each(self._guard, GUARD)
         self._each(self._where, "WHERE")
         self._each(self._order, "ORDER")
+        self._each(self._about, ABOUT)
         if is_whole and (missing := missing_columns(self.target, self.given, self.version)):
             self.problems.append(self.rule.problem(requires(self.target, missing)))
         if is_whole and self.target == Target(OPT_OUT, in_cdm=False) and "patient" not in self.given:
@@ -192,6 +195,18 @@ class _Compiler:
             value, direction = ordering(item)
             self.order.append(direction)
             self.outputs[f"_order{len(self.order)}"] = Fragment(self.translator.expression(value), row)
+
+    def _about(self, row: RuleRow) -> None:
+        is_event = self.target.in_cdm and main_concept(self.target.table)
+        if not (is_event and row.column in FACTS) and not (self.target.in_cdm and row.column.endswith("concept_id")):
+            raise ExpressionError(
+                f"an {ABOUT} row's target column is a concept column, for its code's name. "
+                f"For an event's own code it is one of: {', '.join(FACTS)}."
+            )
+        column = row.column if row.column in FACTS else target_column(self.target, row.column, self.version)
+        self.about["name" if column == is_event else column or ""] = self.translator.expression(
+            _single(row.value), joins=False
+        )
 
     def _value(self, row: RuleRow) -> None:
         column = target_column(self.target, row.column, self.version)
@@ -322,6 +337,7 @@ class _Compiler:
             constants=tuple(self._constants()),
             uses_vocabulary=self.translator.uses_vocabulary or any(each.kind == "vocabulary" for each in found),
             codings=tuple(self.codings),
+            about=tuple(self.about.items()),
             outside=any(each.kind == "outside" for each in found),
             affected=tuple(joins.affected(self.relations, self.names.schema)) if is_incremental else None,
             has_parts=len(split(primary.row.value)) > 1,

@@ -10,16 +10,16 @@ from detl.rules.sheets.project_sheets import project_sheet
 from detl.rules.sheets.sheet import SheetRow, read_sheet
 from detl.vocabulary.local import FIRST_ID, LocalConcept
 
-_REQUIRED = ("concept_id", "concept_name", "domain_id", "vocabulary_id", "concept_code")
+REQUIRED = ("concept_id", "concept_name", "domain_id", "vocabulary_id", "concept_code")
 _DATES = {"valid_start_date": "1970-01-01", "valid_end_date": "2099-12-31"}
 _OPTIONAL = ("concept_class_id", "standard_concept", *_DATES, "invalid_reason")
 _LENGTHS = {"concept_name": 255, "domain_id": 20, "vocabulary_id": 20, "concept_class_id": 20, "concept_code": 50}
 
 
-def read_concepts(home: Path) -> list[LocalConcept]:
-    """Empty for a project without the file."""
-    path = project_sheet(home, home / "include", "concepts")
-    rows = read_sheet(path, path.relative_to(home).as_posix(), _REQUIRED, _OPTIONAL) if path else []
+def read_concepts(home: Path, draft: Path | None = None) -> list[LocalConcept]:
+    """Empty for a project without the file. A `draft` is read in its place."""
+    path = draft or project_sheet(home, home / "include", "concepts")
+    rows = read_sheet(path, f"include/concepts{path.suffix}", REQUIRED, _OPTIONAL) if path else []
     refuse(row.problem(fault) for row in rows for fault in _faults(row))
     concepts = list(map(_concept, rows))
     refuse(_repeats(concepts))
@@ -27,7 +27,7 @@ def read_concepts(home: Path) -> list[LocalConcept]:
 
 
 def _faults(row: SheetRow) -> Iterator[str]:
-    yield from (f"{column} is empty." for column in _REQUIRED if not row[column])
+    yield from (f"{column} is empty." for column in REQUIRED if not row[column])
     yield from (f"{name} is longer than {most} characters." for name, most in _LENGTHS.items() if len(row[name]) > most)
     id_ = row["concept_id"].removesuffix(".0")
     if id_ and not (re.fullmatch("[0-9]{10}", id_) and FIRST_ID <= int(id_) < 2**31):

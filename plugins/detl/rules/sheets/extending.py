@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from detl.errors import Problem, suggestion
-from detl.rules.sheets.rule import GUARD, JOINS, Rule, RuleRow, mentions
+from detl.rules.sheets.rule import ABOUT, GUARD, JOINS, Rule, RuleRow, mentions
 
 # The last name, before any list of columns.
 _ALIAS = re.compile(r'(\w+)"?\s*(\([\w\s,"]*\))?$')
@@ -27,11 +27,11 @@ def extended(base: Mapping[str, Rule], own: Mapping[str, Rule], problems: list[P
         elif base[name].of_type("CUSTOM"):
             problems.append(rule.problem("a CUSTOM rule cannot be amended. Replace it whole."))
         else:
-            rules[name] = _amended(base[name], rule)
+            rules[name] = amended(base[name], rule)
     return rules
 
 
-def _amended(base: Rule, changes: Rule) -> Rule:
+def amended(base: Rule, changes: Rule) -> Rule:
     """A join keeps its place, since later joins may read it."""
     added, rows = list(changes.rows), []
     for row in base.rows:
@@ -58,7 +58,7 @@ def alias_of(row: RuleRow) -> str:
 def _subject(row: RuleRow) -> tuple[str, ...]:
     if row.type in JOINS:
         return "JOIN", alias_of(row)
-    return ("VALUE", row.column) if row.type == "VALUE" else ()
+    return (row.type, row.column) if row.type in ("VALUE", ABOUT) else ()
 
 
 def completed(view: Any, inherited: Any, rules: Iterable[Rule]) -> Any:

@@ -22,6 +22,7 @@ _OPTIONAL = (
     *("optional", "delete_flag", "also_named", "file_pattern", "description"),
     *("allowed", "allowed_values", "pattern", "min", "minimum", "max", "maximum"),
 )
+HEADINGS = ("table", "column", "type", *_OPTIONAL)
 _SPELLINGS = {
     "varchar": ("varchar", "char", "string", "character varying"),
     "text": ("text",),
@@ -71,7 +72,7 @@ class LayoutTable:
 def read_layout(path: Path, file: str) -> dict[str, LayoutTable]:
     problems: list[Problem] = []
     rows: dict[str, list[SheetRow]] = {}
-    for row in read_sheet(path, file, ("table", "column", "type"), _OPTIONAL):
+    for row in read_sheet(path, file, HEADINGS[:3], _OPTIONAL):
         rows.setdefault(sql_name(row["table"]), []).append(row)
     tables = {name: _table(name, table_rows, problems) for name, table_rows in rows.items()}
     refuse(sorted(problems, key=lambda problem: problem.line or 0))

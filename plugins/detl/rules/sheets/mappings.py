@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
 
@@ -26,6 +26,7 @@ _UNBOUNDED = re.compile(
     r"(?<![0-9])(1[0-8][0-9]{2}|19[0-6][0-9]|1970|2099|2[1-9][0-9]{2}|[3-9][0-9]{3})([0-9]{4})?(?![0-9])|[/.-](70|99)$"
 )
 _VALIDITY = {"valid_start_date": date.min, "valid_end_date": date.max - timedelta(1)}
+SAVED_AT = "%Y-%m-%d %H:%M UTC"
 
 Key = tuple[str, str]
 
@@ -38,13 +39,17 @@ class Form:
     code: str
     concept: str
     name: str
+    saved_by: str
+    saved_at: str
 
     def key(self, row: SheetRow) -> Key:
         return key_of(usagi.unguarded(row[self.vocabulary]), usagi.unguarded(row[self.code]))
 
 
-PLAIN = Form("source_vocabulary_id", "source_code", "target_concept_id", "source_code_description")
-USAGI = Form(usagi.VOCABULARY, "sourceCode", "conceptId", "sourceName")
+PLAIN = Form(
+    "source_vocabulary_id", "source_code", "target_concept_id", "source_code_description", "saved_by", "saved_at"
+)
+USAGI = Form(usagi.VOCABULARY, "sourceCode", "conceptId", "sourceName", "statusSetBy", "statusSetOn")
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,9 @@ class Link:
     is_value: bool = False
     first: date = _VALIDITY["valid_start_date"]
     last: date = _VALIDITY["valid_end_date"]
+    name: str = ""  # the code's
+    saved_by: str = ""
+    saved_at: str = ""
 
     def problem(self, message: str) -> Problem:
         return Problem(self.file, self.line, message)
@@ -90,6 +98,14 @@ class Mapped:
             if links := tuple(link for link in self.links if link.first <= first <= link.last):
                 yield first, after - timedelta(1), Mapped(links)
 
+    def __str__(self) -> str:
+        link = self.links[-1]
+        saved = " ".join(
+            filter(None, [link.saved_by and f"by {link.saved_by}", link.saved_at and f"on {link.saved_at}"])
+        )
+        targets = ", ".join(map(str, self.targets or self.values))
+        return f"{link.file} line {link.line} maps it to {targets}" + (saved and f", as saved {saved}")
+
     @property
     def source(self) -> int | None:
         return next((link.source for link in reversed(self.links) if link.source), None)
@@ -110,7 +126,9 @@ def read_mappings(path: Path, file: str, warn: Callable[[Problem], None] = lambd
     for row in counting:
         concept, source = map(int, _ids(form, row))
         is_value = bool(concept) and row["mappingType"].upper() in usagi.VALUE_TYPES
-        links.setdefault(form.key(row), []).append(Link(file, row.line, concept, source, is_value, *_validity(row)))
+        first, last = _validity(row)
+        told = (usagi.unguarded(row[form.name]), usagi.unguarded(row[form.saved_by]), _time(row[form.saved_at]))
+        links.setdefault(form.key(row), []).append(Link(file, row.line, concept, source, is_value, first, last, *told))
     mappings = {key: Mapped(tuple(each)) for key, each in links.items()}
     for each in mappings.values():
         if not each.targets:
@@ -124,10 +142,10 @@ def mapping_rows(path: Path, file: str) -> tuple[Form, list[SheetRow]]:
     names = set(map(heading, header))
     if heading(PLAIN.concept) in names or not names & {"mappingstatus", "sourcename"}:
         form, required = PLAIN, [PLAIN.vocabulary, PLAIN.code, PLAIN.concept]
-        optional = ["source_concept_id", "invalid_reason", *_VALIDITY]
+        optional = ["source_concept_id", "invalid_reason", *_VALIDITY, PLAIN.saved_by, PLAIN.saved_at]
     else:
         form, required = USAGI, [USAGI.code, USAGI.concept, "mappingStatus"]
-        optional = [USAGI.vocabulary, "mappingType"]
+        optional = [USAGI.vocabulary, "mappingType", USAGI.name, USAGI.saved_by, USAGI.saved_at]
 
     def rows(backslashes: bool) -> list[SheetRow]:
         found = read_sheet(path, file, required, optional, backslashes=backslashes)
@@ -162,6 +180,13 @@ def mappings_table(mappings: Mappings) -> ConstantTable:
 
 def _first_and_more(concepts: Sequence[int]) -> tuple[int | None, list[int] | None]:
     return next(iter(concepts), None), list(concepts[1:]) or None
+
+
+def _time(cell: str) -> str:
+    """Usagi counts milliseconds, and writes 0 for never."""
+    if re.fullmatch("[0-9]{12,13}", cell):
+        return datetime.fromtimestamp(int(cell) / 1000, UTC).strftime(SAVED_AT)
+    return "" if cell == "0" else str(cell)
 
 
 def _validity(row: SheetRow) -> list[date]:

@@ -25,12 +25,12 @@ def project_sheet(home: Path, folder: Path, stem: str) -> Path | None:
 def with_mappings(rule_set: RuleSet, home: Path, partner: str) -> RuleSet:
     """The partner's mappings go before the rule set's, and those before the shared ones."""
     warnings = list(rule_set.warnings)
-    shared, own = (_read(home, mappings_folder(home, name), warnings.append) for name in (None, partner))
+    shared, own = (own_mappings(home, name, warnings.append) for name in (None, partner))
     return replace(rule_set, mappings={**shared, **rule_set.mappings, **own}, warnings=tuple(warnings))
 
 
-def _read(home: Path, folder: Path, warn: Callable[[Problem], None]) -> Mappings:
-    project_sheet(home, folder, "mappings")
+def own_mappings(home: Path, partner: str | None, warn: Callable[[Problem], None] = lambda _: None) -> Mappings:
+    project_sheet(home, folder := mappings_folder(home, partner), "mappings")
     mappings: dict[Key, Mapped] = {}
     for path in mapping_sheets(folder):
         mappings.update(read_mappings(path, path.relative_to(home).as_posix(), warn))

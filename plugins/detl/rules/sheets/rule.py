@@ -12,7 +12,8 @@ from detl.rules.sheets.sheet import SheetRow, read_sheet
 
 JOINS = ("JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN")
 GUARD = "ONLY IF"
-MAP_TYPES = ("PRIMARY", *JOINS, "WHERE", "VALUE", GUARD, "ORDER", "CUSTOM")
+ABOUT = "ABOUT"  # what helps to map a code, and is not published
+MAP_TYPES = ("PRIMARY", *JOINS, "WHERE", "VALUE", GUARD, "ORDER", ABOUT, "CUSTOM")
 CONDITIONS = ("WHERE", GUARD)  # their descriptions are reasons, and not the rule's
 
 _REQUIRED = ("rule_order", "target_table", "target_column", "map_type", "source_table", "source_value")
@@ -148,16 +149,16 @@ def _row(row: SheetRow, rule: str) -> RuleRow:
     type_ = " ".join(words)
     return RuleRow(
         type=type_,
-        value=_straight_quotes(row["source_value"]),
+        value=straight_quotes(row["source_value"]),
         column=row["target_column"].lower(),
-        table=_straight_quotes(row["source_table"]),
+        table=straight_quotes(row["source_table"]),
         schema=row["source_schema"].lower(),
         place=row.problem("", f"rule {rule}, {type_}"),
         description=row["rule_description"],
     )
 
 
-def _straight_quotes(text: str) -> str:
+def straight_quotes(text: str) -> str:
     def straighten(match: re.Match[str]) -> str:
         if match[1] is not None:
             return f"'{match[1]}'"
@@ -196,7 +197,7 @@ def shape_faults(rule: Rule) -> Iterator[Problem]:
         elif not row.value and row.type not in JOINS:
             hint = " For no value, write NULL." if row.type == "VALUE" else ""
             yield row.problem(f"the source value is empty.{hint}")
-        elif row.type in ("VALUE", GUARD) and not row.column:
+        elif row.type in ("VALUE", GUARD, ABOUT) and not row.column:
             yield row.problem("the target column is empty.")
         elif row.type == "VALUE":
             yield from (row.problem(advice) for form, advice in _MISREAD.items() if re.fullmatch(form, row.value))

@@ -1,7 +1,7 @@
 """A rule set's folder, with the sets that it extends."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +15,7 @@ from detl.project.partner import RULE_SET_NAME, Dialect
 from detl.project.yaml_files import Section, read_settings
 from detl.rules.sheets.constants import SYSTEMS, code_systems, read_lookup
 from detl.rules.sheets.extending import completed, extended
+from detl.rules.sheets.functions import Function, read_functions
 from detl.rules.sheets.layout import LayoutTable, broken_references, read_layout
 from detl.rules.sheets.mappings import Mappings, key_of, mappings_table, read_mappings
 from detl.rules.sheets.rule import Rule, mentions, read_rules
@@ -22,12 +23,13 @@ from detl.rules.sheets.sheet import sql_name
 from detl.system.resources import INCLUDE
 
 T = TypeVar("T")
-Drafts = Mapping[Path, Path]  # files that are read in the place of sheets of rules
+Drafts = Mapping[Path, Path]  # files that are read in the place of sheets
 
 FREE_TEXT = "free_text"  # the option by which vouched() lets all text pass
 BUILT_IN = ("synthea-csv", "synpuf", "fhir-r4", "fhir-mii")
 
 _SHEETS = (".csv", ".tsv", ".xlsx")
+_STEMS, _FOLDERS = ("rules", "layout", "functions", "mappings"), ("rules", "lookups", "mappings")
 
 
 class _Settings(Section):
@@ -53,6 +55,7 @@ class RuleSet:
     views: Mapping[str, ViewFile] = field(default_factory=dict)
     lookups: Mapping[str, ConstantTable] = field(default_factory=dict)
     mappings: Mappings = field(default_factory=dict)
+    functions: Mapping[str, Function] = field(default_factory=dict)
     warnings: tuple[Problem, ...] = ()
     plain_words: frozenset[str] = frozenset()  # the project's
 
@@ -90,14 +93,22 @@ class RuleSheet:
     path: Path
     label: str  # as in a problem's place
     is_built_in: bool
+    kind: str = "rules"  # or layout, or functions
 
 
 def rule_sheets(home: Path, name: str, extending: tuple[Path, ...] = ()) -> list[RuleSheet]:
-    """The set's own, then those that it inherits. None is read."""
+    """Those that can be edited: the set's own, then those that it inherits. None is read."""
     folder = rule_set_folder(home, name, extending)
-    own = [RuleSheet(path, _label(folder, path), _is_built_in(home, folder)) for path in _rule_files(folder)]
+    paths = {"rules": _rule_files(folder), **{kind: sheets_in(folder, kind) for kind in ("layout", "functions")}}
+    own = [RuleSheet(p, _label(folder, p), is_built_in(home, folder), kind) for kind in paths for p in paths[kind]]
     base = _settings(folder).extends
     return own + (rule_sheets(home, base, (*extending, folder)) if base else [])
+
+
+def extended_sets(home: Path, name: str, extending: tuple[Path, ...] = ()) -> list[str]:
+    """Its own name, and those of the sets that it inherits from."""
+    base = _settings(folder := rule_set_folder(home, name, extending)).extends
+    return [name, *(extended_sets(home, base, (*extending, folder)) if base else ())]
 
 
 def load_rule_set(
@@ -137,9 +148,9 @@ def _load(home: Path, name: str, extending: tuple[Path, ...], drafts: Drafts) ->
     folder = rule_set_folder(home, name, extending)
     settings = _settings(folder)
     base = _load(home, settings.extends, (*extending, folder), drafts) if settings.extends else RuleSet()
-    is_built_in = _is_built_in(home, folder)
-    dialect = settings.dialect or ("postgres" if is_built_in else "")
-    problems: list[Problem] = []
+    is_ours = is_built_in(home, folder)
+    dialect = settings.dialect or ("postgres" if is_ours else "")
+    problems = [] if is_ours else list(_unread(folder))
 
     def read_each(paths: Iterable[Path], read: Callable[[Path, str], T]) -> list[T]:
         results, first = [], dict[Path, Path]()
@@ -148,18 +159,19 @@ def _load(home: Path, name: str, extending: tuple[Path, ...], drafts: Drafts) ->
                 problems.append(Problem(_label(folder, path), None, f"{other.name} is there too. Keep one of the two."))
                 continue
             try:
-                results.append(read(path, _label(folder, path)))
+                results.append(read(drafts.get(path, path), _label(folder, path)))
             except Refused as error:
                 problems.extend(error.problems)
         return results
 
-    sheets = read_each(_rule_files(folder), lambda path, file: read_rules(drafts.get(path, path), file))
+    sheets = read_each(_rule_files(folder), read_rules)
+    functions = read_each(sheets_in(folder, "functions"), read_functions)
     layouts = read_each(sheets_in(folder, "layout"), read_layout)
     views = read_each(sorted((folder / "views").glob("[!.]*.[jJ][sS][oO][nN]")), _read_view)
     lookups = read_each(sheets_in(folder / "lookups", "*"), lambda path, file: read_lookup(path, file, base.lookups))
     warnings = list(base.warnings)
     mappings = read_each(mapping_sheets(folder), lambda path, file: read_mappings(path, file, warnings.append))
-    own = [_with_defaults(rule, settings.target_schema, dialect, is_built_in) for sheet in sheets for rule in sheet]
+    own = [_with_defaults(rule, settings.target_schema, dialect, is_ours) for sheet in sheets for rule in sheet]
     rules = extended(base.rules, _by_name(own, problems), problems)
     own_views: dict[str, ViewFile] = {}
     for table, view in views:
@@ -176,8 +188,26 @@ def _load(home: Path, name: str, extending: tuple[Path, ...], drafts: Drafts) ->
         views={**base.views, **own_views},
         lookups={**base.lookups, **{lookup.name: lookup for lookup in lookups}},
         mappings=_merged(base.mappings, mappings),
+        functions=_merged(base.functions, functions),
         warnings=tuple(warnings),
     )
+
+
+def _unread(folder: Path) -> Iterator[Problem]:
+    """Sheets whose rows someone must have meant to count."""
+    read = {*(path for stem in _STEMS for path in sheets_in(folder, stem))}
+    read.update(path for name in _FOLDERS for path in sheets_in(folder / name, "*"))
+    for path in sorted(folder.rglob("*.*")):
+        parts = path.relative_to(folder).parts
+        is_aside = parts[0] == "tests" or any(part.startswith((".", "~", "_")) for part in parts)
+        if path.suffix.lower() in (*_SHEETS, ".xls", ".ods") and path not in read and not is_aside:
+            yield Problem(
+                _label(folder, path),
+                None,
+                f"nothing reads this sheet.{suggestion(path.name.lower(), [f'{stem}.csv' for stem in _STEMS], 0.75)} "
+                "More rules belong in the folder rules/, and tables to join in lookups/. "
+                "To keep it here unread, start its name with _.",
+            )
 
 
 def _merged(base: Mapping[Any, T], additions: Iterable[Mapping[Any, T]]) -> dict[Any, T]:
@@ -193,8 +223,13 @@ def rule_set_folder(home: Path, name: str, extending: tuple[Path, ...] = ()) -> 
             return folder
     if found:
         raise DetlError(f'The rule set "{name}" extends itself, through {", ".join(path.name for path in extending)}.')
-    known = sorted({path.name for root in roots for path in root.glob("[!.]*") if path.is_dir()})
+    known = rule_set_names(home)
     raise DetlError(f'There is no rule set "{name}".{suggestion(name, known)} There are: {", ".join(known)}.')
+
+
+def rule_set_names(home: Path) -> list[str]:
+    roots = (home / "include" / "rules", INCLUDE / "rules")
+    return sorted({path.name for root in roots for path in root.glob("[!.]*") if path.is_dir()})
 
 
 def _settings(folder: Path) -> _Settings:
@@ -202,7 +237,7 @@ def _settings(folder: Path) -> _Settings:
     return read_settings(_Settings, folder.parent, path) if path.is_file() else _Settings()
 
 
-def _is_built_in(home: Path, folder: Path) -> bool:
+def is_built_in(home: Path, folder: Path) -> bool:
     """A checkout of detl is a project too, with its user's sets beside the built-in ones."""
     return folder.parent == INCLUDE / "rules" and (folder.name in BUILT_IN or home / "include" != INCLUDE)
 
