@@ -13,6 +13,10 @@ class UsageError(DetlError):
     """A command was called wrongly."""
 
 
+class EditedMeanwhile(DetlError):
+    """Someone else has changed what was to be saved over."""
+
+
 class PassingError(DetlError):
     """A fault that may be gone on the next try, such as a lost connection."""
 

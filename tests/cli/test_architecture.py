@@ -10,6 +10,7 @@ PAGE = (ROOT / "docs/architecture.md").read_text()
 MODULES = sorted((ROOT / "plugins/detl").rglob("*.py"))
 STATEMENTS = sorted(path for path in (ROOT / "include/sql").rglob("*.sql") if path.parent.name != "migrations")
 OF_THE_VOCABULARY = {"code", "concept_term", "concept_word", "local_concept", "local_name", "vocabulary_change"}
+OF_THE_VOCABULARY |= {"mapping", "shown_mapping", "shown_relationship"}
 
 
 def texts(path):

@@ -120,7 +120,9 @@ def test_an_export_without_the_vocabulary_loads_where_that_is(site, standard_cdm
     site.query("INSERT INTO location (location_id, country_concept_id) VALUES (7, 0)")
     shutil.rmtree(out)
     assert site.cli("export", out, "--no-vocabulary").returncode == 0
-    assert {path.stem for path in out.glob("*.csv")} == standard.columns.keys() - set(VOCABULARY)
+    local = {"concept", "concept_ancestor", "concept_class", "concept_relationship", "vocabulary"}
+    assert {path.stem for path in out.glob("*.csv")} == standard.columns.keys() - set(VOCABULARY) | local
+    assert min(int(line.split(",")[0].strip('"')) for line in (out / "concept.csv").read_text().splitlines()[1:]) >= 2e9
     assert standard.load(out).stderr == ""
     assert standard.column("SELECT location_id FROM location") == [7]
     assert "The table location is not empty" in standard.load(out).stderr

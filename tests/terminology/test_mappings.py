@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import timedelta
 
 import pytest
@@ -8,7 +9,7 @@ from detl.model.windows import Request
 from detl.pipeline import starting, steps
 from detl.project.folder import Project
 from detl.rules.sheets.mappings import read_mappings
-from detl.terminology.saving import save_mapping
+from detl.terminology.saving import Change, save_mapping
 from small_lab import COLONOSCOPY, DIABETES, GLUCOSE, HYPERTENSION, PLAIN, SODIUM, events, set_up
 
 USAGI = "sourceCode,sourceName,ADD_INFO:vocabulary,mappingStatus,conceptId,mappingType\n"
@@ -111,17 +112,18 @@ def test_a_target_that_stops_being_standard_during_a_run_is_refused_at_publish(s
 def test_saving_replaces_one_codes_rows_in_the_files_own_form(site):
     def save(code, *concepts):
         with site.db() as db:
-            save_mapping(db, Project.open(site.home), None, "L", code, concepts)
-        return path.read_bytes().decode()
+            save_mapping(db, Project.open(site.home), Change(None, "L", code, "ann"), concepts)
+        return re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d UTC|\d{13}", "NOW", path.read_bytes().decode())
 
     path = site.home / "include/mappings.csv"
-    assert save("=a,b", SODIUM) == f'{PLAIN}L,"\'=a,b",{SODIUM}\n'
+    assert save("=a,b", SODIUM) == f'{PLAIN.strip()},saved_by,saved_at\nL,"\'=a,b",{SODIUM},ann,NOW\n'
     head = "\ufeffsource_code;source_vocabulary_id;target_concept_id;note\r\n"
     path.write_bytes(f'{head}a;L;1;"two\r\nlines"\r\nb;L;2;kept\r\na;L;3;'.encode())
-    assert save("a", 0) == f"{head}b;L;2;kept\r\na;L;0;\r\n"
+    assert save("a", 0) == f"{head.rstrip()};saved_by;saved_at\r\nb;L;2;kept\r\na;L;0;;ann;NOW\r\n"
     site.write("include/mappings.csv", USAGI + r'a,"5\", wide",L,UNCHECKED,1,MAPS_TO')
-    rows = (rf'a,"5\", wide",L,APPROVED,{concept},MAPS_TO' + "\n" for concept in (DIABETES, HYPERTENSION))
-    assert (saved := save("a", HYPERTENSION, DIABETES)) == USAGI + "".join(rows)
+    rows = (rf'a,"5\", wide",L,APPROVED,{concept},MAPS_TO,ann,NOW' + "\n" for concept in (DIABETES, HYPERTENSION))
+    assert save("a", HYPERTENSION, DIABETES) == USAGI.strip() + ",statusSetBy,statusSetOn\n" + "".join(rows)
+    saved = path.read_bytes().decode()
     for code, concept, message in (("a", NOT_STANDARD, "is not standard"), ("a\nb", SODIUM, "on one line")):
         with pytest.raises(DetlError, match=message):
             save(code, concept)

@@ -22,4 +22,4 @@ WITH asked AS (
            count::float / (SELECT count(DISTINCT key) - 1 FROM unnest(keys) AS key) AS of_name
     FROM candidates, LATERAL (SELECT sum(weight) AS weight, count(*) FROM asked WHERE word = ANY(keys)) AS shared
 )
-SELECT concept_id, max(2 * of_text * of_name / (of_text + of_name)) AS score FROM shares GROUP BY concept_id
+SELECT concept_id, max(2 * of_text * of_name / (of_text + of_name)) AS score, max(of_text)::float AS share FROM shares GROUP BY concept_id

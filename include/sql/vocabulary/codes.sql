@@ -10,6 +10,9 @@ WITH targets AS (
            array_agg(DISTINCT concept_id_2 ORDER BY concept_id_2) FILTER (WHERE relationship_id = 'Maps to value') AS value
     FROM {cdm}.concept_relationship
     WHERE relationship_id IN ('Maps to', 'Maps to value') AND coalesce(invalid_reason, '') = ''
+      AND NOT EXISTS (  -- one partner's mapping is not another's
+          SELECT FROM detl.shown_relationship WHERE (one, other, relationship) = (concept_id_1, concept_id_2, relationship_id)
+      )
     GROUP BY concept_id_1
 ), codes AS (
     SELECT concept_id, vocabulary_id::text COLLATE "C", standard_concept, invalid_reason, valid_end_date,

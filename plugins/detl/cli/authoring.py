@@ -159,3 +159,15 @@ def docs(
     opening.check_output(path, MARK, "specification")
     path.write_text(specification(setup.plan), encoding="utf-8")
     print(f"Wrote {path}.")
+
+
+def fills(
+    partner: PartnerName,
+    column: Annotated[str, typer.Argument(metavar="TABLE.COLUMN", help="Such as measurement.value_as_number.")],
+    as_json: AsJson = False,
+) -> None:
+    """Show which rules fill a column of the CDM, and from which columns of the source."""
+    from detl.authoring.describing import lineage
+
+    found = lineage.fillers(opening.setup(Project.open(), partner).plan.names, column)
+    show(as_json, list(map(asdict, found)), map(printable, lineage.lines(found) or [lineage.why_none(column)]))

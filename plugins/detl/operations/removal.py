@@ -16,7 +16,7 @@ from detl.project.source_settings import source_settings
 from detl.rules.sheets.patient_lists import read_decisions
 from detl.state import history, runs
 from detl.state.changes import forget_old_rows
-from detl.vocabulary import codes
+from detl.vocabulary import codes, shown_mappings
 
 _REMOVAL = "removal"  # the mode and name of its run
 
@@ -38,6 +38,7 @@ def remove_partner(project: Project, db: Db, name: str) -> history.Report:
     with lease.step(run, "publish", alone=True), db.transaction():
         ensure_schema(db, run.schema)
         publish(run, Publication((), vocabulary, decisions))
+        shown_mappings.show(db, project.settings.cdm_schema, name, ())
         forget_old_rows(db)
         run.state.forget()
         run.state.runs.forget_watermark()

@@ -33,4 +33,4 @@ class PartnerState:
         db.run(f"DROP SCHEMA IF EXISTS {ident(partner_schema(partner))} CASCADE")
         for table in _FORGOTTEN:
             db.run(f"DELETE FROM detl.{table} WHERE partner = %s", [partner])
-        stored_settings.delete(db, f"erased {partner}", f"matched {partner}")
+        stored_settings.delete(db, f"erased {partner}", f"matched {partner}", f"mappings {partner}")

@@ -1,7 +1,7 @@
 """What a column's name says: a concept's domain, its source value, and where the name of a code is."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from detl.cdm.catalog import read_table
 from detl.cdm.events import EVENTS
@@ -24,6 +24,7 @@ _DOMAINS = {
 
 _LABELS = ("display", "description", "desc", "descr", "label", "title", "bezeichnung")
 _AFTER_A_STEM = (*_LABELS, "name", "text")  # alone, these two are as often a person's name or a note
+_NAMED_BY = {"ndc|rxnorm|rxcui|atc|drug": ("drug", "medication"), "loinc": ("test", "analyte"), "cvx": ("vaccine",)}
 
 
 def domain_of(column: str) -> str:
@@ -35,14 +36,13 @@ def source_value_of(column: str) -> str:
     return column.replace("_as_concept_id", "_concept_id").removesuffix("concept_id") + "source_value"
 
 
-def name_of(run: Run, identifiers: Identifiers, coding: Coding, is_main: bool) -> str:
-    """An expression over the rule's FROM clause."""
+def beside(run: Run, identifiers: Identifiers, coding: Coding, find: Callable[[str, Sequence[str]], str | None]) -> str:
+    """An expression over the rule's FROM clause for a column of the code's own table, which `find` chooses."""
     origins = []
     for alias, table, column in coding.origins:
         found = read_table(run.db, run.schema, table)
         if found and column in found.columns:
-            shown = [name for name in found.columns if not identifiers.are_in(table, name)]
-            label = _sibling(column, shown) or (is_main and _only_label(shown, list(found.columns)))
+            label = find(column, [name for name in found.columns if not identifiers.are_in(table, name)])
             origins.append((ident(alias, column), label and ident(alias, label)))
     if len(origins) == 1 and origins[0][1]:
         return f"{origins[0][1]}::text"
@@ -50,13 +50,20 @@ def name_of(run: Run, identifiers: Identifiers, coding: Coding, is_main: bool) -
     return f"CASE {coding.code} {cases} END" if cases else "NULL::text"
 
 
-def _sibling(code: str, columns: Sequence[str]) -> str | None:
-    """Such as `description` for `code`, `test_name` for `test_code`, and `route_display` for `route`."""
-    stem = re.sub(r"_?(code|_cd|_id)$", "", code)
-    wanted = [f"{stem}{joint}{word}" for word in _AFTER_A_STEM for joint in ("_", "")] if stem else _LABELS
+def name_column(code: str, columns: Sequence[str]) -> str | None:
+    """Such as `description` for `code`, `org_name` for `org_itemid`, and `drug` for `ndc`."""
+    stem = re.sub(r"_?(code|_cd|_(item)?id)$", "", code)
+    wanted = [f"{stem}{joint}{word}" for word in _AFTER_A_STEM for joint in ("_", "")] if stem else list(_LABELS)
+    things = next((each for pattern, each in _NAMED_BY.items() if re.search(pattern, code)), ())
+    wanted += [thing + ending for thing in things for ending in ("_name", "")]
     return next((name for name in wanted if name in columns and name != code), None)
 
 
-def _only_label(shown: Sequence[str], columns: Sequence[str]) -> str | None:
+def main_name_column(code: str, columns: Sequence[str]) -> str | None:
     """A table's plain `description` is its main code's, unless it has a plain `code` too."""
-    return None if "code" in columns else next((name for name in _LABELS if name in shown), None)
+    only = None if "code" in columns else next((name for name in _LABELS if name in columns), None)
+    return name_column(code, columns) or only
+
+
+def specimen_column(_: str, columns: Sequence[str]) -> str | None:
+    return next((name for name in columns if re.fullmatch("specimen(_type|_source)?|sample_type|fluid", name)), None)

@@ -2,20 +2,24 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
 from functools import partial
 
 from detl.cdm.events import EVENTS, main_concept
 from detl.cdm.tables import DERIVED, Table, cdm_tables
+from detl.db.session import Db
 from detl.db.sql import fingerprint, ident, literal, template
 from detl.engine.publish.transaction import Gate
 from detl.engine.targets.writing import Writer
 from detl.model.partner_tables import MAPPINGS
 from detl.model.rules import CompiledRule
+from detl.rules.sheets.mappings import key_of
 from detl.rules.sheets.ruleset import RuleSet
-from detl.state import all_runs, history, run_terminology
+from detl.state import all_runs, history, run_terminology, stored_settings
 from detl.state.changes import REPLACED_ROWS
 from detl.state.run_terminology import Terminology
 from detl.terminology.columns import source_value_of
+from detl.vocabulary import shown_mappings
 
 
 def recorder(vocabulary: str, rule_set: RuleSet, rules: Sequence[CompiledRule]) -> Gate:
@@ -23,11 +27,23 @@ def recorder(vocabulary: str, rule_set: RuleSet, rules: Sequence[CompiledRule]) 
     # A rule that was published before there were mappings lacks them, until it is compiled anew.
     coding = (rule for rule in rules if rule_set.mappings and rule.codings)
     lacking = [rule.name for rule in coding if all(each.name != MAPPINGS for each in rule.constants)]
-    return partial(_record, vocabulary, fingerprint(rule_set.mappings_table, lacking))
+    return partial(_record, vocabulary, rule_set, fingerprint(rule_set.mappings_table, lacking))
 
 
-def _record(vocabulary: str, mappings: str, writer: Writer) -> None:
+def _shown(db: Db, rule_set: RuleSet) -> Iterator[tuple[object, ...]]:
+    """Typed text may hold a name that the scan would have withheld."""
+    local = db.all("SELECT vocabulary_id, concept_code, concept_id FROM detl.local_concept WHERE NOT is_retired")
+    sources = {key_of(vocabulary, code): id_ for vocabulary, code, id_ in local}
+    for key, mapped in rule_set.mappings.items():
+        for each in () if key[0].endswith(" text") else mapped.links:
+            days = max(each.first, date(1970, 1, 1)), min(each.last, date(2099, 12, 31))
+            yield *key, each.name or None, each.source or sources.get(key, 0), each.concept, each.is_value, *days
+
+
+def _record(vocabulary: str, rule_set: RuleSet, mappings: str, writer: Writer) -> None:
     run, db, last_count = writer.run, writer.db, None
+    if stored_settings.change(db, f"mappings {run.partner.name}", vocabulary + mappings):
+        shown_mappings.show(db, run.settings.cdm_schema, run.partner.name, _shown(db, rule_set))
     if before := run_terminology.before(db, run.partner.name, run.id):
         if (before.vocabulary, before.mappings) != (vocabulary, mappings):
             _record_moves(writer)

@@ -1,12 +1,14 @@
-"""Writing one mapping into a project's mappings.csv."""
+"""Writing one code's mapping into a sheet, or taking it out, and saying what then applies."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from detl.db.session import Db
-from detl.errors import DetlError, Problem, Refused, UsageError
+from detl.errors import DetlError, EditedMeanwhile, Problem, Refused, UsageError
 from detl.files.rewriting import csv_line, form_of, is_writable, replacing
 from detl.files.tabular import heading
 from detl.project.folder import Project
@@ -15,6 +17,7 @@ from detl.rules.sheets import usagi
 from detl.rules.sheets.concepts import read_concepts
 from detl.rules.sheets.mappings import (
     PLAIN,
+    SAVED_AT,
     USAGI,
     Key,
     Link,
@@ -26,37 +29,92 @@ from detl.rules.sheets.mappings import (
 )
 from detl.rules.sheets.project_sheets import mappings_folder, project_sheet
 from detl.terminology.checking import link_faults, misplaced
+from detl.terminology.listing import mappings_of, path_of
 from detl.vocabulary import codes
 
 _NEW_FILE = f"{PLAIN.vocabulary},{PLAIN.code},{PLAIN.concept}\n"
 
 
-def save_mapping(
-    db: Db, project: Project, partner: str | None, vocabulary: str, code: str, concepts: Sequence[int]
-) -> str:
-    """Replaces the code's rows, and no others. Without a partner, all share it. Returns the file."""
-    if not all(text and text == text.strip() and text.isprintable() for text in (vocabulary, code)):
+@dataclass(frozen=True)
+class Change:
+    """To one code, for a partner or else for all."""
+
+    partner: str | None
+    vocabulary: str
+    code: str
+    author: str
+    seen: Sequence[int] | None = None  # the targets that its author took it to have, if that is known
+
+    @property
+    def key(self) -> Key:
+        return key_of(self.vocabulary, self.code)
+
+
+def save_mapping(db: Db, project: Project, change: Change, concepts: Sequence[int]) -> list[str]:
+    """Replaces the code's rows, and no others. Returns what to tell its author."""
+    if not all(text and text == text.strip() and text.isprintable() for text in (change.vocabulary, change.code)):
         raise UsageError("A mapping needs a vocabulary and a code, each on one line and without spaces around it.")
-    cdm, folder = project.settings.cdm_schema, mappings_folder(project.home, partner)
+    cdm, folder = project.settings.cdm_schema, mappings_folder(project.home, change.partner)
     path = project_sheet(project.home, folder, "mappings") or folder / "mappings.csv"
-    file = path.relative_to(project.home).as_posix()
-    if path.suffix.lower() not in (".csv", ".tsv"):
-        raise DetlError(f"detl does not write to workbooks. Add the mapping to {file} in a spreadsheet.")
-    if not is_writable(path):
-        raise DetlError(f"{file} is read-only here, so nothing was saved.")
+    file = _writable(project, path)
     codes.require(db, cdm)
     links = [Link(file, None, concept) for concept in concepts]
-    local, mapping = read_concepts(project.home), {key_of(vocabulary, code): Mapped(tuple(links))}
-    problems = list(link_faults(db, cdm, links, local))
-    if problems := problems or list(misplaced(db, list(_plans(project, partner)), mapping, local, by_data=True)):
+    local, mapping = read_concepts(project.home), {change.key: Mapped(tuple(links))}
+    problems, plans = list(link_faults(db, cdm, links, local)), list(_plans(project, change.partner))
+    if problems := problems or list(misplaced(db, plans, mapping, local, by_data=True)):
         raise Refused(problems, "Nothing was saved.")
-    folder.mkdir(parents=True, exist_ok=True)
     with db.transaction():
-        db.lock(f"mappings {file}")
-        with replacing(path) as draft:
-            draft.write_bytes(path.read_bytes() if path.exists() else _NEW_FILE.encode())
-            _edit(draft, file, vocabulary, code, concepts)
+        db.lock("mappings")
+        before = _as_seen(project, change)
+        folder.mkdir(parents=True, exist_ok=True)
+        _rewrite(path, file, change, concepts)
+    return [
+        f"Saved to {file}. {' '.join(_effects(project, change, file))}",
+        *([f"Before, {before}."] if before else []),
+    ]
+
+
+def remove_mapping(db: Db, project: Project, change: Change) -> list[str]:
+    """The one that applies, wherever it stands."""
+    with db.transaction():
+        db.lock("mappings")
+        if not (before := _as_seen(project, change)):
+            whose = change.partner or "all partners"
+            raise UsageError(f"There is no mapping of this code for {whose}. `detl mappings` lists them.")
+        path = path_of(project, before.links[0])
+        _rewrite(path, file := _writable(project, path), change, ())
+        after = mappings_of(project, change.partner).get(change.key)
+    return [f"Removed from {file}. {f'Now {after}.' if after else 'The next run applies that.'}"]
+
+
+def _writable(project: Project, path: Path) -> str:
+    file = path.relative_to(project.home).as_posix()
+    if path.suffix.lower() not in (".csv", ".tsv"):
+        raise DetlError(f"detl does not write to workbooks. Change the mapping in {file} in a spreadsheet.")
+    if not is_writable(path):
+        raise DetlError(f"{file} is read-only here, so nothing was saved.")
     return file
+
+
+def _as_seen(project: Project, change: Change) -> Mapped | None:
+    found = mappings_of(project, change.partner).get(change.key)
+    if found and change.seen is not None and {*found.targets} != {*change.seen}:
+        raise EditedMeanwhile(f"This code was mapped meanwhile: {found}. Nothing was changed.")
+    return found
+
+
+def _effects(project: Project, change: Change, file: str) -> Iterator[str]:
+    """A partner's own mapping, or its rule set's, goes before a shared one."""
+    found = {
+        plan.names.partner.name: plan.names.rule_set.mappings[change.key] for plan in _plans(project, change.partner)
+    }
+    others = {name: mapped for name, mapped in found.items() if mapped.links[0].file != file}
+    if not others:
+        yield "The next run applies it."
+    elif applying := [name for name in found if name not in others]:
+        yield f"It applies to {', '.join(applying)} from the next run."
+    for name, mapped in others.items():
+        yield f"It does not apply to {name}, since {mapped}. To override that, save it for {name} alone."
 
 
 def _plans(project: Project, partner: str | None) -> Iterator[Plan]:
@@ -66,32 +124,37 @@ def _plans(project: Project, partner: str | None) -> Iterator[Plan]:
             yield partner_plan(project, project.partner(name))
 
 
-def _edit(path: Path, file: str, vocabulary: str, code: str, concepts: Sequence[int]) -> None:
-    key = key_of(vocabulary, code)
-    expected = _targets(path, file) | {key: tuple(sorted(set(concepts) - {0} or {0}))}
+def _rewrite(path: Path, file: str, change: Change, concepts: Sequence[int]) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(path.read_bytes() if path.exists() else _NEW_FILE.encode())
+        targets = tuple(sorted(set(concepts) - {0} or set(concepts)))
+        expected = {key: each for key, each in (_targets(draft, file) | {change.key: targets}).items() if each}
+        draft.write_text(_edited(draft, file, change, targets), encoding="utf-8", newline="")
+        if {key: each for key, each in _targets(draft, file).items() if each} != expected:
+            raise Refused([Problem(file, None, "the mapping cannot be changed in this file's form. Do that by hand.")])
+
+
+def _edited(path: Path, file: str, change: Change, targets: Sequence[int]) -> str:
     form, rows = mapping_rows(path, file)
     header_line, header = mappings_header(path, file)
     with path.open(encoding="utf-8", newline="") as source:
         lines = list(source)
     separator, end = form_of(lines[header_line - 1])
+    if lacking := [n for n in (form.saved_by, form.saved_at) if targets and heading(n) not in map(heading, header)]:
+        lines[header_line - 1] = separator.join([lines[header_line - 1].rstrip("\r\n"), *lacking]) + end
     starts = [*(row.line - 1 for row in rows), len(lines)]
-    for index in reversed([index for index, row in enumerate(rows) if form.key(row) == key]):
+    for index in reversed([index for index, row in enumerate(rows) if form.key(row) == change.key]):
         del lines[starts[index] : starts[index + 1]]
-    text = re.sub(r"[\r\n]*\Z", end, "".join(lines), count=1)
-    known = {form.vocabulary: vocabulary, form.code: code, form.name: code}
-    known |= next(({form.name: _name(row.cells, form.name)} for row in rows if form.key(row) == key), {})
-    for concept in expected[key]:
+    text, now = re.sub(r"[\r\n]*\Z", end, "".join(lines), count=1), datetime.now(UTC)
+    name = next((usagi.unguarded(row[form.name]) for row in rows if form.key(row) == change.key), change.code)
+    known = {form.vocabulary: change.vocabulary, form.code: change.code, form.name: name, form.saved_by: change.author}
+    known[form.saved_at] = str(int(now.timestamp() * 1000)) if form is USAGI else now.strftime(SAVED_AT)
+    for concept in targets:
         given = usagi.BLANK | {"mappingStatus": usagi.APPROVED} | known | {form.concept: str(concept)}
         by_heading = {heading(name): usagi.guarded(value) for name, value in given.items()}
-        cells = [by_heading.get(heading(name), "") for name in header]
+        cells = [by_heading.get(heading(name), "") for name in (*header, *lacking)]
         text += (usagi.line(cells, separator) if form is USAGI else csv_line(cells, separator)) + end
-    path.write_text(text, encoding="utf-8", newline="")
-    if _targets(path, file) != expected:
-        raise Refused([Problem(file, None, "the mapping cannot be added in this file's form. Add it by hand.")])
-
-
-def _name(cells: Mapping[str, str], column: str) -> str:
-    return usagi.unguarded(next((value for name, value in cells.items() if heading(name) == heading(column)), ""))
+    return text
 
 
 def _targets(path: Path, file: str) -> dict[Key, tuple[int, ...]]:

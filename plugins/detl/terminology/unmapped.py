@@ -3,8 +3,8 @@
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from detl.cdm.events import EVENTS, main_concept
 from detl.cdm.tables import OWN_PERSON, Table
@@ -19,31 +19,36 @@ from detl.engine.runs.run import Run, onlooker
 from detl.engine.targets.destinations import target_tables
 from detl.errors import DetlError
 from detl.model.partner_tables import SET_ASIDE
-from detl.model.rules import Coding, CompiledRule
+from detl.model.rules import FACTS, Coding, CompiledRule
 from detl.rules.analysis.identifiers import Identifiers
 from detl.rules.sheets.mappings import Key, key_of
 from detl.rules.sql.names import Names
 from detl.rules.sql.vouching import words_table
 from detl.state import plans
 from detl.state.runs import Progress
-from detl.terminology.columns import domain_of, name_of, source_value_of
+from detl.terminology.columns import beside, domain_of, main_name_column, name_column, source_value_of, specimen_column
 from detl.terminology.search import Suggestion
 
 log = logging.getLogger("detl")
 
 # A row for each concept 0. `field` is its column as the stem calls it.
 _ZEROS = TempTable("zeros", id="bigint", rule="text", _key="uuid", field="text", source_value="text", own_id="bigint")
-_CODED = TempTable("coded", id="bigint", vocabulary="text", code="text", name="text")  # what stands behind each
-_TEXTS = ("vocabulary", "code", "name")
+_TEXTS = ("vocabulary", "code", *FACTS)
+_RESULTS = ("value_as_number", "value_source_value", "value_as_string")
+_CODED = TempTable("coded", id="bigint", **dict.fromkeys(_TEXTS, "text"))  # what stands behind each
 
 
 @dataclass(frozen=True)
 class _Counted:
-    """A code under one name, in one column of one partner."""
+    """A code under one name, unit and specimen, in one column of one partner."""
 
     vocabulary: str
     code: str | None
     name: str | None
+    unit: str | None
+    specimen: str | None
+    numbers: Sequence[float] | None  # the 10th, 50th and 90th percentile of its results
+    answer: str | None  # the commonest result that is plain text
     target: str
     concept_column: str
     is_event: bool
@@ -63,6 +68,11 @@ class Code:
     is_event: bool  # an event's main concept, which may be of another domain
     columns: tuple[str, ...]
     partners: tuple[str, ...]
+    unit: str = ""  # these three are the usual ones
+    specimen: str = ""
+    values: str = ""
+    has_numbers: bool | None = None  # None: it has no results
+    place: int = 0  # in the list, which counts the codes that are mapped since the last run too
     suggestions: tuple[Suggestion, ...] = ()
 
 
@@ -78,11 +88,12 @@ class Unmapped:
 
 def unmapped(db: Db, partners: Sequence[Names], *, is_shared: bool = False) -> Unmapped:
     """As the rules were last published. `is_shared`: for those who may not see staging, so without rare text."""
-    found = Unmapped()
-    rows: dict[Key, list[tuple[_Counted, Names]]] = {}
+    found, sizes = Unmapped(), Counter[Key]()
+    rows: dict[Key, list[tuple[_Counted, str]]] = {}
     for names in partners:
         for row in _of_partner(onlooker(db, names.settings, names.partner), names):
             key = key_of(row.vocabulary, row.code or "")
+            sizes[key] += row.rows
             found.columns.setdefault(key, set()).add(row.concept_column)
             mapped = names.rule_set.mappings.get(key)
             targets = mapped.targets if mapped and not mapped.is_dated else ()
@@ -93,25 +104,28 @@ def unmapped(db: Db, partners: Sequence[Names], *, is_shared: bool = False) -> U
             elif targets:
                 found.waiting += row.rows
             else:
-                rows.setdefault(key, []).append((row, names))
-    for parts in rows.values():
-        few = parts[0][1].settings.small_cell_count if is_shared else 0
-        everyone, by_name = _patients([row for row, _ in parts])
-        if len(everyone) <= few and not all(_is_code(row) for row, _ in parts):
-            found.rare += sum(row.rows for row, _ in parts)
-        else:
-            codes = ((_code(row, names.partner.name), len(by_name[row.name]) > few) for row, names in parts)
-            found.codes.append(_merged([code if is_common else replace(code, name="") for code, is_common in codes]))
-    found.codes.sort(key=lambda each: (-each.rows, each.vocabulary, each.code))
+                rows.setdefault(key, []).append((row, names.partner.name))
+    few = partners[0].settings.small_cell_count if is_shared and partners else 0
+    for place, key in enumerate(sorted(sizes, key=lambda key: (-sizes[key], key))):
+        counted = [row for row, _ in rows.get(key, ())]
+        if len(_patients(counted)) <= few and not all(map(_is_code, counted)):
+            found.rare += sum(row.rows for row in counted)
+        elif counted:
+            found.codes.append(_code(counted, {partner for _, partner in rows[key]}, few, place))
     return found
 
 
-def _patients(rows: Sequence[_Counted]) -> tuple[set[int], dict[str | None, set[int]]]:
-    """Of all rows, and by the code's name."""
-    by_name = defaultdict[str | None, set[int]](set)
+def _patients(rows: Sequence[_Counted]) -> set[int]:
+    return {person for row in rows for person in row.persons}
+
+
+def _usual(rows: Sequence[_Counted], fact: Callable[[_Counted], str | None], few: int) -> str:
+    """The text with most rows, of those that more than a few patients have."""
+    by_text = defaultdict[str, list[_Counted]](list)
     for row in rows:
-        by_name[row.name].update(row.persons)
-    return set().union(*by_name.values()), by_name
+        by_text[fact(row) or ""].append(row)
+    common = [text for text, own in by_text.items() if text and len(_patients(own)) > few]
+    return max(common, key=lambda text: sum(row.rows for row in by_text[text]), default="")
 
 
 def _is_code(row: _Counted) -> bool:
@@ -120,21 +134,23 @@ def _is_code(row: _Counted) -> bool:
     return bool(is_system) and not (row.is_withheld or row.vocabulary.endswith(" text"))
 
 
-def _code(row: _Counted, partner: str) -> Code:
-    domain, place = domain_of(row.concept_column), f"{row.target}.{row.concept_column}"
-    return Code(row.vocabulary, row.code or "", row.name or "", row.rows, domain, row.is_event, (place,), (partner,))
-
-
-def _merged(parts: Sequence[Code]) -> Code:
-    names: Counter[str] = Counter()
-    for each in parts:
-        names[each.name] += each.rows if each.name else 0
-    return replace(
-        max(parts, key=lambda each: each.rows),
-        name=max(names, key=names.__getitem__),
-        rows=sum(each.rows for each in parts),
-        columns=tuple(sorted({column for each in parts for column in each.columns})),
-        partners=tuple(sorted({partner for each in parts for partner in each.partners})),
+def _code(rows: Sequence[_Counted], partners: Collection[str], few: int, place: int) -> Code:
+    most = max(rows, key=lambda row: row.rows)
+    usual = "{1:g}, mostly {0:g} to {2:g}".format(*most.numbers) if most.numbers else most.answer
+    return Code(
+        most.vocabulary,
+        most.code or "",
+        name=_usual(rows, lambda row: row.name, few),
+        rows=sum(row.rows for row in rows),
+        domain=domain_of(most.concept_column),
+        is_event=most.is_event,
+        columns=tuple(sorted({f"{row.target}.{row.concept_column}" for row in rows})),
+        partners=tuple(sorted(partners)),
+        unit=_usual(rows, lambda row: row.unit, few),
+        specimen=_usual(rows, lambda row: row.specimen, few),
+        values=usual if usual and len(most.persons) > few else "",
+        has_numbers=bool(most.numbers) if usual else None,
+        place=place,
     )
 
 
@@ -154,15 +170,15 @@ def _of_partner(run: Run, names: Names) -> list[_Counted]:
         for name, fields in db.all(f"SELECT rule, array_agg(DISTINCT field) FROM {zeros} GROUP BY 1"):
             if name in rules:
                 _find_codes(run, names, rules[name], fields, zeros, coded)
-        texts = f"{coded} JOIN {zeros} USING (id), unnest(ARRAY[vocabulary, code, name]) AS value"
-        if hits := scan(run, f"SELECT own_id AS person, value FROM {texts} WHERE value IS NOT NULL"):
+        texts = f"{coded} JOIN {zeros} USING (id), unnest(ARRAY[vocabulary, code, name, unit, specimen]) AS told"
+        if hits := scan(run, f"SELECT own_id AS person, told AS value FROM {texts} WHERE told IS NOT NULL"):
             db.run(template("terminology/without_identifiers", zeros=zeros, coded=coded, scanned=hits.texts))
         enough = run.settings.small_cell_count + 1
         query = template("terminology/unmapped", zeros=zeros, coded=coded, set_aside=run.own(SET_ASIDE), enough=enough)
         statements = " ".join(rule.select for rule in rules.values())
-        _, words, short_names = words_table(names.rule_set.plain_words).rows[0]
+        plain, words, short_names = words_table(names.rule_set.plain_words).rows[0]
         known = {"statements": statements, "systems": list(names.rule_set.systems.values())}
-        return db.rows(_Counted, query, {"words": words, "names": short_names, **known})
+        return db.rows(_Counted, query, {"plain": plain, "words": words, "names": short_names, **known})
 
 
 def _zeros(run: Run, table: Table) -> str | None:
@@ -182,6 +198,8 @@ def _zeros(run: Run, table: Table) -> str | None:
         columns=idents(columns, "t"),
         partner=literal(run.partner.name),
         person="t.person_id" if "person_id" in table.columns else "NULL",
+        unit="t.unit_source_value" if "unit_source_value" in table.columns else "NULL",
+        result=f"coalesce({', '.join([*(f't.{name}::text' for name in _RESULTS if name in table.columns), 'NULL'])})",
         own=f"t.{OWN_PERSON.name}" if OWN_PERSON.name in table.columns else "NULL",
     )
 
@@ -197,7 +215,7 @@ def _find_codes(run: Run, names: Names, rule: CompiledRule, fields: Sequence[str
     ours = f"SELECT * FROM {zeros} WHERE rule = {literal(rule.name)}"
     for name in codings.keys() - reached.keys():
         vocabulary = codings[name][0].vocabulary if codings[name] else "''"
-        coded.add(f"SELECT id, {vocabulary}, source_value, NULL FROM ({ours}) AS z WHERE field = {literal(name)}")
+        coded.add(f"SELECT id, {vocabulary}, source_value FROM ({ours}) AS z WHERE field = {literal(name)}")
     if reached and run.db.objection(f"INSERT INTO {coded} {_from_staging(run, names, rule, reached, ours)}"):
         raise DetlError(
             f"Staging has changed since rule {rule.name} was published. Finish `detl run {run.partner.name}` first."
@@ -209,11 +227,12 @@ def _from_staging(run: Run, names: Names, rule: CompiledRule, codings: dict[str,
     outputs = {
         f"_{part}_{name}": sql
         for name, found in codings.items()
-        for part, sql in zip(_TEXTS, _deciding(run, names, found, name == "concept_id"), strict=True)
+        for part, sql in zip(_TEXTS, _deciding(run, names, rule, found, name == "concept_id"), strict=True)
     }
     compared = [*rule.columns, *(f"_order{number}" for number in range(1, len(rule.order) + 1))]
     zeros = f"{ours} AND field IN ({', '.join(map(literal, codings))})"
     keys = KEYS_AT_HAND.fill(run.db, f"SELECT DISTINCT _key FROM ({zeros}) AS z")
+    cases = {part: [f"WHEN {literal(name)} THEN p.{ident(f'_{part}_{name}')}" for name in codings] for part in _TEXTS}
     return template(
         "terminology/coded",
         zeros=zeros,
@@ -221,19 +240,20 @@ def _from_staging(run: Run, names: Names, rule: CompiledRule, codings: dict[str,
         probe=typed_select(run, rule, outputs).text(),
         stored=idents(compared, "w"),
         computed=idents(compared, "p"),
-        **{
-            part: " ".join(f"WHEN {literal(name)} THEN p.{ident(f'_{part}_{name}')}" for name in codings)
-            for part in _TEXTS
-        },
+        texts=", ".join(f'CASE z.field {" ".join(cases[part])} END COLLATE "C" AS {part}' for part in _TEXTS),
     )
 
 
-def _deciding(run: Run, names: Names, codings: Sequence[Coding], is_main: bool) -> Iterator[str]:
-    """The vocabulary, code and name of whichever call decides. A code without a vocabulary cannot be mapped."""
-    parts, identifiers = [], Identifiers(names)
+def _deciding(run: Run, names: Names, rule: CompiledRule, codings: Sequence[Coding], is_main: bool) -> Iterator[str]:
+    """Each of _TEXTS, for whichever call decides. A code without a vocabulary cannot be mapped."""
+    parts, identifiers, about = [], Identifiers(names), {what: f"({sql})::text" for what, sql in rule.about}
     for each in codings:
         is_secret = any(identifiers.are_in(table, column) for _, table, column in each.origins)
         condition = "false" if is_secret else f"{each.decides} AND {each.vocabulary} <> ''"
-        parts.append((condition, each.vocabulary, each.code, name_of(run, identifiers, each, is_main)))
+        facts = {"name": about.get(each.column) or beside(run, identifiers, each, name_column)}
+        if is_main:
+            facts = {"name": beside(run, identifiers, each, main_name_column)}
+            facts |= {"specimen": beside(run, identifiers, each, specimen_column), **about}
+        parts.append((condition, each.vocabulary, each.code, *(facts.get(what, "NULL::text") for what in FACTS)))
     for index in range(1, len(_TEXTS) + 1):
         yield f"CASE {' '.join(f'WHEN {part[0]} THEN {part[index]}' for part in parts)} END"

@@ -8,6 +8,7 @@ from detl.db.session import Db
 from detl.errors import UsageError
 from detl.rules.sheets import usagi
 from detl.rules.sheets.mappings import USAGI, mapping_rows
+from detl.terminology.laboratory import Test
 from detl.terminology.search import Search, is_common
 from detl.terminology.unmapped import Code
 from detl.vocabulary import finding
@@ -21,7 +22,9 @@ def with_suggestions(db: Db, cdm: str, codes: Sequence[Code], first: int) -> lis
 def suggested(search: Search, code: Code) -> Code:
     name = code.name or finding.own_name(search.db, search.cdm, code.vocabulary, code.code)
     telling = code.code if name or not code.is_event or not is_common(code.code) else ""
-    found = search.find(name, telling, code.domain, any_domain=code.is_event)
+    found = search.find(
+        name, telling, code.domain, any_domain=code.is_event, test=Test(code.unit, code.specimen, code.has_numbers)
+    )
     return replace(code, name=name, suggestions=tuple(found))
 
 
@@ -55,6 +58,9 @@ def _cells(code: Code) -> dict[str, str]:
         USAGI.vocabulary: code.vocabulary,
         "sourceFrequency": str(code.rows),
         "ADD_INFO:domain": code.domain,
+        "ADD_INFO:unit": code.unit,
+        "ADD_INFO:specimen": code.specimen,
+        "ADD_INFO:values": code.values,
         "ADD_INFO:partners": " ".join(code.partners),
     }
     if code.suggestions:

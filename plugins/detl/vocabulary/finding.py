@@ -16,6 +16,15 @@ _LARGE = 200_000  # concepts, from which on the index takes a noticeable time
 
 
 @dataclass(frozen=True)
+class Named:
+    """A standard concept whose name is like a text."""
+
+    concept_id: int
+    score: float  # up to 1
+    share: float  # of the text's words, that the name has
+
+
+@dataclass(frozen=True)
 class Target:
     concept_id: int
     is_standard: bool
@@ -30,11 +39,15 @@ def index_names(db: Db, cdm: str) -> None:
         codes.rebuild(db, cdm, _TERMS, [template("vocabulary/terms", cdm=ident(cdm))], lock=_TERMS)
 
 
-def by_name(db: Db, text: str, domain: str) -> list[tuple[int, float]]:
-    """Standard concepts, each with a score of up to 1."""
+def completed(db: Db, text: str) -> str:
+    """With the commonest word that begins so in the place of each that no name has."""
+    return db.value(template("vocabulary/completed"), [text]) or ""
+
+
+def by_name(db: Db, text: str, domain: str) -> list[Named]:
     with db.transaction():
         db.run("SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0")
-        return db.all(template("vocabulary/by_name"), {"text": text, "keys": [f"@{domain}"] if domain else []})
+        return db.rows(Named, template("vocabulary/by_name"), {"text": text, "keys": [f"@{domain}"] if domain else []})
 
 
 def by_code(db: Db, cdm: str, code: str, name: str) -> list[tuple[int, float | None]]:
@@ -56,3 +69,10 @@ def own_name(db: Db, cdm: str, vocabulary: str, code: str) -> str:
 def targets(db: Db, cdm: str, ids: Sequence[int]) -> list[Target]:
     """Those that the vocabulary has, apart from local concepts."""
     return db.rows(Target, template("vocabulary/targets", cdm=ident(cdm)), [ids]) if ids else []
+
+
+def standard_for(db: Db, cdm: str, concept: int) -> list[int]:
+    """The concept, and those that it maps to."""
+    relationships = ident(cdm, "concept_relationship")
+    query = f"SELECT concept_id_2 FROM {relationships} WHERE concept_id_1 = %s AND relationship_id = 'Maps to'"
+    return [concept, *db.column(query, [concept])]

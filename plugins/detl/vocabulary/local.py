@@ -78,7 +78,7 @@ def sync(db: Db, cdm: str, concepts: Sequence[LocalConcept]) -> None:
 
 def restore(db: Db, cdm: str) -> None:
     """Into tables that were just filled from a download. Rows of the CDM may point to retired concepts too."""
-    db.run("DELETE FROM detl.local_name")
+    db.run("DELETE FROM detl.local_name; DELETE FROM detl.shown_relationship")
     db.run(f"DELETE FROM detl.local_concept WHERE concept_id IN (SELECT concept_id FROM {ident(cdm, 'concept')})")
     if db.has_rows("detl.local_concept"):
         _write(db, cdm)

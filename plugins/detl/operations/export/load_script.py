@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-from detl.cdm.tables import Table
+from detl.cdm.tables import VOCABULARY, Table
 from detl.db.sql import ident, idents, literal, template
 from detl.operations.export import csv_files
 from detl.operations.export.manifest import Manifest
@@ -27,16 +27,17 @@ def text(standard: Mapping[str, Table], manifest: Manifest, folder: Path) -> str
     sources = {name: _source(folder / each.file) for name, each in filled.items()}
     circle = [standard[name] for name in _CIRCLE if name in filled]
     others = [standard[name] for name in _parents_first(standard) if name in filled]
-    statements = list(_load_together(circle, sources))
+    added = () if manifest.with_vocabulary else VOCABULARY  # local concepts join the receiver's own vocabulary
+    statements = list(_load_together(circle, sources, is_added=bool(added)))
     for table in others:
-        if csv_files.may_have_guards(folder / filled[table.name].file):
-            statements += _load_together([table], sources)
+        if table.name in added or csv_files.may_have_guards(folder / filled[table.name].file):
+            statements += _load_together([table], sources, is_added=table.name in added)
         else:
             statements.append(_copy(table, table.name, sources))
     return template(
         "operations/export_load",
         version=manifest.cdm_version,
-        counts=",".join(f'\n    "{name}": {each.rows}' for name, each in filled.items()),
+        counts=",".join(f'\n    "{name}": {each.rows}' for name, each in filled.items() if name not in added),
         statements="\n".join(statements),
     )
 
@@ -50,7 +51,7 @@ def _parents_first(standard: Mapping[str, Table]) -> Iterator[str]:
     yield from TopologicalSorter(parents).static_order()
 
 
-def _load_together(tables: list[Table], sources: Mapping[str, str]) -> Iterator[str]:
+def _load_together(tables: list[Table], sources: Mapping[str, str], *, is_added: bool) -> Iterator[str]:
     """By way of temporary tables, in which a text may be longer than its column by its apostrophes."""
     inserts = []
     for table in tables:
@@ -61,7 +62,12 @@ def _load_together(tables: list[Table], sources: Mapping[str, str]) -> Iterator[
         yield f"CREATE TEMP TABLE {ident(held)} ON COMMIT DROP AS SELECT {wide} FROM {name} WITH NO DATA;"
         yield _copy(table, held, sources)
         values = ", ".join(map(csv_files.unguarded, table.columns.values()))
-        inserts.append(f"into_{table.name} AS (INSERT INTO {name} ({columns}) SELECT {values} FROM {ident(held)})")
+        rows = f"SELECT {values} FROM {ident(held)}"
+        if is_added and table.name in ("vocabulary", "concept_class"):
+            rows += f" WHERE {table.name}_id NOT IN (SELECT {table.name}_id FROM {name})"
+        elif is_added:  # another concept under the same id is refused by its key
+            rows += f" EXCEPT SELECT {columns} FROM {name}"
+        inserts.append(f"into_{table.name} AS (INSERT INTO {name} ({columns}) {rows})")
     if inserts:
         yield "WITH " + ",\n     ".join(inserts) + "\nSELECT;\n"
 

@@ -9,6 +9,7 @@ from detl.db.sql import ident
 from detl.errors import DetlError
 from detl.operations.export.manifest import BrokenReferences
 from detl.reports.reading import FoundCdm
+from detl.vocabulary.local import FIRST_ID
 
 # Those that the CDM's naming does not give.
 _OTHERS = {
@@ -37,14 +38,27 @@ class PlainTable:
         return f"SELECT {', '.join(values)} FROM {self.source}{order}"
 
 
-def plain_table(cdm: FoundCdm, name: str) -> PlainTable:
+def local_rows(db: Db, cdm: FoundCdm) -> dict[str, str]:
+    """By vocabulary table, the condition for the rows that define a site's own concepts. Empty if there are none."""
+    own = f"{cdm.rows('concept')} AS c WHERE concept_id >= {FIRST_ID}"
+    if not (cdm.has("concept") and db.has_rows(own)):
+        return {}
+    return {
+        "concept": f"concept_id >= {FIRST_ID}",
+        **{name: f"{name}_id IN (SELECT {name}_id FROM {own})" for name in ("concept_class", "vocabulary")},
+        "concept_relationship": f"concept_id_1 >= {FIRST_ID} OR concept_id_2 >= {FIRST_ID}",
+        "concept_ancestor": f"ancestor_concept_id >= {FIRST_ID} OR descendant_concept_id >= {FIRST_ID}",
+    }
+
+
+def plain_table(cdm: FoundCdm, name: str, among: str = "true") -> PlainTable:
     """A table that the schema lacks has no rows."""
     _check_version(cdm, name)
     standard = cdm.standard[name]
     found = cdm.found.get(name, standard).columns
     columns = tuple(found.get(column.name, column) for column in standard.columns.values())
     values = ", ".join(ident(c.name) if cdm.has(name, c.name) else f"NULL::{c.type} {ident(c.name)}" for c in columns)
-    rows = f"FROM {ident(cdm.schema, name)}" if cdm.has(name) else "WHERE false"
+    rows = f"FROM {ident(cdm.schema, name)} WHERE {among}" if cdm.has(name) else "WHERE false"
     return PlainTable(name, columns, f"(SELECT {values} {rows}) AS t", standard.key)
 
 

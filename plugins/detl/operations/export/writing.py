@@ -10,7 +10,7 @@ from detl.db.session import Db
 from detl.errors import DetlError
 from detl.operations.export import csv_files, folders, load_script
 from detl.operations.export.manifest import LOAD_SCRIPT, MANIFEST, AlteredValues, Format, Manifest, TableFile
-from detl.operations.export.plain import REFERRED, PlainTable, broken_references, plain_table
+from detl.operations.export.plain import REFERRED, PlainTable, broken_references, local_rows, plain_table
 from detl.project.settings import Settings
 from detl.reports.reading import snapshot
 from detl.vocabulary import codes
@@ -24,8 +24,9 @@ def write_export(
     standard = cdm_tables(settings.cdm_version)
     names = [name for name in sorted(standard) if with_vocabulary or name not in VOCABULARY]
     with folders.creating(target) as folder:
-        with snapshot(db, settings, held={*names, *REFERRED}) as cdm:
-            tables = [plain_table(cdm, name) for name in names]
+        with snapshot(db, settings, held={*names, *REFERRED, *VOCABULARY}) as cdm:
+            local = {} if with_vocabulary else local_rows(db, cdm)
+            tables = [plain_table(cdm, name, local.get(name, "true")) for name in sorted([*names, *local])]
             manifest = Manifest(
                 cdm_version=settings.cdm_version,
                 vocabulary_version=codes.release(db, cdm.schema) if cdm.has("vocabulary") else None,
