@@ -1,18 +1,20 @@
-"""Unmapped codes, the search for their concepts, and saving a mapping."""
+"""Unmapped codes, the search for their concepts, and the mappings."""
 
 from dataclasses import asdict
 from typing import Annotated, Any
 
 import psycopg
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
-from detl.authoring.editing.drafts import SAVING_IS_OFF
 from detl.db.session import Db
 from detl.errors import PassingError
 from detl.pipeline.setup import Setup
+from detl.rules.sheets.project_sheets import own_mappings
 from detl.terminology import worklist
-from detl.terminology.saving import save_mapping
+from detl.terminology.laboratory import Test
+from detl.terminology.listing import listed
+from detl.terminology.saving import Change, remove_mapping, save_mapping
 from detl.terminology.search import Search
 from detl.terminology.unmapped import Unmapped, unmapped
 from detl.web.rendering import download, page
@@ -20,34 +22,44 @@ from detl.web.visit import Visit, Words
 
 router = APIRouter(prefix="/partners/{partner}")
 
-_PAGE = 50
+_PAGE, _MAPPINGS = 50, 200
 _SUGGESTED = 1000  # in the file
 _FOUND = 15
 
 
-class Mapping(BaseModel):
+class Code(BaseModel):
     vocabulary: str = Field(max_length=500)
     code: str = Field(max_length=500)
+    seen: list[int] | None = Field(default=None, max_length=1000)  # the targets that the page showed
+
+
+class Mapping(Code):
     concept: int = Field(ge=0, lt=2**31)
     is_shared: bool = False
 
 
 @router.get("/unmapped")
 def unmapped_page(visit: Visit, partner: str, start: Annotated[int, Query(ge=0)] = 0) -> Response:
+    """`start` is a code's place, which a saved mapping does not move."""
     setup = visit.setup(partner)
     with visit.warehouse() as db:
         found = _unmapped(db, setup, is_shared=not visit.may_edit([partner]))
-        shown = worklist.with_suggestions(db, visit.project.settings.cdm_schema, found.codes[start:][:_PAGE], _PAGE)
-    return page(
-        "unmapped",
-        partner=partner,
-        found=found,
-        shown=shown,
-        start=start,
-        step=_PAGE,
-        why_not_saved=_why_not_saved(visit, [partner]),
-        may_share=visit.may_edit(visit.all_partners),
-    )
+        later = [each for each in found.codes if each.place >= start]
+        shown = worklist.with_suggestions(db, visit.project.settings.cdm_schema, later[:_PAGE], _PAGE)
+    earlier = [each.place for each in found.codes if each.place < start][-_PAGE:]
+    steps = {"Costlier": earlier[:1], "More": [each.place for each in later[_PAGE:][:1]]}
+    return page("unmapped", partner=partner, found=found, shown=shown, steps=steps, **_rights(visit, partner))
+
+
+@router.get("/mapped")
+def mapped_page(visit: Visit, partner: str, text: Words = "", start: Annotated[int, Query(ge=0)] = 0) -> Response:
+    """A mapped code may be a text that only one patient has, so it is for editors."""
+    visit.require(partner, to_edit=True)
+    with visit.warehouse() as db:
+        every = listed(db, visit.project, partner)
+    found = [each for each in every if text.casefold() in " ".join(map(str, vars(each).values())).casefold()]
+    shown = {"total": len(every), "found": found, "text": text, "start": start, "step": _MAPPINGS}
+    return page("mapped", partner=partner, **shown, **_rights(visit, partner))
 
 
 @router.get("/unmapped.csv")
@@ -60,22 +72,36 @@ def usagi_file(visit: Visit, partner: str) -> Response:
 
 
 @router.get("/concepts")
-def concepts(visit: Visit, partner: str, text: Words, domain: Words = "") -> list[dict[str, Any]]:
+def concepts(
+    visit: Visit, partner: str, text: Words, domain: Words = "", unit: Words = "", specimen: Words = ""
+) -> list[dict[str, Any]]:
     visit.require(partner)
     with visit.warehouse() as db:
-        return list(map(asdict, Search(db, visit.project.settings.cdm_schema).find("", text, domain, limit=_FOUND)))
+        search = Search(db, visit.project.settings.cdm_schema)
+        return list(map(asdict, search.typed(text, domain, test=Test(unit, specimen), limit=_FOUND)))
 
 
 @router.post("/mappings")
 def map_code(visit: Visit, partner: str, mapping: Mapping) -> dict[str, str]:
     visit.require(partner, to_edit=True)
-    if reason := _why_not_saved(visit, visit.all_partners if mapping.is_shared else [partner]):
-        raise HTTPException(403, reason)
+    visit.require_saving(visit.all_partners if mapping.is_shared else [partner])
+    change = Change(None if mapping.is_shared else partner, mapping.vocabulary, mapping.code, visit.name, mapping.seen)
     with visit.warehouse() as db:
-        owner = None if mapping.is_shared else partner
-        file = save_mapping(db, visit.project, owner, mapping.vocabulary, mapping.code, [mapping.concept])
-    visit.note(f"mapped a code to {mapping.concept} in {file}")
-    return {"file": file}
+        told = save_mapping(db, visit.project, change, [mapping.concept])
+    visit.note(f"mapped a code to {mapping.concept} for {change.partner or 'all partners'}")
+    return {"message": " ".join(told)}
+
+
+@router.post("/mappings/remove")
+def unmap_code(visit: Visit, partner: str, code: Code) -> dict[str, str]:
+    visit.require(partner, to_edit=True)
+    change = Change(partner, code.vocabulary, code.code, visit.name, code.seen)
+    is_own = change.key in own_mappings(visit.project.home, partner)
+    visit.require_saving([partner] if is_own else visit.all_partners)
+    with visit.warehouse() as db:
+        told = remove_mapping(db, visit.project, change)
+    visit.note(f"removed a mapping of {partner}")
+    return {"message": " ".join(told)}
 
 
 def _unmapped(db: Db, setup: Setup, *, is_shared: bool) -> Unmapped:
@@ -85,7 +111,5 @@ def _unmapped(db: Db, setup: Setup, *, is_shared: bool) -> Unmapped:
         raise PassingError(f"{setup.partner.name} is being loaded. Try again when that is done.") from None
 
 
-def _why_not_saved(visit: Visit, partners: list[str]) -> str | None:
-    if not visit.may_edit(partners):
-        return "Saving a mapping needs the right to edit the DAG of each partner that it applies to."
-    return None if visit.project.settings.web_saving else SAVING_IS_OFF
+def _rights(visit: Visit, partner: str) -> dict[str, object]:
+    return {"why_not_saved": visit.why_not_saved([partner]), "may_share": visit.may_edit(visit.all_partners)}

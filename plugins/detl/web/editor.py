@@ -16,17 +16,25 @@ from detl.errors import DetlError, Problem
 from detl.files.tabular import heading
 from detl.pipeline.setup import Setup
 from detl.rules.sheets.ruleset import RuleSheet, rule_sheets
-from detl.web.rendering import download, page
+from detl.web.rendering import download, page, url
 from detl.web.visit import Visit
 
 router = APIRouter(prefix="/partners/{partner}/editor")
 
 
+_Rows = Annotated[list[list[Annotated[str, Field(max_length=1_000_000)]]], Field(min_length=1, max_length=20_000)]
+
+
 class Edit(BaseModel):
     sheet: str
     version: str
-    rows: list[list[Annotated[str, Field(max_length=1_000_000)]]] = Field(min_length=1, max_length=20_000)
+    rows: _Rows
+    bases: list[_Rows] = Field(default=[], max_length=10)
     row: int = 0  # the selected one. The header is 0.
+
+    @property
+    def edited(self) -> drafts.Edited:
+        return drafts.Edited(self.rows, self.version, self.bases)
 
 
 @dataclass(frozen=True)
@@ -43,17 +51,19 @@ class _Draft:
 
 @router.get("")
 def editor_page(visit: Visit, partner: str, sheet: str = "", line: int = 0) -> Response:
-    sheets = _sheets(visit.setup(partner, to_edit=True))
+    sheets = _sheets(setup := visit.setup(partner, to_edit=True))
     opened = Sheet(_chosen(sheets, sheet or next(iter(sheets), "")))
     lines = list(opened.written(opened.rows).lines)
     state = {
         "sheet": sheet or next(iter(sheets)),
         "version": opened.version,
         "rows": opened.rows,
+        "lines": lines,
         "fields": list(map(heading, opened.rows[0])),
         "row": lines.index(line) if line in lines else 1,
     }
-    return page("editor", partner=partner, sheets=sheets, state=state, why_not_saved=_why_not_saved(visit, opened.file))
+    shown = {"sheets": sheets, "file": opened.file, "why_not_saved": _why_not_saved(visit, setup, opened.file)}
+    return page("editor", partner=partner, state=state, **shown)
 
 
 @router.post("/check")
@@ -75,7 +85,8 @@ def check_draft(visit: Visit, partner: str, edit: Edit) -> dict[str, Any]:
             for each in of_it
         ],
         "completions": names,
-        "is_outdated": draft.sheet.version != edit.version,
+        "lines": draft.written.lines,
+        "is_outdated": edit.edited.onto(draft.sheet) is None,
     }
 
 
@@ -93,7 +104,8 @@ def preview_draft(visit: Visit, partner: str, edit: Edit) -> dict[str, Any]:
 @router.post("/difference")
 def difference(visit: Visit, partner: str, edit: Edit) -> dict[str, Any]:
     sheet = Sheet(_chosen(_sheets(visit.setup(partner, to_edit=True)), edit.sheet))
-    return {"lines": sheet.difference(edit.rows), "is_outdated": sheet.version != edit.version}
+    rows = edit.edited.onto(sheet)
+    return {"lines": sheet.difference(rows or edit.rows), "is_outdated": rows is None}
 
 
 @router.post("/download")
@@ -103,15 +115,17 @@ def download_draft(visit: Visit, partner: str, edit: Edit) -> Response:
 
 
 @router.post("/save")
-def save_draft(visit: Visit, partner: str, edit: Edit) -> dict[str, str]:
+def save_draft(visit: Visit, partner: str, edit: Edit) -> dict[str, Any]:
     setup = visit.setup(partner, to_edit=True)
     file = _chosen(_sheets(setup), edit.sheet)
-    if reason := _why_not_saved(visit, file):
+    if reason := _why_not_saved(visit, setup, file):
         raise HTTPException(403, reason)
     with visit.warehouse() as db:
-        version = drafts.save(setup, db, file, edit.version, edit.rows)
-    visit.note(f"saved {file.label}")
-    return {"version": version}
+        label = drafts.save(setup, db, file, edit.edited)
+    visit.note(f"saved {label}")
+    if label != file.label:
+        return {"location": url("partners", partner, "editor", sheet=label)}
+    return {"version": (sheet := Sheet(file)).version, "rows": sheet.rows}
 
 
 @contextmanager
@@ -138,9 +152,9 @@ def _chosen(sheets: dict[str, RuleSheet], label: str) -> RuleSheet:
     return sheets[label]
 
 
-def _why_not_saved(visit: Visit, file: RuleSheet) -> str | None:
+def _why_not_saved(visit: Visit, setup: Setup, file: RuleSheet) -> str | None:
     if reason := drafts.why_not_saved(visit.project, file):
         return reason
-    if not visit.may_edit(drafts.users_of(visit.project, file)):
+    if not visit.may_edit(drafts.users_of(setup, file)):
         return "Other partners have these rules too, and saving needs the right to edit their DAGs."
     return None

@@ -31,7 +31,7 @@ def all_partners(visit: Visit) -> Response:
         found = {name: _status(visit, db, name, _GLANCE) for name in names}
         ids = overview.id_use(db, visit.project.settings) if found else []
     total = sum(count for each in found.values() for count in each.rows.values())
-    return page("partners", partners=found, total=total, ids=ids)
+    return page("partners", partners=found, total=total, ids=ids, may_add=visit.may_edit(visit.all_partners or ["new"]))
 
 
 @router.get("/partners/{partner}")

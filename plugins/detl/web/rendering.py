@@ -35,9 +35,9 @@ def page(template: str, status: int = 200, /, **values: Any) -> Response:
     return HTMLResponse(_templates.get_template(f"{template}.html").render(values), status)
 
 
-def download(name: str, content: bytes) -> Response:
+def download(name: str, content: bytes, media_type: str = "text/csv") -> Response:
     headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name)}"}
-    return Response(content, media_type="text/csv", headers=headers)
+    return Response(content, media_type=media_type, headers=headers)
 
 
 def sign_in(request: Request) -> Response:

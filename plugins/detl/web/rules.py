@@ -1,14 +1,16 @@
-"""A partner's rules, to read: their flow, and each one."""
+"""A partner's rules, to read: their flow, each one, and what fills a column."""
 
 from fastapi import APIRouter, Response
 
+from detl.authoring.describing import lineage
 from detl.authoring.describing.diagrams import destination, flow_diagram, rule_diagram
+from detl.authoring.describing.specification import specification
 from detl.errors import Refused
 from detl.rules.analysis.usage import usages
 from detl.rules.sheets.ruleset import rule_sheets
 from detl.state import history
-from detl.web.rendering import page, url
-from detl.web.visit import Visit
+from detl.web.rendering import download, page, url
+from detl.web.visit import Visit, Words
 
 router = APIRouter()
 
@@ -30,10 +32,25 @@ def all_rules(visit: Visit, partner: str) -> Response:
         partner=partner,
         rule_set=setup.partner.rules,
         flow=flow,
+        columns=lineage.columns(visit.project.settings.cdm_version),
         faults=faults,
         first_sheet=next((each for each in (*used, *sheets) if each.startswith(f"{setup.partner.rules}/")), ""),
         may_edit=visit.may_edit([partner]),
     )
+
+
+@router.get("/partners/{partner}/fills")
+def what_fills(visit: Visit, partner: str, column: Words = "") -> Response:
+    names = visit.setup(partner).plan.names
+    found, columns = lineage.fillers(names, column) if column else [], lineage.columns(names.settings.cdm_version)
+    return page(
+        "fills", partner=partner, column=column, columns=columns, found=found, why_none=lineage.why_none(column)
+    )
+
+
+@router.get("/partners/{partner}/specification")
+def specification_file(visit: Visit, partner: str) -> Response:
+    return download(f"{partner}-etl.html", specification(visit.setup(partner).plan).encode(), "text/html")
 
 
 @router.get("/partners/{partner}/rules/{rule}")

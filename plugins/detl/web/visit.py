@@ -14,6 +14,7 @@ from airflow.configuration import conf
 from airflow.models import DagModel
 from fastapi import Depends, HTTPException, Query, Request
 
+from detl.authoring.editing.drafts import SAVING_IS_OFF
 from detl.db.session import Db
 from detl.engine.warehouse.install import open_warehouse
 from detl.local.location import warehouse_url
@@ -51,6 +52,15 @@ class _Visit:
         if to_edit and not self.may_edit([partner]):
             raise HTTPException(403, f"This needs the right to edit the DAG detl_{partner}.")
 
+    def why_not_saved(self, partners: Iterable[str]) -> str | None:
+        if not self.may_edit(partners):
+            return "Saving this needs the right to edit the DAG of each partner that it applies to."
+        return None if self.project.settings.web_saving else SAVING_IS_OFF
+
+    def require_saving(self, partners: Iterable[str]) -> None:
+        if reason := self.why_not_saved(partners):
+            raise HTTPException(403, reason)
+
     def setup(self, partner: str, *, to_edit: bool = False) -> Setup:
         self.require(partner, to_edit=to_edit)
         return Setup(self.project, self.project.partner(partner), connections.in_server)
@@ -62,8 +72,12 @@ class _Visit:
             db.run("SET lock_timeout = '5s'")
             yield db
 
+    @property
+    def name(self) -> str:
+        return str(self.user.get_name())
+
     def note(self, deed: str) -> None:
-        log.info("%s %s", self.user.get_name(), deed)
+        log.info("%s %s", self.name, deed)
 
     def _may(self, method: Literal["GET", "PUT"], partner: str) -> bool:
         dag = DagDetails(id=f"detl_{partner}", team_name=DagModel.get_team_name(f"detl_{partner}"))

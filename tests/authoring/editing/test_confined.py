@@ -118,9 +118,6 @@ def test_a_user_who_may_not_make_roles_is_told_what_to_ask_for(new_site, databas
         if not db.value("SELECT to_regrole(%s)", [confined.ROLE]):
             connection.execute(f"CREATE ROLE {confined.ROLE}")
         connection.execute(f"GRANT {confined.ROLE} TO author")
-    with pytest.raises(DetlError, match="Run p first"):
-        tried(site, "a = 1", "")
-    site.run()
     assert tried(site, "a = concept('SNOMED', '44054006') + people.born", "")[0][0]["a"] == str(201826 + 1980)
 
 

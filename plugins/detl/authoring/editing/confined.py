@@ -5,9 +5,10 @@ rolled back, so no other preview ever sees them.
 """
 
 import uuid
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from datetime import timedelta
 
 import psycopg
 
@@ -19,8 +20,11 @@ from detl.engine.compute import work
 from detl.engine.runs import extract_dates
 from detl.engine.runs.run import Run, onlooker
 from detl.engine.targets import destinations
+from detl.engine.warehouse.scratch import scratch_partner
 from detl.errors import DetlError
 from detl.model.rules import CompiledRule
+from detl.model.windows import Request
+from detl.pipeline import starting, steps
 from detl.pipeline.setup import Setup
 from detl.rules.plan import Plan
 from detl.rules.sheets.rule import mentions
@@ -43,7 +47,30 @@ class Sample:
 
 def sample(saved: Setup, draft: Setup, db: Db, name: str) -> Sample:
     """As the rule yields them: before duplicates are dropped and references resolved."""
+    with _staged(saved, db, draft.plan.compiled(name).reads) as real:
+        return _sample(saved, draft, real, name)
+
+
+@contextmanager
+def _staged(saved: Setup, db: Db, tables: Sequence[str]) -> Iterator[Run]:
+    """Files whose table no run has staged yet are read for this preview alone. No rule runs for that."""
     real = onlooker(db, saved.project.settings, saved.partner)
+    lacking = db.missing(real.own(table) for table in tables if table in saved.plan.names.staged)
+    if not (lacking and saved.partner.source.reads_folder):
+        yield real
+        return
+    checks = saved.partner.validation.model_copy(update={"orphan": "off"})  # only some tables are read
+    with scratch_partner(db, real.settings, saved.partner.model_copy(update={"validation": checks})) as partner:
+        copy = replace(saved, partner=partner)
+        types = tuple(table for table in tables if table in copy.source.types)
+        run = starting.begin(copy, db, "preview", Request("bulk", types=types), timedelta(0))
+        assert run
+        steps.validate(copy, run, allow_deletes=True)
+        yield run
+
+
+def _sample(saved: Setup, draft: Setup, real: Run, name: str) -> Sample:
+    db = real.db
     partner = saved.partner.model_copy(update={"name": f"$preview{uuid.uuid4().hex[:12]}"})
     names = replace(draft, partner=partner, stands_for=saved.partner.name).plan.names
     plan, scratch = Plan(stand_ins.in_names(names)), replace(real, partner=partner)

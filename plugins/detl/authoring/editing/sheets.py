@@ -1,4 +1,4 @@
-"""A sheet of rules as rows of cells, and back. Rows that stay the same keep their bytes."""
+"""A rule set's sheet as rows of cells, and back. Rows that stay the same keep their bytes."""
 
 import codecs
 import difflib
@@ -10,12 +10,14 @@ from dataclasses import dataclass
 
 from detl.files.rewriting import csv_line, form_of
 from detl.files.tabular import heading, is_workbook
+from detl.rules.sheets import functions, layout
 from detl.rules.sheets.rule import COLUMNS
 from detl.rules.sheets.ruleset import RuleSheet
 from detl.rules.sheets.sheet import lines_of
 
 Cells = Sequence[str]
 
+_HEADINGS = {"rules": COLUMNS, "layout": layout.HEADINGS, "functions": functions.HEADINGS}
 _BREAK = re.compile(r"\r\n|\r|\n")
 
 
@@ -32,7 +34,7 @@ class Sheet:
         self.file = file
         content = file.path.read_bytes()
         self.version = hashlib.sha256(content).hexdigest()
-        found = list(lines_of(file.path, file.label, set(map(heading, COLUMNS))))
+        found = list(lines_of(file.path, file.label, set(map(heading, _HEADINGS[file.kind]))))
         width = max(len(cells) for _, cells in found)
         self.rows = [[*map(str, cells), *[""] * (width - len(cells))] for _, cells in found]
         if is_workbook(file.path):

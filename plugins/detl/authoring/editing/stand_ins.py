@@ -32,7 +32,7 @@ def create(saved: Setup, draft: Setup, real: Run, schema: str, tables: Collectio
     replaced = []
     for name in tables:
         if not (stored := read_table(real.db, real.schema, name)):
-            raise DetlError(f"A preview reads staging, which has no table {name} yet. Run {real.partner.name} first.")
+            raise DetlError(f"A preview reads staging, which has no table {name} yet. Run {saved.partner.name} first.")
         clear = {*_PLAIN, *_clear_columns(saved, real, name, defined)}
         outputs = {c: ident(c) if c in clear else _stand_in(column) for c, column in stored.columns.items()}
         outputs = {c: f"NULL::{type_}" for c, type_ in wanted.get(name, {}).items()} | outputs

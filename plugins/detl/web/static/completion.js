@@ -1,6 +1,7 @@
 // The names that can stand at the caret, in a cell of a rule.
 
 const MOST = 12;
+const KEYWORDS = /^(and|as|asc|between|case|date|desc|distinct|else|end|false|from|in|is|like|not|null|or|text|then|true|when)$/;
 
 /** The tables of a rule's rows, by the name that its expressions know them by. */
 function aliases(rule) {
@@ -27,6 +28,7 @@ export function complete(names, field, rule, before, isAsked) {
   const all = candidates(names, field, rule, word);
   const starting = all.filter((name) => name.toLowerCase().startsWith(word));
   const holding = all.filter((name) => name.includes(`.${word}`) || (word.length > 2 && name.includes(word)));
-  const isWhole = all.some((name) => name.toLowerCase() === word) && !isAsked;
+  const isKeyword = field === "sourcevalue" && (KEYWORDS.test(word) || /^\d/.test(word));
+  const isWhole = (isKeyword || all.some((name) => name.toLowerCase() === word)) && !isAsked;
   return { start: before.length - word.length, items: isWhole ? [] : [...new Set([...starting, ...holding])].slice(0, MOST) };
 }

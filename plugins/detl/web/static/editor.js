@@ -11,12 +11,16 @@ const kept = JSON.parse(sessionStorage.getItem(KEPT));
 
 let version = kept?.version ?? opened.version;
 let saved = JSON.stringify(opened.rows);
+// The rows that mine were made from, and then those of each save that got no answer.
+let bases = kept?.bases ?? [opened.rows];
 let checked;
+let previewed;
 let savedNote = "";
 const history = { states: [saved, ...(kept ? [JSON.stringify(kept.rows)] : [])], now: kept ? 1 : 0 };
-const grid = new Grid(byId("grid"), kept?.fields ?? opened.fields, kept?.rows ?? opened.rows, changed);
+const grid = new Grid(byId("grid"), kept?.fields ?? opened.fields, kept?.rows ?? opened.rows, changed, (text) => status(text, "bad"));
+grid.lines = kept ? [] : opened.lines;
 
-const edit = () => ({ sheet: opened.sheet, version, rows: grid.rows(), row: grid.selected()[0] });
+const edit = () => ({ sheet: opened.sheet, version, bases, rows: grid.rows(), row: grid.selected()[0] });
 const count = (number, what) => `${number} ${what}${number === 1 ? "" : "s"}`;
 
 function status(text, kind = "") {
@@ -29,6 +33,7 @@ const check = whenIdle(async (isLatest) => {
     grid.names = found.completions ?? grid.names;
     if (!isLatest()) return;
     byId("outdated").hidden = !found.is_outdated;
+    grid.lines = found.lines;
     showProblems(found.problems);
   } catch (error) {
     if (!isLatest()) return;
@@ -61,14 +66,20 @@ function changed(isTyping) {
   if (!isTyping && rows !== history.states[history.now]) history.states.splice(++history.now, Infinity, rows);
   byId("undo").disabled = history.now === 0;
   byId("redo").disabled = history.now === history.states.length - 1;
+  byId("stale").hidden = !previewed || rows === previewed;
   if (rows === checked) return;
   checked = rows;
   status("Checking…");
   check();
   const options = grid.rules().map(([label, row]) => new Option(label, row));
   byId("rule").replaceChildren(new Option("rule…", ""), ...options);
+  keep();
+}
+
+function keep() {
+  const rows = grid.rows();
   sessionStorage.removeItem(KEPT);
-  if (rows !== saved) sessionStorage.setItem(KEPT, JSON.stringify({ version, fields: grid.fields, rows: grid.rows() }));
+  if (JSON.stringify(rows) !== saved) sessionStorage.setItem(KEPT, JSON.stringify({ version, bases, fields: grid.fields, rows }));
 }
 
 async function replace(rows, row) {
@@ -83,6 +94,8 @@ function travel(step) {
 const preview = whenIdle(async (isLatest) => {
   const show = (...parts) => isLatest() && byId("sample").replaceChildren(...parts);
   show(element("p", { className: "quiet" }, "Running…"));
+  previewed = JSON.stringify(grid.rows());
+  byId("stale").hidden = true;
   try {
     const { rule, columns, rows, has_more, concepts, stand_ins } = await ask(`${url}/preview`, edit());
     const cell = (text, index) => {
@@ -115,15 +128,27 @@ const review = inDialog(async () => {
   const kinds = { "+": "added", "-": "removed", "@": "quiet" };
   const shown = lines.map((line) => element("div", { className: kinds[line[0]] ?? "" }, line));
   byId("difference").replaceChildren(...(lines.length ? shown : ["Nothing has changed."]));
-  if (is_outdated) throw new Error("Someone else has changed this sheet. These are the differences from their version.");
+  if (is_outdated) throw new Error("Someone else has changed the same rows. These are the differences from their version.");
 });
 
 const save = inDialog(async () => {
   const sent = edit();
   byId("save").disabled = true;
-  ({ version } = await ask(`${url}/save`, sent).finally(() => (byId("save").disabled = false)));
-  saved = JSON.stringify(sent.rows);
+  const answer = await ask(`${url}/save`, sent)
+    .catch((error) => {
+      if (!error.isUnanswered) throw error;
+      bases = [bases[0], ...bases.slice(1).slice(-8), sent.rows];
+      keep();
+      throw new Error("No answer came, so the sheet may or may not be saved. It is safe to save again.");
+    })
+    .finally(() => (byId("save").disabled = false));
   sessionStorage.removeItem(KEPT);
+  if (answer.location) return location.assign(answer.location);
+  [version, bases, saved] = [answer.version, [answer.rows], JSON.stringify(answer.rows)];
+  if (saved !== JSON.stringify(sent.rows)) {
+    Object.assign(history, { states: [saved], now: 0 }); // undoing would take back someone else's changes
+    await replace(answer.rows);
+  }
   byId("restored").hidden = true;
   byId("dialog").close();
   savedNote = "Saved. The next run applies it.";
@@ -174,4 +199,5 @@ addEventListener("keydown", shortcut);
 byId("restored").hidden = !kept;
 await grid.ready;
 changed(false);
+grid.mark([]);
 grid.select(opened.row);

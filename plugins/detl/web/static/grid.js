@@ -5,24 +5,39 @@ import { complete } from "./completion.js";
 import { element } from "./page.js";
 
 const WIDTHS = { ruleorder: 60, rulename: 140, maporder: 60, maptype: 95, targettable: 130, targetcolumn: 220, sourcetable: 140 };
-const CARRIED_OVER = ["ruleorder", "targetschema", "targettable", "maporder"]; // to a new row, from the one above
+const GROUPS = ["ruleorder", "table", "function"]; // what a sheet's rows are gathered by
+const CARRIED_OVER = ["ruleorder", "table", "targetschema", "targettable", "maporder"]; // to a new row, from the one above
+
+/** A spreadsheet's text: tabs between cells, and quotes around a cell that has a tab or a line break. */
+function cellsOf(text) {
+  const rows = [[]];
+  const cells = text.replace(/\r\n?/g, "\n").replace(/\n?$/, "\n").matchAll(/(?:"((?:[^"]|"")*)"|([^\t\n]*))([\t\n])/gy);
+  for (const [, quoted, plain, end] of cells) {
+    rows.at(-1).push(plain ?? (/[\t\n"]/.test(quoted) ? quoted.replaceAll('""', '"') : `"${quoted}"`));
+    if (end === "\n") rows.push([]);
+  }
+  return rows.slice(0, -1);
+}
 
 export class Grid {
   names = null; // for completion
+  lines = []; // on which each row starts in the file
   #marks = new Map();
+  #rules = new Map();
   #typing = null;
   #typed;
 
-  /** `onChange(isTyping)` hears of every change, also while a cell is being edited. */
-  constructor(place, fields, [header, ...rows], onChange) {
-    Object.assign(this, { place, fields, header, onChange });
+  /** `onChange(isTyping)` hears of every change, also while a cell is being edited. `refuse(text)` tells the author. */
+  constructor(place, fields, [header, ...rows], onChange, refuse) {
+    Object.assign(this, { place, fields, header, onChange, refuse });
+    this.group = GROUPS.find((field) => fields.includes(field));
     const editor = cellEditor({
       takeTyped: () => this.#takeTyped(),
       complete: (cell, before, isAsked) => complete(this.names, fields[cell.getField()], this.#ruleOf(cell.getRow()), before, isAsked),
       typed: (cell, text) => this.#type({ row: cell.getRow().getPosition(), column: cell.getField(), text }),
       closed: (move) => this.#closed(move),
     });
-    const size = (field) => (field === "sourcevalue" ? { minWidth: 300 } : { width: WIDTHS[field] ?? 120 });
+    const size = (field) => (["sourcevalue", "expression"].includes(field) ? { minWidth: 300 } : { width: WIDTHS[field] ?? 120 });
     const column = (label, index) => ({
       ...size(fields[index]),
       label,
@@ -35,7 +50,7 @@ export class Grid {
       data: rows.map((cells) => ({ ...cells })),
       columns: header.map(column),
       columnDefaults: { headerSort: false, headerWordWrap: true, resizable: "header" },
-      rowHeader: { formatter: (cell) => element("span", { className: "mark" }), width: 30, frozen: true, resizable: false },
+      rowHeader: { formatter: () => element("span", { className: "place" }), width: 190, frozen: true, resizable: false },
       rowFormatter: (row) => this.#paint(row),
       layout: "fitColumns",
       height: "100%",
@@ -44,17 +59,16 @@ export class Grid {
       selectableRangeRows: true,
       selectableRangeClearCells: true,
       selectableRangeClearCellsValue: "",
-      clipboard: true,
+      clipboard: "copy",
       clipboardCopyStyled: false,
       clipboardCopyConfig: { rowHeaders: false, columnHeaders: false },
       clipboardCopyRowRange: "range",
-      clipboardPasteParser: "range",
-      clipboardPasteAction: "range",
-      placeholder: "This sheet has no rules yet. Add a row.",
+      placeholder: "This sheet has no rows yet. Add a row.",
     });
     this.ready = new Promise((resolve) => this.table.on("tableBuilt", resolve));
     this.table.on("dataChanged", () => onChange(false));
     place.addEventListener("keydown", (event) => this.#startTyping(event));
+    place.addEventListener("paste", (event) => this.#paste(event));
   }
 
   rows() {
@@ -103,8 +117,11 @@ export class Grid {
   rules() {
     const found = new Map();
     this.rows().map((cells) => this.#named(cells)).forEach((row, number) => {
-      if (number && !found.has(row.ruleorder)) found.set(row.ruleorder, [`${row.ruleorder} ${row.rulename || row.targettable}`, number]);
+      const [label, first] = found.get(row[this.group]) ?? [];
+      const own = [row[this.group], row.rulename || row.targettable].filter(Boolean).join(" ");
+      if (number) found.set(row[this.group], [row.rulename ? own : (label ?? own), first ?? number]);
     });
+    this.#rules = found;
     return [...found.values()];
   }
 
@@ -116,9 +133,33 @@ export class Grid {
 
   #paint(row) {
     const marks = this.#marks.get(row.getPosition()) ?? [];
-    const order = (each) => each && each.getData()[this.fields.indexOf("ruleorder")];
-    Object.assign(row.getElement().dataset, { mark: marks[0]?.severity ?? "", isFirst: order(row) !== order(row.getPrevRow()) });
-    row.getElement().querySelector(".mark")?.setAttribute("title", marks.map((each) => each.message).join("\n"));
+    const group = (each) => each && each.getData()[this.fields.indexOf(this.group)];
+    Object.assign(row.getElement().dataset, { mark: marks[0]?.severity ?? "", isFirst: group(row) !== group(row.getPrevRow()) });
+    row.getElement().querySelector(".place")?.replaceChildren(
+      element("span", { className: "mark", title: marks.map((each) => each.message).join("\n") }),
+      element("span", { className: "line" }, this.lines[row.getPosition()] ?? row.getPosition() + 1),
+      element("span", { className: "rule" }, this.#rules.get(group(row))?.[0] ?? ""),
+    );
+  }
+
+  /** As a spreadsheet does, in one step. The sheet grows to take all rows, and one cell fills the whole selection. */
+  async #paste(event) {
+    event.preventDefault();
+    const block = cellsOf(event.clipboardData.getData("text/plain"));
+    const columns = this.table.getRanges()[0]?.getColumns().map((each) => Number(each.getField())).filter(Number.isInteger) ?? [];
+    const [rows, [first, last]] = [this.rows(), this.selected()];
+    const [top, left] = [first || 1, columns.length ? Math.min(...columns) : 0];
+    const isOne = block.length === 1 && block[0].length === 1;
+    const filled = isOne ? Array(last - first + 1).fill(Array(columns.length || 1).fill(block[0][0])) : block;
+    if (filled.some((cells) => cells.slice(this.header.length - left).some(Boolean))) {
+      return this.refuse("Nothing was pasted: it has more columns than there are from here on.");
+    }
+    filled.forEach((cells, down) => {
+      const old = rows[top + down] ?? this.header.map(() => "");
+      rows[top + down] = old.map((cell, index) => cells[index - left] ?? cell);
+    });
+    await this.replace(rows, top);
+    this.onChange(false);
   }
 
   #showLive() {

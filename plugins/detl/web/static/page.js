@@ -17,11 +17,12 @@ export function tell(notice, text) {
 export async function request(url, body) {
   const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
   const response = await fetch(url, body && post).catch(() => {
-    throw new Error("The server does not answer.");
+    throw Object.assign(new Error("The server does not answer."), { isUnanswered: true });
   });
   if (!response.ok) {
     const answer = await response.json().catch(() => ({}));
-    throw new Error(answer.detail ?? `The server answered with ${response.status}.`);
+    const error = new Error(answer.detail ?? `The server answered with ${response.status}.`);
+    throw Object.assign(error, { status: response.status, isUnanswered: !answer.detail }); // then it was a proxy's
   }
   return response;
 }
