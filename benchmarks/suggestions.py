@@ -1,16 +1,18 @@
-"""How often a Synthea description alone finds its code's concept, and how long a search takes in a large vocabulary."""
+"""How often a description or a laboratory's terse label finds its concept, and how fast, in a large vocabulary."""
 
 import argparse
 import csv
 import statistics
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from detl.db.session import Db
 from detl.engine.warehouse.install import open_warehouse
 from detl.local.embedded import EmbeddedServer
 from detl.project.settings import Settings
+from detl.terminology.laboratory import Test
 from detl.terminology.search import Search
 from detl.vocabulary import athena, codes
 
@@ -34,30 +36,41 @@ JOIN real AS b ON b.n = i * 7919 / 13 %% %(real)s
 """
 
 
-def questions(db: Db, folder: Path) -> list[tuple[str, str, int]]:
-    """Each description with its table's domain, and the concept that the vocabulary gives its code."""
-    found, answer = set(), "SELECT _concept FROM detl.code WHERE _vocabulary = %s AND _code = %s AND _rank = 1"
+Question = tuple[str, str, Test, set[int]]  # a name, a domain, what else is known, and the right concepts
+ANSWER = "SELECT _concept FROM detl.code WHERE _vocabulary = %s AND _code = ANY(%s) AND _rank = 1"
+
+
+def descriptions(db: Db, folder: Path) -> Iterator[Question]:
+    """Synthea's, each with the concept that the vocabulary gives its code."""
     for table, (vocabulary, domain) in TABLES.items():
         with (folder / f"{table}.csv").open(encoding="utf-8") as file:
-            for code, name in {(row["CODE"], row["DESCRIPTION"]) for row in csv.DictReader(file)}:
-                if concept := db.value(answer, [vocabulary, code]):
-                    found.add((name, domain, concept))
-    return sorted(found)
+            for code, name in sorted({(row["CODE"], row["DESCRIPTION"]) for row in csv.DictReader(file)}):
+                if concepts := db.column(ANSWER, [vocabulary, [code]]):
+                    yield name, domain, Test(), set(concepts)
 
 
-def measure(db: Db, asked: list[tuple[str, str, int]]) -> None:
+def labels(db: Db) -> Iterator[Question]:
+    """Invented, and model-labelled."""
+    with Path(__file__).with_name("laboratory_labels.csv").open(encoding="utf-8") as file:
+        for row in csv.DictReader(file):
+            test = Test(row["unit"], row["specimen"], row["has_numbers"] == "yes")
+            yield row["label"], "Measurement", test, set(db.column(ANSWER, ["LOINC", row["loinc"].split()]))
+
+
+def measure(db: Db, asked: dict[str, list[Question]]) -> None:
     codes.refresh(db, "cdm")
     started = time.monotonic()
     search = Search(db, "cdm")
     print(f"{db.value('SELECT count(*) FROM cdm.concept'):,} concepts, indexed in {time.monotonic() - started:.0f} s")
-    first, among, times = 0, 0, []
-    for name, domain, concept in asked:
-        started = time.monotonic()
-        found = [each.concept_id for each in search.find(name, domain=domain, any_domain=True)]
-        times.append(1000 * (time.monotonic() - started))
-        first, among = first + (found[:1] == [concept]), among + (concept in found)
-    print(f"  of {len(asked)} names, {first} find their concept first, and {among} among the first three")
-    print(f"  a search takes {statistics.mean(times):.0f} ms on average, at most {max(times):.0f} ms")
+    for kind, questions in asked.items():
+        first, among, times = 0, 0, []
+        for name, domain, test, right in questions:
+            started = time.monotonic()
+            found = [each.concept_id for each in search.find(name, domain=domain, any_domain=True, test=test)]
+            times.append(1000 * (time.monotonic() - started))
+            first, among = first + bool(right & {*found[:1]}), among + bool(right & {*found})
+        print(f"  of {len(questions)} {kind}, {first} find their concept first, and {among} among the first three")
+        print(f"    a search takes {statistics.mean(times):.0f} ms on average, at most {max(times):.0f} ms")
     size = db.value("SELECT pg_size_pretty(pg_total_relation_size('detl.concept_term'))")
     print(f"  the index takes {size}", flush=True)
 
@@ -73,7 +86,9 @@ def main() -> None:
         try:
             with open_warehouse(server.start(), Settings()) as db:
                 real = athena.load(db, Settings(), arguments.vocabulary)["concept"]
-                measure(db, asked := questions(db, arguments.synthea))
+                asked = {"descriptions": list(descriptions(db, arguments.synthea)), "labels": list(labels(db))}
+                asked["labels without their facts"] = [(a, b, Test(), right) for a, b, _, right in asked["labels"]]
+                measure(db, asked)
                 if arguments.concepts > real:
                     db.run(PADDING, {"more": arguments.concepts - real, "real": real})
                     db.run("ANALYZE cdm.concept")

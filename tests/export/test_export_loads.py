@@ -8,6 +8,7 @@ from decimal import Decimal
 import pytest
 from pyarrow import parquet
 
+import small_lab
 from detl.cdm.tables import VOCABULARY, cdm_tables
 from detl.operations.export.plain import foreign_keys
 from detl.sample.hospital import Hospital
@@ -150,3 +151,28 @@ def test_broken_references_are_counted_and_named_without_their_values(one_person
     refused = standard_cdm().load(out)
     assert "violates foreign key constraint" in refused.stderr
     assert "987654" not in done.stdout + done.stderr + refused.stderr
+
+
+def test_an_export_without_the_vocabulary_defines_its_local_concepts_and_mappings(site, standard_cdm, export, out):
+    export(site)
+    standard, local = standard_cdm(), 2_100_000_001
+    assert standard.load(out).stderr == ""
+    standard.query(
+        "INSERT INTO source_to_concept_map VALUES ('Z', 0, 'None', NULL, 0, 'None', '2000-01-01', '2099-01-01')"
+    )
+    shutil.rmtree(out)
+    standard.query("DELETE FROM cdm_source")
+    small_lab.set_up(site, "A")
+    site.write(
+        "include/concepts.csv",
+        f"concept_id,concept_name,domain_id,vocabulary_id,concept_code\n{local},Salt,Measurement,LAB,A",
+    )
+    site.write("include/mappings.csv", f"{small_lab.PLAIN}LAB,A,{small_lab.SODIUM}")
+    site.run()
+    assert site.cli("export", out, "--no-vocabulary").returncode == 0
+    assert standard.load(out).stderr == ""
+    assert standard.query(
+        "SELECT concept_name, concept_id_2, target_concept_id FROM concept JOIN concept_relationship ON concept_id_1 = concept_id "
+        "JOIN source_to_concept_map ON source_concept_id = concept_id WHERE relationship_id = 'Maps to' AND concept_id = %s",
+        [local],
+    ) == [("Salt", small_lab.SODIUM, small_lab.SODIUM)]

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from detl.terminology import laboratory
 from detl.terminology.search import Search
 from small_lab import DIABETES, GLUCOSE, SODIUM
 
@@ -46,3 +47,22 @@ def test_the_command_searches(site, domain, status, found):
         assert 'Did you mean "Measurement"?' in done.stderr
     else:
         assert [each["concept_id"] for each in json.loads(done.stdout)] == found
+
+
+@pytest.mark.parametrize("text", ["glucose", "Gluc", str(GLUCOSE), "2339-0"])
+def test_what_is_typed_is_found(site, text):
+    assert json.loads(site.cli("concepts", text, "--json").stdout)[0]["concept_id"] == GLUCOSE
+
+
+def test_unit_specimen_and_results_tell_tests_of_one_name_apart_and_no_unit_is_suggested(site):
+    names = ["[Moles/volume] in Serum or Plasma", "[Presence] in Urine by Test strip", "[Mass/volume] in Urine"]
+    for id_, name in enumerate(names, 1):
+        site.query(
+            "INSERT INTO concept SELECT %s, %s, domain_id, vocabulary_id, concept_class_id, 'S', %s, valid_start_date, "
+            "valid_end_date FROM concept WHERE concept_id = %s",
+            [id_, f"Glucose {name}", f"made{id_}", GLUCOSE],
+        )
+    tests = [("mg/dL", "Blood", True), ("mmol/L", "", True), ("", "Urine", False), ("mg/dL", "urine", True)]
+    asked = ({"name": "GLU", "any_domain": True, "test": laboratory.Test(*each)} for each in tests)
+    assert best(site, *asked) == [GLUCOSE, 1, 2, 3]
+    assert best(site, {"name": "milligram per deciliter", "domain": "Measurement", "any_domain": True}) == [None]

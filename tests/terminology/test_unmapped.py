@@ -1,7 +1,10 @@
 import csv
+import json
+import re
 from collections import Counter
 
-from small_lab import DIABETES, PLAIN, RESULTS, codes, listed, set_up
+from small_clinic import PEOPLE
+from small_lab import DIABETES, GLUCOSE, PLAIN, RESULTS, codes, listed, set_up
 
 CALL = "concept(results.system, results.code)"
 
@@ -140,3 +143,19 @@ def test_a_drafted_partner_without_rules_does_not_hold_up_the_list_of_all(site):
     assert "has no rules" in site.cli("unmapped", "new").stderr
     done = site.cli("unmapped")
     assert (done.returncode, "Unmapped codes: 1." in done.stdout) == (0, True)
+
+
+def test_a_rule_can_say_what_its_codes_name_and_specimen_are(site):
+    site.partner()
+    site.layout(people="*id born:integer", results="*id person system code unit a b c:integer")
+    site.rules(PEOPLE + RESULTS.replace("source_value = results.id", "value_as_number = results.c"))
+    sheet = site.home / "include/rules/own/rules.csv"
+    about = "2,results,stem,name,ABOUT,,results.a\n2,results,stem,specimen,ABOUT,,upper(results.b)\n"
+    sheet.write_text(sheet.read_text() + about)
+    site.write("data/p/people.csv", "id,born\na,1980")
+    results = (f"r{n},a,LAB,7,mg/dL,Glucose,blood,{n}" for n in range(91, 101))
+    site.write("data/p/results.csv", "\n".join(["id,person,system,code,unit,a,b,c", *results]))
+    site.run()
+    (code,) = json.loads(site.cli("unmapped", "p", "--json").stdout)["codes"]
+    assert (code["name"], code["specimen"], code["suggestions"][0]["concept_id"]) == ("Glucose", "BLOOD", GLUCOSE)
+    assert re.findall(r"\d+", code["values"]) == ["95", "91", "99"]

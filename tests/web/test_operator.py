@@ -1,5 +1,6 @@
-"""What an operator sees and does when things go wrong: in Chromium, under a real scheduler."""
+"""What an operator does when things go wrong, and an author who follows the tutorial: in Chromium, with a scheduler."""
 
+import csv
 import json
 import re
 import shutil
@@ -18,6 +19,8 @@ from detl.system.processes import wait_until
 from fake_fhir import FakeFhir
 from running_airflow import PATIENT_VIEW, clear, finished, started, tries
 from small_clinic import EVENTS, LAYOUT, PEOPLE, deliver
+from small_lab import GLUCOSE
+from tutorial_in_browser import FILES, follow_tutorial
 
 pytestmark = pytest.mark.airflow
 
@@ -261,3 +264,14 @@ def test_the_partners_rows_are_the_databases_and_add_up(running, look):
     assert {name: shown[name] for name in owners} == {name: f"{owners.count(name):,}" for name in owners}
     assert shown["Together"] == f"{len(owners):,}"
     assert "$" not in look("partners/plan").inner_text()
+
+
+def test_the_tutorial_leads_from_a_folder_to_mapped_rows_in_the_browser_alone(running, page, login):
+    site, api = running
+    shutil.copytree(FILES, site.home / "data/riverside")
+    site.write("detl.yaml", "web_saving: true")
+    follow_tutorial(page, login, api)
+    results = csv.DictReader((FILES / "lab_results.csv").read_text().splitlines())
+    concepts = {"GLU": GLUCOSE, "A1C": 3004410}
+    query = "SELECT measurement_concept_id, value_source_value::float FROM measurement WHERE detl_partner = 'riverside'"
+    assert sorted(site.query(query)) == sorted((concepts[row["TestCode"]], float(row["Result"])) for row in results)

@@ -190,7 +190,7 @@ def test_an_edit_outlasts_the_page_and_gives_way_to_someone_elses(page, frame, s
     open_editor(frame, "32817")
     page.keyboard.type("32856\n")
     expect(frame.locator("#status")).to_have_text("No errors · not saved")
-    sheet.write_text(theirs := sheet.read_text().replace("2020-01-01", "2021-01-01"))
+    sheet.write_text(theirs := sheet.read_text().replace("32817", "32827"))
     follow(frame, "Rules", "Edit")
     expect(frame.locator("#restored")).to_be_visible()
     expect(frame.locator("#outdated")).to_be_visible()
@@ -199,6 +199,44 @@ def test_an_edit_outlasts_the_page_and_gives_way_to_someone_elses(page, frame, s
     expect(frame.locator("#refusal")).to_contain_text("so nothing was saved")
     assert sheet.read_text() == theirs
     page.keyboard.press("Escape")
+
+
+def test_rows_are_pasted_as_a_spreadsheet_copies_them_and_one_undo_takes_them_back(page, frame, sheet):
+    def paste(text):
+        script = """(grid, text) => {
+            const clipboardData = new DataTransfer();
+            clipboardData.setData("text/plain", text);
+            grid.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true, cancelable: true }));
+        }"""
+        frame.locator("#grid").evaluate(script, text)
+
+    def offered():
+        page.keyboard.press("Control+s")
+        content = downloaded(page, frame.locator("#download")).decode()
+        frame.get_by_role("button", name="Go on editing").click()
+        return list(csv.reader(io.StringIO(content, newline="")))
+
+    *kept, last = csv.reader(sheet.read_text().splitlines())
+    open_editor(frame, "32817")
+    paste("32856\r\n")
+    assert offered() == [*kept[:-1], [*kept[-1][:-1], "32856"], last]
+    frame.locator(".tabulator-cell").get_by_text("start_date", exact=True).click()
+    paste('end_date\tVALUE\t\t"a\n""b"""\r\nquantity\tVALUE\t\t1\r\n')
+    assert offered()[-2:] == [
+        [*last[:3], "end_date", "VALUE", "", 'a\n"b"'],
+        ["", "", "", "quantity", "VALUE", "", "1"],
+    ]
+    frame.get_by_role("button", name="Undo").click()
+    assert offered()[-1] == last
+
+
+def test_a_keyword_is_not_completed_to_a_column_and_a_stale_preview_says_so(page, frame, sheet):
+    open_editor(frame, "32817")
+    page.keyboard.press("Control+Enter")
+    expect(frame.locator("#sample")).to_contain_text("3 rows")
+    page.keyboard.type("CASE WHEN true THEN 32817 END\n")
+    expect(frame.locator(".tabulator-cell").get_by_text("CASE WHEN true THEN 32817 END", exact=True)).to_be_visible()
+    expect(frame.locator("#stale")).to_be_visible()
 
 
 def test_a_read_only_sheet_is_offered_for_download(page, frame, sheet):
@@ -217,11 +255,13 @@ def test_a_code_is_mapped_and_the_next_run_moves_its_rows(page, frame, site):
     expect(frame.locator("#codes tr code")).to_have_text(["GLU", "=X"])
     expect(frame.get_by_role("row", name="=X")).to_contain_text(MARKUP)
     assert b"\n'=X," in downloaded(page, frame.get_by_role("link", name="Download for Usagi"))
-    frame.get_by_role("row", name="GLU LAB").get_by_role("button").click()
+    frame.get_by_role("row", name="GLU LAB").get_by_role("button", name="Find concept").click()
     frame.get_by_role("searchbox").fill("glucose blood")
     frame.get_by_role("radio", name=str(GLUCOSE)).check()
     frame.get_by_role("button", name="Save mapping").click()
     expect(frame.get_by_role("row", name="GLU LAB")).to_contain_text("Saved to include/partners/north/mappings.csv")
+    follow(frame, "Mappings")
+    expect(frame.get_by_role("row", name="GLU Glucose")).to_contain_text("editor, 20")
     assert site.cli("run", "north").returncode == 0
     assert events(site, "north")[:2] == [("r0", "measurement", GLUCOSE), ("r1", "measurement", GLUCOSE)]
 
@@ -260,9 +300,12 @@ def routes(tmp_path_factory):
 
 @pytest.fixture
 def body(server):
-    """One that every write takes, and that changes nothing."""
+    """One that every write can read. None changes anything, but for a mapping that the next takes back."""
     state = re.search("data-state='(.*?)'", server.call("editor", "partners/north/editor").text)[1]
-    return json.loads(state) | {"vocabulary": "LAB", "code": "unused", "concept": DIABETES}
+    unknown = dict.fromkeys(["name", "folder", "file", "table", "domain"], "unknown")
+    return (
+        json.loads(state) | unknown | {"vocabulary": "LAB", "code": "unused", "concept": DIABETES, "schedule": "@daily"}
+    )
 
 
 def statuses(server, user, routes, body, **headers):
@@ -273,16 +316,19 @@ def statuses(server, user, routes, body, **headers):
 
 
 def test_every_route_refuses_an_anonymous_caller(server, routes, body):
-    assert set(statuses(server, "editor", routes, body).values()) == {200}
+    refused = {path: status for path, status in statuses(server, "editor", routes, body).items() if status != 200}
+    assert refused == dict.fromkeys(["partners", "partners/north/source/files", "partners/north/source/concepts"], 404)
     routes = [*routes, ("get", "docs"), ("get", "openapi.json")]
     assert set(statuses(server, None, routes, body).values()) == {401}
     assert set(statuses(server, None, routes, body, Cookie="_token=forged").values()) == {401}
 
 
 def test_every_write_refuses_a_viewer_and_another_origin(server, routes, body):
+    of_editors = [f"partners/north/{name}" for name in ("editor", "source", "profile", "mapped")]
     writes = [route for route in routes if route[0] == "post"]
     refused = {path for path, status in statuses(server, "viewer", routes, body).items() if status != 200}
-    assert refused == {"partners/north/editor", *(path for _, path in writes)}
+    assert refused == {"new", *of_editors, *(path for _, path in writes)}
+    assert not any(f'{path}"' in server.call("viewer", "partners/north/rules").text for path in of_editors)
     assert set(statuses(server, "viewer", writes, body).values()) == {403}
     for origin in ("http://example.org", f"{server.url}0", "null", None):
         assert set(statuses(server, "editor", writes, body, Origin=origin).values()) == {403}
@@ -305,8 +351,9 @@ def test_a_user_sees_only_the_partners_whose_dags_they_may_read(server, routes, 
 def test_saving_is_off_until_the_project_turns_it_on(server, body, site):
     site.write("detl.yaml", "")
     try:
-        answers = [server.call("admin", f"partners/north/{path}", body) for path in ("editor/save", "mappings")]
-        assert [(each.status_code, "web_saving" in each.text) for each in answers] == [(403, True)] * 2
+        paths = ("editor/save", "mappings", "mappings/remove", "source/settings", "source/files", "source/concepts")
+        answers = [server.call("admin", path, body) for path in ("partners", *(f"partners/north/{x}" for x in paths))]
+        assert [(each.status_code, "web_saving" in each.text) for each in answers] == [(403, True)] * 7
     finally:
         site.write("detl.yaml", "web_saving: true")
 

@@ -3,7 +3,6 @@ CREATE TABLE detl.mapping (
     partner text NOT NULL,
     vocabulary text NOT NULL,
     code text NOT NULL,
-    name text,
     source integer NOT NULL,
     target integer NOT NULL,
     is_value boolean NOT NULL,

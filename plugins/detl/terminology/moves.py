@@ -31,13 +31,13 @@ def recorder(vocabulary: str, rule_set: RuleSet, rules: Sequence[CompiledRule]) 
 
 
 def _shown(db: Db, rule_set: RuleSet) -> Iterator[tuple[object, ...]]:
-    """Typed text may hold a name that the scan would have withheld."""
+    """Typed text, and what a sheet calls a code, may hold a name that the scan would have withheld."""
     local = db.all("SELECT vocabulary_id, concept_code, concept_id FROM detl.local_concept WHERE NOT is_retired")
     sources = {key_of(vocabulary, code): id_ for vocabulary, code, id_ in local}
     for key, mapped in rule_set.mappings.items():
         for each in () if key[0].endswith(" text") else mapped.links:
             days = max(each.first, date(1970, 1, 1)), min(each.last, date(2099, 12, 31))
-            yield *key, each.name or None, each.source or sources.get(key, 0), each.concept, each.is_value, *days
+            yield *key, each.source or sources.get(key, 0), each.concept, each.is_value, *days
 
 
 def _record(vocabulary: str, rule_set: RuleSet, mappings: str, writer: Writer) -> None:

@@ -11,6 +11,7 @@ from detl.db.session import Db
 from detl.errors import DetlError, EditedMeanwhile, Problem, Refused, UsageError
 from detl.files.rewriting import csv_line, form_of, is_writable, replacing
 from detl.files.tabular import heading
+from detl.files.terminal_text import printable
 from detl.project.folder import Project
 from detl.rules.plan import Plan, partner_plan
 from detl.rules.sheets import usagi
@@ -44,6 +45,7 @@ class Change:
     code: str
     author: str
     seen: Sequence[int] | None = None  # the targets that its author took it to have, if that is known
+    name: str = ""
 
     @property
     def key(self) -> Key:
@@ -75,12 +77,14 @@ def save_mapping(db: Db, project: Project, change: Change, concepts: Sequence[in
 
 
 def remove_mapping(db: Db, project: Project, change: Change) -> list[str]:
-    """The one that applies, wherever it stands."""
+    """The one that applies, which may be the partner's rule set's."""
     with db.transaction():
         db.lock("mappings")
         if not (before := _as_seen(project, change)):
             whose = change.partner or "all partners"
             raise UsageError(f"There is no mapping of this code for {whose}. `detl mappings` lists them.")
+        if change.partner and before == mappings_of(project, None).get(change.key):
+            raise UsageError(f"All partners share this mapping: {before}. To remove it for all, name no partner.")
         path = path_of(project, before.links[0])
         _rewrite(path, file := _writable(project, path), change, ())
         after = mappings_of(project, change.partner).get(change.key)
@@ -140,13 +144,15 @@ def _edited(path: Path, file: str, change: Change, targets: Sequence[int]) -> st
     with path.open(encoding="utf-8", newline="") as source:
         lines = list(source)
     separator, end = form_of(lines[header_line - 1])
-    if lacking := [n for n in (form.saved_by, form.saved_at) if targets and heading(n) not in map(heading, header)]:
+    needed = [*[form.name][: bool(change.name)], form.saved_by, form.saved_at] if targets else []
+    if lacking := [name for name in needed if heading(name) not in map(heading, header)]:
         lines[header_line - 1] = separator.join([lines[header_line - 1].rstrip("\r\n"), *lacking]) + end
     starts = [*(row.line - 1 for row in rows), len(lines)]
     for index in reversed([index for index, row in enumerate(rows) if form.key(row) == change.key]):
         del lines[starts[index] : starts[index + 1]]
     text, now = re.sub(r"[\r\n]*\Z", end, "".join(lines), count=1), datetime.now(UTC)
-    name = next((usagi.unguarded(row[form.name]) for row in rows if form.key(row) == change.key), change.code)
+    name = next((usagi.unguarded(row[form.name]) for row in rows if form.key(row) == change.key), "")
+    name = name or " ".join(printable(change.name).split()) or change.code
     known = {form.vocabulary: change.vocabulary, form.code: change.code, form.name: name, form.saved_by: change.author}
     known[form.saved_at] = str(int(now.timestamp() * 1000)) if form is USAGI else now.strftime(SAVED_AT)
     for concept in targets:

@@ -10,14 +10,15 @@ from pydantic import BaseModel, Field
 from detl.db.session import Db
 from detl.errors import PassingError
 from detl.pipeline.setup import Setup
+from detl.rules.sheets.mappings import key_of
 from detl.rules.sheets.project_sheets import own_mappings
 from detl.terminology import worklist
 from detl.terminology.laboratory import Test
-from detl.terminology.listing import listed
+from detl.terminology.listing import listed, mappings_of
 from detl.terminology.saving import Change, remove_mapping, save_mapping
 from detl.terminology.search import Search
 from detl.terminology.unmapped import Unmapped, unmapped
-from detl.web.rendering import download, page
+from detl.web.rendering import download
 from detl.web.visit import Visit, Words
 
 router = APIRouter(prefix="/partners/{partner}")
@@ -35,6 +36,7 @@ class Code(BaseModel):
 
 class Mapping(Code):
     concept: int = Field(ge=0, lt=2**31)
+    name: str = Field(default="", max_length=500)
     is_shared: bool = False
 
 
@@ -48,7 +50,7 @@ def unmapped_page(visit: Visit, partner: str, start: Annotated[int, Query(ge=0)]
         shown = worklist.with_suggestions(db, visit.project.settings.cdm_schema, later[:_PAGE], _PAGE)
     earlier = [each.place for each in found.codes if each.place < start][-_PAGE:]
     steps = {"Costlier": earlier[:1], "More": [each.place for each in later[_PAGE:][:1]]}
-    return page("unmapped", partner=partner, found=found, shown=shown, steps=steps, **_rights(visit, partner))
+    return visit.page("unmapped", partner, found=found, shown=shown, steps=steps, **_rights(visit, partner))
 
 
 @router.get("/mapped")
@@ -59,7 +61,7 @@ def mapped_page(visit: Visit, partner: str, text: Words = "", start: Annotated[i
         every = listed(db, visit.project, partner)
     found = [each for each in every if text.casefold() in " ".join(map(str, vars(each).values())).casefold()]
     shown = {"total": len(every), "found": found, "text": text, "start": start, "step": _MAPPINGS}
-    return page("mapped", partner=partner, **shown, **_rights(visit, partner))
+    return visit.page("mapped", partner, **shown, **_rights(visit, partner))
 
 
 @router.get("/unmapped.csv")
@@ -85,7 +87,8 @@ def concepts(
 def map_code(visit: Visit, partner: str, mapping: Mapping) -> dict[str, str]:
     visit.require(partner, to_edit=True)
     visit.require_saving(visit.all_partners if mapping.is_shared else [partner])
-    change = Change(None if mapping.is_shared else partner, mapping.vocabulary, mapping.code, visit.name, mapping.seen)
+    whose = None if mapping.is_shared else partner
+    change = Change(whose, mapping.vocabulary, mapping.code, visit.name, mapping.seen, mapping.name)
     with visit.warehouse() as db:
         told = save_mapping(db, visit.project, change, [mapping.concept])
     visit.note(f"mapped a code to {mapping.concept} for {change.partner or 'all partners'}")
@@ -95,9 +98,10 @@ def map_code(visit: Visit, partner: str, mapping: Mapping) -> dict[str, str]:
 @router.post("/mappings/remove")
 def unmap_code(visit: Visit, partner: str, code: Code) -> dict[str, str]:
     visit.require(partner, to_edit=True)
-    change = Change(partner, code.vocabulary, code.code, visit.name, code.seen)
-    is_own = change.key in own_mappings(visit.project.home, partner)
-    visit.require_saving([partner] if is_own else visit.all_partners)
+    key, project = key_of(code.vocabulary, code.code), visit.project
+    is_shared = mappings_of(project, partner).get(key) == mappings_of(project, None).get(key)
+    visit.require_saving([partner] if key in own_mappings(project.home, partner) else visit.all_partners)
+    change = Change(None if is_shared else partner, code.vocabulary, code.code, visit.name, code.seen)
     with visit.warehouse() as db:
         told = remove_mapping(db, visit.project, change)
     visit.note(f"removed a mapping of {partner}")

@@ -16,7 +16,7 @@ from detl.errors import DetlError, Problem
 from detl.files.tabular import heading
 from detl.pipeline.setup import Setup
 from detl.rules.sheets.ruleset import RuleSheet, rule_sheets
-from detl.web.rendering import download, page, url
+from detl.web.rendering import download, url
 from detl.web.visit import Visit
 
 router = APIRouter(prefix="/partners/{partner}/editor")
@@ -63,7 +63,7 @@ def editor_page(visit: Visit, partner: str, sheet: str = "", line: int = 0) -> R
         "row": lines.index(line) if line in lines else 1,
     }
     shown = {"sheets": sheets, "file": opened.file, "why_not_saved": _why_not_saved(visit, setup, opened.file)}
-    return page("editor", partner=partner, state=state, **shown)
+    return visit.page("editor", partner, state=state, **shown)
 
 
 @router.post("/check")

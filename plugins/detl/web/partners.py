@@ -44,7 +44,7 @@ def one_partner(visit: Visit, partner: str) -> Response:
     settings = None
     with suppress(DetlError):  # the status says what is wrong
         settings = visit.project.partner(partner)
-    return page("partner", partner=partner, status=status, settings=settings, series=series, took=_took)
+    return visit.page("partner", partner, status=status, settings=settings, series=series, took=_took)
 
 
 @router.get("/partners/{partner}/dag-run")
@@ -64,7 +64,7 @@ def one_run(visit: Visit, partner: str, run: int) -> Response:
         attempt = overview.attempt(db, report, dag_of(partner, 1, report.name))
     problems = sorted(report.problems, key=lambda each: _GRAVEST_FIRST.index(each.severity))[:_PROBLEMS]
     shown = {"run": report, "attempt": attempt, "problems": problems, "moves": summary.remapped(report)}
-    return page("run", partner=partner, took=_took, **shown)
+    return visit.page("run", partner, took=_took, **shown)
 
 
 @router.get("/partners/{partner}/runs/{run}/problems.csv")

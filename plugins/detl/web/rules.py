@@ -9,7 +9,7 @@ from detl.errors import Refused
 from detl.rules.analysis.usage import usages
 from detl.rules.sheets.ruleset import rule_sheets
 from detl.state import history
-from detl.web.rendering import download, page, url
+from detl.web.rendering import download, url
 from detl.web.visit import Visit, Words
 
 router = APIRouter()
@@ -27,15 +27,14 @@ def all_rules(visit: Visit, partner: str) -> Response:
         flow = flow_diagram(usages(plan.names), lambda rule: url("partners", partner, "rules", rule))
         faults = tuple(problem for name in plan.rules for problem in plan.faults(name))
         used = [row.place.file for name in plan.names.rule_set.own for row in plan.rules[name].rows]
-    return page(
+    return visit.page(
         "rules",
-        partner=partner,
+        partner,
         rule_set=setup.partner.rules,
         flow=flow,
         columns=lineage.columns(visit.project.settings.cdm_version),
         faults=faults,
         first_sheet=next((each for each in (*used, *sheets) if each.startswith(f"{setup.partner.rules}/")), ""),
-        may_edit=visit.may_edit([partner]),
     )
 
 
@@ -43,9 +42,7 @@ def all_rules(visit: Visit, partner: str) -> Response:
 def what_fills(visit: Visit, partner: str, column: Words = "") -> Response:
     names = visit.setup(partner).plan.names
     found, columns = lineage.fillers(names, column) if column else [], lineage.columns(names.settings.cdm_version)
-    return page(
-        "fills", partner=partner, column=column, columns=columns, found=found, why_none=lineage.why_none(column)
-    )
+    return visit.page("fills", partner, column=column, columns=columns, found=found, why_none=lineage.why_none(column))
 
 
 @router.get("/partners/{partner}/specification")
@@ -61,9 +58,9 @@ def one_rule(visit: Visit, partner: str, rule: str) -> Response:
     with visit.warehouse() as db:
         latest = history.last_to_publish(db, partner, name)
         numbers = history.rule_outcomes(db, latest)[name].counts if latest else {}
-    return page(
+    return visit.page(
         "rule",
-        partner=partner,
+        partner,
         rule=usage.rule,
         destination=destination(usage),
         diagram=rule_diagram(usage),
@@ -71,5 +68,4 @@ def one_rule(visit: Visit, partner: str, rule: str) -> Response:
         statement=None if plan.faults(name) else plan.compiled(name).select,
         latest=latest,
         numbers=numbers,
-        may_edit=visit.may_edit([partner]),
     )

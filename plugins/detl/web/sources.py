@@ -72,9 +72,9 @@ def source_page(visit: Visit, partner: str) -> Response:
     setup = visit.setup(partner, to_edit=True)
     notes = rule_set_folder(visit.project.home, setup.partner.rules) / "DRAFT.txt"
     draft = notes.read_text(encoding="utf-8", errors="replace") if notes.is_file() else ""
-    return page(
+    return visit.page(
         "source",
-        partner=partner,
+        partner,
         settings=setup.partner,
         draft=Labels(numbered(setup.source.listing)).text(draft),
         undeclared=adding.undeclared_files(setup),
@@ -86,7 +86,7 @@ def source_page(visit: Visit, partner: str) -> Response:
 @router.get("/partners/{partner}/profile")
 def profile_page(visit: Visit, partner: str) -> Response:
     profile = profile_source(visit.setup(partner, to_edit=True), _PROFILED)
-    return page("profile", partner=partner, text="\n".join(lines(profile)), limit=_PROFILED)
+    return visit.page("profile", partner, text="\n".join(lines(profile)), limit=_PROFILED)
 
 
 @router.post("/partners/{partner}/source/settings")

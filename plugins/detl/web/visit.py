@@ -12,7 +12,7 @@ from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.auth.managers.models.resource_details import DagDetails
 from airflow.configuration import conf
 from airflow.models import DagModel
-from fastapi import Depends, HTTPException, Query, Request
+from fastapi import Depends, HTTPException, Query, Request, Response
 
 from detl.authoring.editing.drafts import SAVING_IS_OFF
 from detl.db.session import Db
@@ -22,6 +22,7 @@ from detl.operations import overview
 from detl.orchestration import connections
 from detl.pipeline.setup import Setup
 from detl.project.folder import Project
+from detl.web.rendering import page
 
 log = logging.getLogger("detl")
 
@@ -71,6 +72,10 @@ class _Visit:
         with open_warehouse(warehouse_url(self.project, connections.in_server), self.project.settings) as db:
             db.run("SET lock_timeout = '5s'")
             yield db
+
+    def page(self, template: str, partner: str, /, **values: object) -> Response:
+        """One of a partner's."""
+        return page(template, partner=partner, may_edit=self.may_edit([partner]), **values)
 
     @property
     def name(self) -> str:

@@ -7,7 +7,7 @@ import pytest
 from detl.authoring.checking.check import check
 from detl.rules.sheets.ruleset import BUILT_IN, load_rule_set
 from site_under_test import Site
-from small_clinic import EVENTS, LAYOUT, PEOPLE, VISITS, set_up
+from small_clinic import EVENTS, LAYOUT, PEOPLE, VISITS, deliver, set_up
 
 LINE = 8  # of a row added to PEOPLE
 
@@ -259,3 +259,55 @@ def test_names_and_ids_that_the_vocabulary_lacks_are_warnings(site):
 def test_two_savings_of_one_sheet_are_refused(author):
     author.write("include/rules/own/layout.tsv", (author.home / "include/rules/own/layout.csv").read_text())
     assert_problems(checked(author, PEOPLE), [(None, "Keep one of the two")])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("'Condition'", "'Conditon'", 'Did you mean "Condition"?'),
+        ("'Condition'", "CASE WHEN events.code = '1' THEN 'Drug' ELSE 'Measurment' END", '"Measurement"?'),
+        ("= events.day", "= make_date(extract(yaer from events.day)::int, 1, 1)", 'Did you mean "year"?'),
+        ("= events.day", "= date_trunc('mnth', events.day)", 'Did you mean "month"?'),
+    ],
+)
+def test_a_misspelt_domain_or_part_of_a_date_is_an_error(author, old, new, words):
+    (problem,) = checked(author, (PEOPLE + VISITS + EVENTS).replace(old, new)).problems
+    assert words in problem.message
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "type_concept_id = CASE WHEN events.code = '123' THEN 32817 ELSE 987654 END",
+        "type_concept_id = coalesce(nullif(concept('SNOMED', events.code), 0), 987654)",
+        "type_concept_id = 32817\nWHERE concept('SNOMED', events.code) NOT IN (201826, 987654)",
+    ],
+)
+def test_an_unknown_concept_is_found_wherever_it_stands(site, row):
+    set_up(site, PEOPLE + VISITS + EVENTS.replace("type_concept_id = 32817", row))
+    assert [each.message for each in checked(site).warnings] == ["the vocabulary has no concept 987654."]
+
+
+def test_a_rename_that_would_give_new_ids_is_warned_of(site):
+    set_up(site)
+    deliver(site, events="e,a,,44054006,2020-01-10")
+    site.run()
+    assert checked(site).warnings == []
+    (warning,) = checked(site, PEOPLE + VISITS + EVENTS.replace("rule events", "rule diagnoses")).warnings
+    assert "new ids" in warning.message
+
+
+@pytest.mark.parametrize(("name", "is_refused"), [("rules2.csv", True), ("old/rules.xlsx", True), ("_old.csv", False)])
+def test_a_sheet_that_nothing_reads_is_an_error(author, name, is_refused):
+    author.rules(PEOPLE), author.write(f"include/rules/own/{name}", "a,b")
+    done = author.cli("check", "p")
+    assert (done.returncode, f"{name}: nothing reads" in done.stdout + done.stderr) == (is_refused, is_refused)
+
+
+def test_the_constants_of_a_custom_rule_are_checked(site):
+    columns = (
+        "'Drg' AS domain_id, 987654 AS type_concept_id, 0 AS concept_id, day AS start_date, ref(person) AS person_id"
+    )
+    set_up(site, f"{PEOPLE}rule own stem\nCUSTOM SELECT {columns} FROM events")
+    found = checked(site)
+    assert ('"Drug"?' in str(found.problems), "987654" in str(found.warnings)) == (True, True)

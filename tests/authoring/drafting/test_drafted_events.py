@@ -2,7 +2,7 @@
 
 import pytest
 
-from small_lab import DIABETES, GLUCOSE, HYPERTENSION, listed
+from small_lab import GLUCOSE, listed
 
 PATIENTS = "subject_id,gender,birth_year\n9001,F,1950\n9002,M,1960\n"
 LESS_THAN = 4171756
@@ -93,10 +93,15 @@ def test_events_are_dated_by_their_stay_and_a_version_picks_the_vocabulary(site)
         """,
     )
     assert (site.count("visit_occurrence"), site.count("visit_detail")) == (2, 2)
-    assert site.query(
-        "SELECT condition_concept_id, condition_start_date::text FROM condition_occurrence "
-        "WHERE visit_occurrence_id IS NOT NULL ORDER BY 1"
-    ) == [(DIABETES, "2024-01-02"), (HYPERTENSION, "2014-02-02")]
+    query = "SELECT condition_source_value, condition_start_date::text FROM condition_occurrence"
+    assert sorted(site.query(f"{query} WHERE visit_occurrence_id > 0")) == [
+        ("4019", "2014-02-02"),
+        ("E119", "2024-01-02"),
+    ]
+    assert {each.code: each.vocabulary for each in listed(site).codes if each.is_event} == {
+        "4019": "ICD9CM",
+        "E119": "ICD10CM",
+    }
 
 
 def test_a_dictionary_names_the_codes_and_the_profile_shows_those_that_many_share(site):
@@ -125,4 +130,4 @@ def test_a_dictionary_names_the_codes_and_the_profile_shows_those_that_many_shar
 def test_a_table_that_is_passed_over_says_what_it_lacks(project, text, lacking):
     project.write("data/p/patients.csv", PATIENTS), project.write("data/p/things.csv", text)
     (line,) = (x for x in project.cli("scaffold", project.home / "data/p").stdout.splitlines() if "reads things" in x)
-    assert [word for word in ("patient", "date", "code") if word in line] == [lacking]
+    assert f"no {lacking} was found" in line

@@ -29,8 +29,10 @@ def unknown_date_parts(text: str) -> Iterator[str]:
 
 def constants(rule: Rule, row: RuleRow, is_meant: Callable[[str], bool]) -> Iterator[str]:
     """Those that a column of such a name can get, and those compared with such a column or function."""
-    if row.type == "CUSTOM" or not (tree := parsed_or_none(row.value, "SELECT ")):
+    if not (tree := parsed_or_none(row.value, "" if row.type == "CUSTOM" else "SELECT ")):
         return
+    for named in tree.find_all(exp.Alias):
+        yield from _outcomes(rule, named.this) if is_meant(named.alias.lower()) else ()
     if row.type == "VALUE" and is_meant(row.column) and tree.expressions:
         yield from _outcomes(rule, tree.expressions[0])
     for test in tree.find_all(exp.EQ, exp.NEQ, exp.In):

@@ -137,13 +137,14 @@ def _is_named_as_key(table: Table, key: tuple[str, ...], tables: Sequence[Table]
     name, is_pair = key[0], len(key) > 1
     if is_pair and says(key[1], wording.VERSION):
         return True
-    if not is_pair and says(name, wording.SEQUENCE):
-        return table.rows >= 100
+    is_first = name == next(iter(table.columns))
+    is_measure = table.columns[name].type == "integer" and not (is_first or says(name, wording.ID, *_ROLES))
+    if not is_pair and (is_measure or says(name, wording.SEQUENCE)):
+        return table.rows >= 100 and (_is_own(name, table) or says(name, wording.ID))
     if _is_own(name, table) or says(name, wording.PATIENT_ID):
         return is_people or not says(name, wording.PATIENT_ID)
     if any(is_named_for(name, other.name) for other in tables if other is not table) or says(name, *_ROLES):
         return is_pair or holds_what_it_names(name, table.name)
-    is_first = name == next(iter(table.columns))
     return says(name, wording.ID) and (is_first or is_people or is_pair or table.rows >= 100)
 
 

@@ -20,6 +20,7 @@ from detl.authoring.drafting.survey import Table
 from detl.errors import UsageError
 from detl.project.folder import Project
 from detl.project.partner import PARTNER_NAME
+from detl.rules.sheets.functions import HEADINGS
 from detl.sources.tables.csv_files import CsvSettings
 from detl.system.resources import INCLUDE
 
@@ -59,13 +60,12 @@ def scaffold(project: Project, folder: Path, name: str | None = None, encoding: 
         f"{rules}/layout.csv": _sheet(layout_rows(survey)),
         f"{rules}/rules.csv": _sheet(sheets.rule_rows()),
         f"{rules}/mappings.csv": _sheet([("source_vocabulary_id", "source_code", "target_concept_id"), *mappings]),
+        f"{rules}/functions.csv": _sheet([HEADINGS, *((name, *rest) for name, rest in sheets.functions.items())]),
         f"{rules}/DRAFT.txt": f"DRAFT: all in this folder is guessed from the files' names and values.\n\n{report}\n",
         f"include/partners/{name}.yaml": _PARTNER.format(
             name=name, settings=yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
         ),
     }
-    if functions := [(signature, *rest) for signature, rest in sheets.functions.items()]:
-        files[f"{rules}/functions.csv"] = _sheet([("function", "expression", "description"), *functions])
     for file, text in files.items():
         (project.home / file).parent.mkdir(parents=True, exist_ok=True)
         with (project.home / file).open("x", encoding="utf-8", errors="backslashreplace", newline="") as target:
@@ -101,7 +101,7 @@ def _lack(roles: Roles, table: Table) -> str:
         (table in roles.relatives, "its codes may be those of relatives"),
         (table in roles.clerical, "its name says that it is not clinical"),
         (table in roles.moves, f"{listed([each.name for each in roles.moves[:1]])} has the parts of the stays already"),
-        (not roles.whose(table), "no column leads to a patient"),
+        (not roles.whose(table), "no patient was found"),
         (not roles.when(table), "it has a patient, but no date was found"),
     )
     return next((reason for holds, reason in reasons if holds), "it has a patient and a date, but no code was found")

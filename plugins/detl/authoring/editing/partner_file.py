@@ -12,6 +12,7 @@ from detl.files.rewriting import is_writable, replacing
 from detl.project.folder import Project
 from detl.project.partner import Partner, PartnerFile
 from detl.project.yaml_files import read_yaml, validated
+from detl.rules.sheets.functions import HEADINGS
 from detl.rules.sheets.ruleset import is_built_in, rule_set_folder
 from detl.system.resources import INCLUDE
 
@@ -55,5 +56,6 @@ def own_set(project: Project, partner: Partner) -> Path:
     change_settings(project, partner.name, {})  # refuses a file that cannot be changed
     folder.mkdir(parents=True)
     (folder / "ruleset.yaml").write_text(f"extends: {partner.rules}\ndialect: postgres\n", encoding="utf-8")
+    (folder / "functions.csv").write_text(",".join(HEADINGS) + "\n", encoding="utf-8")
     change_settings(project, partner.name, {"rules": partner.name})
     return folder

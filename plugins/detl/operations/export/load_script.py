@@ -27,7 +27,8 @@ def text(standard: Mapping[str, Table], manifest: Manifest, folder: Path) -> str
     sources = {name: _source(folder / each.file) for name, each in filled.items()}
     circle = [standard[name] for name in _CIRCLE if name in filled]
     others = [standard[name] for name in _parents_first(standard) if name in filled]
-    added = () if manifest.with_vocabulary else VOCABULARY  # local concepts join the receiver's own vocabulary
+    # Local concepts and mappings join the receiver's own.
+    added = () if manifest.with_vocabulary else (*VOCABULARY, "source_to_concept_map")
     statements = list(_load_together(circle, sources, is_added=bool(added)))
     for table in others:
         if table.name in added or csv_files.may_have_guards(folder / filled[table.name].file):

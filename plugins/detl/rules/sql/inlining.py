@@ -25,6 +25,8 @@ def with_functions_inlined(rule_set: RuleSet) -> RuleSet:
     refuse(_faults(functions))
 
     def inlined(row: RuleRow) -> RuleRow:
+        if row.is_built_in:  # it means PostgreSQL's function of that name
+            return row
         cells = {"value": row.value, "table": row.table}
         for name, text in cells.items():
             with suppress(ExpressionError):  # the compiler says what is wrong with it

@@ -60,7 +60,7 @@ export function cellEditor(host) {
       if (count && ["ArrowDown", "ArrowUp"].includes(key)) {
         chosen = (chosen + (key === "ArrowDown" ? 1 : count - 1)) % count;
         show();
-      } else if (count && ["Enter", "Tab"].includes(key)) accept(offer.items[chosen]);
+      } else if (count && (key === "Tab" || (key === "Enter" && (chosen || !offer.isKeyword)))) accept(offer.items[chosen]);
       else if (count && key === "Escape") {
         offer = { items: [] };
         show();

@@ -28,7 +28,7 @@ export function complete(names, field, rule, before, isAsked) {
   const all = candidates(names, field, rule, word);
   const starting = all.filter((name) => name.toLowerCase().startsWith(word));
   const holding = all.filter((name) => name.includes(`.${word}`) || (word.length > 2 && name.includes(word)));
-  const isKeyword = field === "sourcevalue" && (KEYWORDS.test(word) || /^\d/.test(word));
-  const isWhole = (isKeyword || all.some((name) => name.toLowerCase() === word)) && !isAsked;
-  return { start: before.length - word.length, items: isWhole ? [] : [...new Set([...starting, ...holding])].slice(0, MOST) };
+  const isKeyword = field === "sourcevalue" && KEYWORDS.test(word) && !isAsked;
+  const isWhole = (/^\d/.test(word) || all.some((name) => name.toLowerCase() === word)) && !isAsked;
+  return { start: before.length - word.length, isKeyword, items: isWhole ? [] : [...new Set([...starting, ...holding])].slice(0, MOST) };
 }

@@ -25,10 +25,10 @@ const find = whenIdle(async (isLatest) => {
 
 /** If someone else has mapped the code meanwhile, that is told first. Asking again then replaces theirs. */
 async function send(ofRow, path, more, label, name) {
-  const { vocabulary, code, seen } = JSON.parse(ofRow.dataset.code);
+  const { vocabulary, code, seen, name: own } = JSON.parse(ofRow.dataset.code);
   const remember = (seen) => (ofRow.dataset.code = JSON.stringify({ ...JSON.parse(ofRow.dataset.code), seen }));
   try {
-    const { message } = await ask(`${table.dataset.url}/${path}`, { vocabulary, code, seen, ...more });
+    const { message } = await ask(`${table.dataset.url}/${path}`, { vocabulary, code, seen, name: own, ...more });
     const badge = element("span", { className: "badge published" }, label);
     ofRow.querySelector(".concept").replaceChildren(badge, ` ${name}`, element("div", { className: "reason" }, message));
     ofRow.querySelector("[data-do=accept]")?.remove();
