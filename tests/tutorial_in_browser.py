@@ -29,8 +29,8 @@ def follow_tutorial(page, login, api):
     def load(runs):
         api.wait_for_dag(DAG)
         frame.get_by_role("link", name="DAG ↗").click()
-        control("button", "Trigger", page).click()
-        control("button", "Trigger", page.get_by_role("dialog")).click()
+        for place in (page, page.get_by_role("dialog")):
+            place.locator("button").filter(has_text=re.compile(r"^\s*Trigger$")).click()
         assert wait_until(lambda: len(api.get(f"dags/{DAG}/dagRuns", state="success")["dag_runs"]) == runs, 240, 1)
         enter("riverside")
 
@@ -53,16 +53,15 @@ def follow_tutorial(page, login, api):
     control("button", "Save settings").click()
     expect(frame.get_by_role("status")).to_contain_text("Saved")
     control("link", "Profile").click()
-    expect(frame.locator("pre")).to_contain_text(next(printed))
+    expect(frame.locator("main")).to_contain_text(next(printed))
 
     control("link", "Rules").click()
     control("link", "Edit").click()
     expect(frame.locator("#status")).to_have_text("No errors")
     frame.locator("#rule").select_option(label="40 lab_results")
     control("button", "Add row").click()
-    new = frame.locator(".tabulator-row").filter(has=frame.locator(".tabulator-range-only-cell-selected"))
-    number = new.locator(".tabulator-cell").first.inner_text()
-    cells = frame.locator(".tabulator-row").filter(has=frame.get_by_text(number, exact=True)).locator(".tabulator-cell")
+    cells = frame.locator(".tabulator-row[data-mark=error], .tabulator-row:has-text('value_source_value')")
+    cells = cells.first.locator(".tabulator-cell")
     for field, text in (("4", "value_source_value"), ("7", "lab_results.reslt"), ("7", "lab_results.result")):
         cells.and_(frame.locator(f'[tabulator-field="{field}"]')).click()
         keys.type(f"{text}\n")

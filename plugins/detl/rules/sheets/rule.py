@@ -153,7 +153,7 @@ def _row(row: SheetRow, rule: str) -> RuleRow:
         column=row["target_column"].lower(),
         table=straight_quotes(row["source_table"]),
         schema=row["source_schema"].lower(),
-        place=row.problem("", f"rule {rule}, {type_}"),
+        place=row.problem("", f"rule {rule}, {type_}".removesuffix(", ")),
         description=row["rule_description"],
     )
 

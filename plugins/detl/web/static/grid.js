@@ -4,7 +4,7 @@ import { cellEditor } from "./cell_editor.js";
 import { complete } from "./completion.js";
 import { element } from "./page.js";
 
-const WIDTHS = { ruleorder: 60, rulename: 140, maporder: 60, maptype: 95, targettable: 130, targetcolumn: 220, sourcetable: 140 };
+const WIDTHS = { ruleorder: 50, rulename: 90, maporder: 50, maptype: 80, targettable: 100, targetcolumn: 190, sourcetable: 105 };
 const GROUPS = ["ruleorder", "table", "function"]; // what a sheet's rows are gathered by
 const CARRIED_OVER = ["ruleorder", "table", "targetschema", "targettable", "maporder"]; // to a new row, from the one above
 
@@ -37,7 +37,7 @@ export class Grid {
       typed: (cell, text) => this.#type({ row: cell.getRow().getPosition(), column: cell.getField(), text }),
       closed: (move) => this.#closed(move),
     });
-    const size = (field) => (["sourcevalue", "expression"].includes(field) ? { minWidth: 300 } : { width: WIDTHS[field] ?? 120 });
+    const size = (field) => (["sourcevalue", "expression"].includes(field) ? { minWidth: 300 } : { width: WIDTHS[field] ?? (this.group === "table" ? 120 : 100) });
     const column = (label, index) => ({
       ...size(fields[index]),
       label,
@@ -50,7 +50,7 @@ export class Grid {
       data: rows.map((cells) => ({ ...cells })),
       columns: header.map(column),
       columnDefaults: { headerSort: false, headerWordWrap: true, resizable: "header" },
-      rowHeader: { formatter: () => element("span", { className: "place" }), width: 190, frozen: true, resizable: false },
+      rowHeader: { formatter: () => element("span", { className: "place" }), width: 175, frozen: true, resizable: false },
       rowFormatter: (row) => this.#paint(row),
       layout: "fitColumns",
       height: "100%",
@@ -104,7 +104,8 @@ export class Grid {
 
   withNewRow() {
     const [rows, [, last]] = [this.rows(), this.selected()];
-    const cells = this.fields.map((field, index) => (last && CARRIED_OVER.includes(field) ? rows[last][index] : ""));
+    const blank = (field) => (field === "maptype" ? "VALUE" : "");
+    const cells = this.fields.map((field, index) => (last && CARRIED_OVER.includes(field) ? rows[last][index] : blank(field)));
     return [rows.toSpliced(last + 1, 0, cells), last + 1];
   }
 
