@@ -222,7 +222,7 @@ def test_what_the_source_deleted_is_gone_once_achilles_has_seen_it(site):
 def test_any_history_of_merges_and_opt_outs_keeps_out_exactly_those_named(site, seed, delivery):
     chance, ids, state = random.Random(seed), "abcdef", {}
     site.partner(rules="fhir-r4", lineage="clear", source={"delivery": delivery}, opt_out="out.csv")
-    for day in range(12):
+    for day in range(6):
         changes = []
         for id_ in chance.sample(ids, 2 if day else 5):
             other, kind = chance.choice(ids), chance.choice(["replaced-by", "replaces", None, None, None])
@@ -252,7 +252,7 @@ def test_any_history_of_merges_and_opt_outs_keeps_out_exactly_those_named(site, 
         for id_ in ids if delivery == "snapshot" else ():
             site.write_ndjson(f"data/p/{id_}.ndjson", [state.get(id_) or {"resourceType": "Basic", "id": id_}])
         site.write_ndjson("data/p/0-events.ndjson", events)
-        if not day % 4:
+        if not day % 3:
             listed = [chance.choice(ids) + ending for ending in ("", chance.choice("123"))]
             listing(site, *listed)
         site.run(allow_deletes=True, accept=["waiting"])

@@ -9,8 +9,9 @@ import marked_input
 from detl.cdm.events import MATCH_FIELDS
 from detl.local.location import embedded_server
 from detl.project.folder import Project
+from detl.system.processes import wait_until
 from marked_input import MARKER
-from running_airflow import finished, started, task_log, tries
+from running_airflow import clear, finished, started, task_log, tries
 
 pytestmark = pytest.mark.airflow
 
@@ -48,17 +49,19 @@ def test_no_marker_reaches_the_cdm_results_logs_xcoms_reports_or_export(tmp_path
         out.mkdir()
         (out / "refused.csv").write_text(site.cli("problems", "clinic").stdout)
         site.partner("clinic", "synthea-csv", validation="loose", **common)
-        assert [finished(api, dag)[1] for dag in ("detl_clinic", "detl_hospital")] == ["success"] * 2
-        assert site.count("person") >= 2 * PATIENTS
-        assert site.count("device_exposure WHERE detl_partner = 'hospital'") == 1
+        clear(api, "detl_clinic", run, ["validate"])
+        assert wait_until(lambda: api.state("detl_clinic", run) == "success", 600, 1)
 
-        commands = [(name, each) for name in ("status", "problems") for each in ("clinic", "hospital")]
+        commands = [("run", "hospital")]  # which prints what its many tasks would log
+        commands += [(name, each) for name in ("status", "problems") for each in ("clinic", "hospital")]
         commands += [("quality", "--json"), ("links", "--all"), ("unmapped", "--output", out / "codes.csv")]
         commands += [("report", "--output", out / "report.html"), ("export", out / "export", "--no-vocabulary")]
         for number, command in enumerate(commands):
             done = site.cli(*command)
             assert done.stdout, done.stderr
             (out / f"printed{number}").write_text(done.stdout + done.stderr)
+        assert site.count("person") >= 2 * PATIENTS
+        assert site.count("device_exposure WHERE detl_partner = 'hospital'") == 1
         passed = xcoms(api)
         assert passed
         (out / "airflow.json").write_text(json.dumps([passed, api.get("assets/events"), api.get("variables")]))

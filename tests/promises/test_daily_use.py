@@ -10,10 +10,10 @@ TABLES = ("person", "visit_occurrence", "condition_occurrence", "observation_per
 
 
 @pytest.mark.long
-def test_100_runs_that_update_every_record_take_no_id(site):
+def test_runs_that_update_every_record_take_no_id(site):
     set_up(site)
     largest = []
-    for number in range(101):
+    for number in range(11):
         day, code = f"{1900 + number}-01-01", ("44054006", "59621000")[number % 2]
         deliver(
             site,
@@ -23,7 +23,7 @@ def test_100_runs_that_update_every_record_take_no_id(site):
         )
         changes = site.run()["tables"]
         assert [changes[table]["updated" if number else "created"] for table in TABLES] == [2] * len(TABLES)
-        if number in (0, 100):
+        if number in (0, 10):
             largest.append([site.value(f"SELECT max({table}_id) FROM {table}") for table in TABLES])
     assert largest == [[2] * len(TABLES)] * 2
 

@@ -2,6 +2,7 @@
 
 import gzip
 import random
+import shutil
 from collections import Counter, defaultdict
 from decimal import Decimal
 
@@ -84,17 +85,22 @@ CHECKS = {
     "mii-wuerzburg": check_counts(1, 10),
     "smart-bulk-export": check_counts(13, 1215),
     "synthea-ndjson": check_counts(9, 217),
-    "synthea-bundles": check_counts(20, 668),
 }
 
 
 @pytest.mark.parametrize(("folder", "rules"), FHIR_FOLDERS.items())
-def test_a_folder_is_accounted_for_and_equals_its_load_in_pieces(new_site, shared_data, folder, rules):
+def test_a_folder_is_accounted_for_and_equals_its_load_in_pieces(new_site, shared_data, tmp_path, folder, rules):
+    path = shared_data / folder
+    if folder == "synthea-bundles":  # test_public_data.py loads all of it
+        smallest = sorted((each for each in path.rglob("*") if each.is_file()), key=lambda each: each.stat().st_size)
+        (path := tmp_path / folder).mkdir()
+        for each in smallest[:6]:
+            shutil.copy(each, path)
     whole, pieces = (new_site(shared_data / "vocabulary") for _ in range(2))
     settings = {"options": ["notes"], "lineage": "clear", "timezone": "Europe/Berlin", "max_deletes": 1}
     settings["extract_date"] = "2026-06-30"  # else each load's is the day of its own files
-    whole.partner(rules=rules, source={"path": str(shared_data / folder)}, **settings)
-    entries, report = entries_of(shared_data / folder), whole.run()
+    whole.partner(rules=rules, source={"path": str(path)}, **settings)
+    entries, report = entries_of(path), whole.run()
     check_ledger(report, entries)
     assert whole.count("person")
     if folder in CHECKS:

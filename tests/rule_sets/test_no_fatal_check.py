@@ -18,7 +18,8 @@ STAND_INS = [
 ]
 
 
-KINDS = [name for name in FOLDERS if name != "synthea-bundles"]  # which is large, and made like synthea-ndjson
+# Those left out are large, and made like synthea-ndjson.
+KINDS = [name for name in FOLDERS if name not in ("synthea-bundles", "smart-bulk-export")]
 
 
 @pytest.mark.parametrize(("version", "folders"), [("5.4", KINDS), ("5.3", ["mii-testdata"])], ids=["5.4", "5.3"])

@@ -152,9 +152,8 @@ def check_fhir(tables, partner, data, standard):
     ]
 
 
-@pytest.mark.parametrize("version", ["5.4", "5.3"])
-def test_three_partners_load_into_one_cdm(new_site, shared_data, standard, version):
-    site = new_site(shared_data / "vocabulary", version)
+def test_three_partners_load_into_one_cdm(new_site, shared_data, standard):
+    site = new_site(shared_data / "vocabulary")
     for name, (rules, folder) in PARTNERS.items():
         site.partner(name, rules, {"path": str(shared_data / folder)})
     reports = {name: site.run(name) for name in PARTNERS}

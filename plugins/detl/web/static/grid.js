@@ -4,7 +4,7 @@ import { cellEditor } from "./cell_editor.js";
 import { complete } from "./completion.js";
 import { element } from "./page.js";
 
-const WIDTHS = { ruleorder: 50, rulename: 90, maporder: 50, maptype: 80, targettable: 100, targetcolumn: 190, sourcetable: 105 };
+const WIDTHS = { function: 200, ruleorder: 50, rulename: 90, maporder: 50, maptype: 80, targettable: 100, targetcolumn: 190, sourcetable: 105 };
 const GROUPS = ["ruleorder", "table", "function"]; // what a sheet's rows are gathered by
 const CARRIED_OVER = ["ruleorder", "table", "targetschema", "targettable", "maporder"]; // to a new row, from the one above
 
