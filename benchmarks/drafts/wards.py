@@ -14,7 +14,7 @@ d_icd_diagnoses -> none
 labevents -> stem: person=subject_id visit=hadm_id concept=itemid start=charttime value=valuenum unit=valueuom low=ref_range_lower high=ref_range_upper
 d_labitems -> none
 prescriptions -> stem: person=subject_id visit=hadm_id concept=ndc start=starttime end=stoptime route=route
-omr -> stem: person=subject_id concept=result_name start=chartdate value=result_value
+omr -> stem: person=subject_id concept=result_name start=chartdate value=result_value unit=result_name
 microbiology -> stem: person=subject_id concept=test_itemid start=charttime
 caregiver_log -> none
 """  # noqa: E501

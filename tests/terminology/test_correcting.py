@@ -126,6 +126,10 @@ def test_a_dictionary_gives_local_concepts_that_keep_their_ids(site):
     site.run()
     assert "Added 1 of 2" in add().stdout
     assert concepts() == [("A", "Salt, free", first[2] + 1), ("B", "Sugar", first[2])]
+    site.layout(people="*!id born:integer", results="*id person system code description unit", items="*code *label")
+    site.write("data/p/items.csv", "code,label\nB,Salt\nB,Sugar")
+    site.run()
+    assert "several names" in add().stderr
     assert "no dictionary" in add("people").stderr
 
 
@@ -133,7 +137,10 @@ def test_what_a_sheet_calls_a_code_stays_out_of_the_cdm(site):
     set_up(site, "A")
     site.write("include/mappings.csv", f"{PLAIN.strip()},source_code_description\nLAB,A,{SODIUM},Sodium of Ada Quill")
     site.run()
-    assert (site.count("source_to_concept_map"), site.holding("Quill")) == (1, [])
+    assert (site.column("SELECT source_code_description FROM source_to_concept_map"), site.holding("Quill")) == (
+        ["A"],
+        [],
+    )
 
 
 def test_mappings_apply_where_they_cannot_be_shown(site):
@@ -142,3 +149,11 @@ def test_mappings_apply_where_they_cannot_be_shown(site):
     site.write("include/mappings.csv", f"{PLAIN}LAB,A,{SODIUM}")
     site.run()
     assert events(site) == [("r0", "measurement", SODIUM)]
+
+
+def test_a_misspelt_vocabulary_is_pointed_out(site):
+    set_up(site, "A")
+    assert ['Did you mean "UCUM"?' in site.cli("map", name, "A", 0).stdout for name in ("UCUMM", "UCUM")] == [
+        True,
+        False,
+    ]

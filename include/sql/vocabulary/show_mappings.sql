@@ -14,7 +14,7 @@ WITH wanted AS (
            CASE WHEN length(vocabulary) > 20 THEN left(md5(vocabulary), 4) || '~' || right(vocabulary, 15) ELSE vocabulary END AS vocabulary,
            code, target, first, last, coalesce(own.concept_id, 0) AS source, c.vocabulary_id,
            left(concat_ws(' in ', coalesce(own.concept_name, code), CASE WHEN length(vocabulary) > 20 THEN vocabulary END), 255) AS name
-    FROM detl.mapping JOIN {cdm}.concept AS c ON c.concept_id = target LEFT JOIN {cdm}.concept AS own ON own.concept_id = source
+    FROM detl.mapping JOIN {cdm}.concept AS c ON c.concept_id = target LEFT JOIN {cdm}.concept AS own ON own.concept_id = nullif(source, 0)
     WHERE NOT is_value AND length(code) <= 50
     ORDER BY 1, 2, 3, 4, 5, 6, 8
 ), added AS (

@@ -69,4 +69,9 @@ def _entries(db: Db, names: Names, given: Dictionary) -> list[tuple[str, str]]:
             raise UsageError(f'{given.table} has no column "{column}".{suggestion(column, table.columns)}')
     code, name = (f"{ident(column)}::text" for column in (given.code, given.name))
     rows = f"FROM {ident(names.schema, given.table)} WHERE {code} !~ '^[=+@-]'"
-    return db.all(f'SELECT {code} COLLATE "C", left(min(coalesce({name}, {code})), 254) {rows} GROUP BY 1 ORDER BY 1')
+    query = f'SELECT DISTINCT {code} COLLATE "C", left(coalesce({name}, {code}), 254) {rows} ORDER BY 1'
+    if len(dict(entries := db.all(query))) < len(entries):
+        raise UsageError(
+            f"Some codes in {given.table} have several names, as codes of two versions do. Nothing was added."
+        )
+    return entries

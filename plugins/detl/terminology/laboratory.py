@@ -50,6 +50,7 @@ class Test:
         what, property_, place = (str(parts[part] or "").lower() for part in ("what", "property", "place"))
         if self.unit == "%" and not property_:  # as in Lymphocytes/Leukocytes
             what, property_ = what.partition("/")[0], "ratio" if "/" in what else ""
+        place = place or self._place_in(what)  # as in Urine culture
         own, theirs = _words(label), _words(f"{what} {property_ if property_ in label else ''}")
         likeness = 2 * len(own & theirs) / (len(own) + len(theirs) or 1)
         return likeness * self._of_results(property_) * self._of_place(label, place) * (0.98 if parts["method"] else 1)
@@ -60,10 +61,11 @@ class Test:
         return next((words for pattern, words in _PROPERTIES.items() if re.fullmatch(pattern, unit)), "")
 
     def _place(self, label: str) -> str:
-        texts = (self.specimen.lower(), label.lower())
-        return next(
-            (word for text in texts for stem, word in _SPECIMENS.items() if re.search(rf"\b({stem})", text)), ""
-        )
+        return self._place_in(self.specimen) or self._place_in(label)
+
+    @staticmethod
+    def _place_in(text: str) -> str:
+        return next((word for stem, word in _SPECIMENS.items() if re.search(rf"\b({stem})", text.lower())), "")
 
     def _of_results(self, property_: str) -> float:
         if self._property and property_:
@@ -76,8 +78,8 @@ class Test:
         """Most of what a laboratory calls blood is measured in serum or plasma."""
         wanted = self._place(label)
         if wanted in ("", "blood", "serum"):
-            return 1 if "serum" in place else 0.97 if "blood" in place or not place else 0.5 if wanted else 0.85
-        return 1 if wanted in place else 0.5
+            return 1 if "serum" in place else 0.97 if "blood" in place or not place else 0.35 if wanted else 0.85
+        return 1 if wanted in place else 0.35
 
 
 def spelled_out(label: str) -> str:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from detl.db.session import Db
-from detl.errors import DetlError, EditedMeanwhile, Problem, Refused, UsageError
+from detl.errors import DetlError, EditedMeanwhile, Problem, Refused, UsageError, suggestion
 from detl.files.rewriting import csv_line, form_of, is_writable, replacing
 from detl.files.tabular import heading
 from detl.files.terminal_text import printable
@@ -72,6 +72,7 @@ def save_mapping(db: Db, project: Project, change: Change, concepts: Sequence[in
         _rewrite(path, file, change, concepts)
     return [
         f"Saved to {file}. {' '.join(_effects(project, change, file))}",
+        *_misspelt(plans, change.key[0]),
         *([f"Before, {before}."] if before else []),
     ]
 
@@ -82,7 +83,8 @@ def remove_mapping(db: Db, project: Project, change: Change) -> list[str]:
         db.lock("mappings")
         if not (before := _as_seen(project, change)):
             whose = change.partner or "all partners"
-            raise UsageError(f"There is no mapping of this code for {whose}. `detl mappings` lists them.")
+            hint = "`detl mappings` lists them." if change.partner else "For a partner's own, add --partner."
+            raise UsageError(f"There is no mapping of this code for {whose}. {hint}")
         if change.partner and before == mappings_of(project, None).get(change.key):
             raise UsageError(f"All partners share this mapping: {before}. To remove it for all, name no partner.")
         path = path_of(project, before.links[0])
@@ -119,6 +121,14 @@ def _effects(project: Project, change: Change, file: str) -> Iterator[str]:
         yield f"It applies to {', '.join(applying)} from the next run."
     for name, mapped in others.items():
         yield f"It does not apply to {name}, since {mapped}. To override that, save it for {name} alone."
+
+
+def _misspelt(plans: Sequence[Plan], vocabulary: str) -> Iterator[str]:
+    cells = (row.value for plan in plans for rule in plan.rules.values() for row in rule.rows)
+    named = {text for cell in cells for text in re.findall(r"'([^']*)'", cell)}
+    named.update(name for plan in plans for name in plan.names.rule_set.systems.values())
+    if vocabulary not in named and (hint := suggestion(vocabulary, named, 0.85)):
+        yield f'But no rule names the vocabulary "{vocabulary}".{hint}'
 
 
 def _plans(project: Project, partner: str | None) -> Iterator[Plan]:

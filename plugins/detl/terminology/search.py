@@ -76,10 +76,9 @@ class Search:
         is_id = text.isascii() and text.isdigit() and int(text) < 2**31
         ids = [(id_, 1.0) for id_ in finding.standard_for(self.db, self.cdm, int(text))] if is_id else []
         exact = self._concepts([*ids, *self._by_code(text, "", True)], [domain] if domain else [])
-        words = finding.completed(self.db, _wordy(text))
-        holding = [
-            (each.concept_id, each.score) for each in finding.by_name(self.db, words, domain) if each.share > 0.5
-        ]
+        spellings = dict.fromkeys(finding.completed(self.db, each) for each in (_wordy(text), spelled_out(text)))
+        hits = (each for words in spellings for each in finding.by_name(self.db, words, domain))
+        holding = [(each.concept_id, each.score) for each in hits if each.share > 0.5]
         named = sorted(self._concepts(holding, [domain] if domain else []), key=lambda each: -each.score)
         likely = self.find(code=text, domain=domain, any_domain=bool(test), test=test, limit=limit)
         found = [*sorted(exact, key=lambda each: -each.score), *likely, *named]

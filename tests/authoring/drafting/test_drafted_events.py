@@ -56,7 +56,8 @@ def test_a_comparator_and_a_pressure_keep_their_meaning(site):
     }
     query = "SELECT concept_code, value_as_number FROM measurement JOIN concept ON concept_id = measurement_concept_id"
     assert sorted(site.query(f"{query} WHERE concept_code LIKE '84%'")) == [("8462-4", 80), ("8480-6", 120)]
-    assert [each.code for each in listed(site).codes if each.is_event] == ["Weight (Lbs)"]
+    assert [(each.code, each.unit) for each in listed(site).codes if each.is_event] == [("Weight (Lbs)", "Lbs")]
+    assert site.count("measurement WHERE unit_source_value = 'mm[Hg]'") == 2
 
 
 def test_a_reversal_goes_with_what_it_undoes(site):
@@ -131,3 +132,52 @@ def test_a_table_that_is_passed_over_says_what_it_lacks(project, text, lacking):
     project.write("data/p/patients.csv", PATIENTS), project.write("data/p/things.csv", text)
     (line,) = (x for x in project.cli("scaffold", project.home / "data/p").stdout.splitlines() if "reads things" in x)
     assert f"no {lacking} was found" in line
+
+
+def test_a_culture_loads_once_and_takes_no_antibiotics_number(site):
+    load(
+        site,
+        microbiology="""
+        micro_id,subject_id,specimen_id,charttime,test_itemid,test_name,org_name,ab_name,dilution_value
+        1,9001,501,2024-01-02 08:00:00,90039,URINE CULTURE,E. COLI,AMPICILLIN,32
+        2,9001,501,2024-01-02 08:00:00,90039,URINE CULTURE,E. COLI,GENTAMICIN,1
+        3,9002,502,2024-01-03 08:00:00,90039,URINE CULTURE,,,
+        """,
+    )
+    assert site.column("SELECT value_as_number FROM measurement") == [None, None]
+    assert ("local_organism", "E. COLI") in [(each.vocabulary, each.code) for each in listed(site).codes]
+
+
+def test_a_comparator_in_a_column_of_its_own_stays_with_its_number(site):
+    load(
+        site,
+        labs="subject_id,lab_date,loinc,result_modifier,result_num\n9001,2023-03-01,2339-0,LT,5\n9002,2023-03-01,2339-0,EQ,6",
+    )
+    assert site.column("SELECT value_as_number FROM measurement WHERE operator_concept_id = %s", [LESS_THAN]) == [5]
+
+
+def test_only_doses_that_were_given_load_and_they_are_told_from_orders(site):
+    entries = ("Administered", "Not Given", "Hold Dose", "Not Flushed", "Stopped", "Started")
+    load(
+        site,
+        emar="subject_id,charttime,medication,event_txt\n"
+        + "".join(f"9001,2024-01-02 0{n}:00:00,Heparin,{entry}\n" for n, entry in enumerate(entries)),
+        prescriptions="subject_id,starttime,drug,status\n9001,2024-01-01 09:00:00,Heparin,Stopped",
+    )
+    query = (
+        "SELECT drug_type_concept_id, extract(hour FROM drug_exposure_start_datetime) FROM drug_exposure ORDER BY 1, 2"
+    )
+    assert site.query(query) == [(32818, 0), (32818, 5), (32838, 9)]
+
+
+def test_a_stays_id_that_is_unique_elsewhere_too_leads_to_the_stay_and_shifted_dates_give_periods(site):
+    stays = "".join(f"9001,200000{n},216{n}-01-02 08:00:00,216{n}-01-05 08:00:00,WHITE\n" for n in range(3))
+    report = load(
+        site,
+        admissions=f"subject_id,hadm_id,admittime,dischtime,race\n{stays}",
+        scores="subject_id,hadm_id,charttime,loinc,value\n9001,2000001,2161-01-03 08:00:00,2339-0,7",
+        labs="subject_id,hadm_id,charttime,loinc,value\n" + "9001,2000001,2161-01-03 08:00:00,2339-0,8\n" * 2,
+    )
+    assert site.count("measurement WHERE visit_occurrence_id > 0") == 3
+    assert site.value("SELECT max(observation_period_end_date)::text FROM observation_period") == "2162-01-05"
+    assert "Of admissions, no rule reads race." in report

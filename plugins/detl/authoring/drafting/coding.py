@@ -15,7 +15,7 @@ _DOMAINS = {
     "Condition": r"diagnos|\b(dx|dgns|diag)\b|condition|problem",
     "Procedure": r"procedur|prozedur|\b(px|prcdr|procs?|ops|cpt)\b|hcpcs|surger|surgical|operation|imaging",
     "Drug": r"drug|medica(tion|ment)|medikat|\b(rx|meds?|e?mar|ndc|cvx|atc)\b|rxnorm|rxcui|prescri|pharm|dispens"
-    r"|immuni|vaccin",
+    r"|immuni|vaccin|infusion|\binput ?events?",
     "Measurement": r"\blab(?!el)|\btests?\b|result|vital|measure|loinc|analyte|flowsheet|microbio",
     "Device": r"device|supplies|implant",
     "Observation": r"observation|allerg",

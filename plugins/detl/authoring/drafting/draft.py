@@ -16,6 +16,10 @@ HEADER = (
     *("map_type", "source_table", "source_value"),
 )
 _EHR, _CLAIM = "32817", "32810"
+ADMINISTERED, DISPENSED = r"admin|\be?mar\b|infusion|\binput", "dispens|fill"
+_OF_DRUGS = {"claim": _CLAIM, ADMINISTERED: "32818", DISPENSED: "32825", r"prescri|order|\brx\b": "32838"}
+_NOT_GIVEN = r"^not\b|\bhold\b|withheld|missed|omitted|declined|rewritten"
+_NO_DOSE = r"^(stopped|paused|removed|assessed|confirmed|discontinued)"  # as an entry, and not as a dose's state
 _YES = "y|yes|1|t|true|x|j|ja"
 
 
@@ -43,7 +47,9 @@ class Draft:
             if says(column.name, wording.VOID) and column.tally.longest <= 5:
                 void = [text for text in column.tally.values if re.fullmatch(_YES, text, re.IGNORECASE)]
             elif says(column.name, r"status|state|action|\b(event|txn|transaction)\b") and column.tally.distinct < 50:
-                void = [text for text in column.tally.values if says(text, wording.VOID)]
+                patterns = [wording.VOID, *([_NOT_GIVEN] if says(table.name, ADMINISTERED) else ())]
+                patterns += [_NO_DOSE] if says(table.name, r"admin|\be?mar\b") else []
+                void = [text for text in column.tally.values if says(text, *patterns)]
             else:
                 continue
             if void:
@@ -80,5 +86,7 @@ class Sheets:
             yield from ((10 * number, *row[:2], rule.target, *row[2:]) for row in rows)
 
 
-def type_concept(table: Table) -> str:
-    return _CLAIM if says(table.name, "claim|beneficiar") else _EHR
+def type_concept(table: Table, domain: str = "") -> str:
+    """So that a drug's order can be told from its administration."""
+    usual = _CLAIM if says(table.name, "claim|beneficiar") else _EHR
+    return next((id_ for name, id_ in _OF_DRUGS.items() if domain == "Drug" and says(table.name, name)), usual)

@@ -1,10 +1,11 @@
 """First rules for clinical events. No event is to be loaded twice."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from detl.authoring.drafting import coding, event_values, matching
 from detl.authoring.drafting.coding import Code
-from detl.authoring.drafting.draft import Draft, type_concept
+from detl.authoring.drafting.draft import ADMINISTERED, DISPENSED, Draft, type_concept
 from detl.authoring.drafting.joining import Join, Reached, as_text, join, key_of, of
 from detl.authoring.drafting.layout_draft import is_identifier, listed
 from detl.authoring.drafting.rule_drafts import Drafter
@@ -46,7 +47,7 @@ class EventDrafter:
     def _details(self, other: Table, table: Table, event: Event, its_events: Sequence[Event]) -> bool:
         """As an order's results do, or a visit's list of diagnoses. A drug's order is not its administration."""
         is_alike = any(each[0].domain == event[0].domain for each in its_events)
-        is_order = event[0].domain == "Drug" and says(other.name, r"admin|\be?mar\b|dispens|fill|claim")
+        is_order = event[0].domain == "Drug" and says(other.name, ADMINISTERED, DISPENSED, "claim")
         return is_alike and other is not table and not is_order and bool(self.roles.link(other, [table]))
 
     def _dictionary(self, table: Table, column: Column) -> Join | None:
@@ -119,18 +120,36 @@ class EventDrafter:
         rule.values |= {
             "concept_id": _first_known("concept", calls),
             "domain_id": f"('{main.domain}')",
+            "type_concept_id": type_concept(table, main.domain),
             "source_value": f"left({_either(shown)}, 50)",
             "source_concept_id": _first_known("source_concept", calls),
         }
         if table not in self.roles.visits and main.domain not in _RESULTS and (end := matching.end(table)):
             rule.values["end_datetime" if end.type == "timestamp" else "end_date"] = of(table, end)
         self._describe(rule, event)
+        if main.domain in _RESULTS and (organism := matching.organism(table)):
+            self._culture(rule, either, organism)
+            return
         if main.domain in _RESULTS:
             unit = next(filter(None, (coding.in_dictionary(code, matching.unit) for code in event)), None)
-            event_values.add_result(rule, unit, self.notes)
+            event_values.add_result(rule, rule.use(unit) or _unit_in_name(main), self.notes)
         elif main.domain in ("Drug", "Device") and table not in self.roles.visits:
             event_values.add_amounts(rule, either, main.domain)
         self._finish(rule)
+
+    def _culture(self, rule: Draft, test: str, organism: Column) -> None:
+        """Its row is repeated for each antibiotic, and the numbers are those of the antibiotics."""
+        table, grown = rule.table, as_text(rule.table, organism)
+        specimen = matching.find(table, wording.SPECIMEN, unless=r"type|desc|name|date|time|source")
+        whose, when = (rule.use(find(table)) for find in (self.roles.whose, self.roles.when))
+        rule.key = [whose, when, *filter(None, [of(table, specimen)]), test, grown]
+        rule.values["value_as_concept_id"] = f"concept('local_organism', {grown})"
+        rule.values["value_source_value"] = f"left(vouched({grown}), 50)"
+        self.notes.append(
+            f"{table.name} gives one measurement per culture and organism. Map those as local_organism. "
+            "Susceptibilities need a rule of your own."
+        )
+        self.sheets.add(rule)
 
     def _code(self, code: Code) -> str:
         column = code.columns[0]
@@ -188,6 +207,14 @@ class EventDrafter:
         event_values.add_measures(rule, measures)
         self.notes.append(f"The columns of {table.name} are taken for measurements by their names. Check their units.")
         self._finish(rule)
+
+
+def _unit_in_name(code: Code) -> str:
+    """As in Weight (lbs)."""
+    column = code.columns[0]
+    found = (re.fullmatch(rf".*\(({matching.UNIT})\)", text, re.I) for text in sorted(column.tally.values))
+    cases = " ".join(f"WHEN {literal(each[0])} THEN {literal(each[1])}" for each in found if each and code.is_text)
+    return cases and f"CASE {of(code.table, column)} {cases} END"
 
 
 def _standard_code(table: Table) -> Column | None:

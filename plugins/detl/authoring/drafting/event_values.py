@@ -1,11 +1,12 @@
 """What a drafted event has beside its code: a result, or an amount."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from detl.authoring.drafting import matching
 from detl.authoring.drafting.draft import Draft
-from detl.authoring.drafting.joining import Reached, as_text, of, plain
+from detl.authoring.drafting.joining import as_text, of, plain
 from detl.authoring.drafting.layout_draft import is_identifier
 from detl.authoring.drafting.matching import NUMBERS, PRESSURE, find
 from detl.authoring.drafting.survey import Column, Table
@@ -27,6 +28,12 @@ _VITAL_SIGNS = {
     r"\bbmi\b": ("39156-5", "kg/m2"),
 }
 _UNITS = {"kg": "kg", "cm": "cm", "lbs?": "[lb_av]", "in": "[in_i]", "c": "Cel", "f": "[degF]"}
+_OPERATORS = {
+    4171756: ("<", "lt"),
+    4171754: ("<=", "=<", "≤", "le"),
+    4171755: (">=", "=>", "≥", "ge"),
+    4172704: (">", "gt"),
+}
 _REVERSAL = """(SELECT _record AS record,
   row_number() OVER (PARTITION BY {same}, {amount} ORDER BY _record DESC)
     <= count(*) FILTER (WHERE {amount} < 0) OVER (PARTITION BY {same}, abs({amount})) AS is_undone
@@ -42,7 +49,7 @@ class Measure(NamedTuple):
     value: str
 
 
-def add_result(rule: Draft, listed_unit: Reached | None, notes: list[str]) -> None:
+def add_result(rule: Draft, other_unit: str, notes: list[str]) -> None:
     table, values = rule.table, rule.values
     number, text = (None if each and is_identifier(each) else each for each in matching.results(table))
     typed = of(table, text)
@@ -55,8 +62,9 @@ def add_result(rule: Draft, listed_unit: Reached | None, notes: list[str]) -> No
         notes.append(
             f"Of the results in {table.name}, leave out any that identifies the patient, such as a postal code."
         )
-    if unit := of(table, matching.unit(table)) or rule.use(listed_unit):
-        values |= {"unit_concept_id": f"concept('UCUM', {unit})", "unit_source_value": f"left({unit}, 50)"}
+    if signs := next(filter(None, map(partial(_operators, table), matching.usable(table, ("varchar",)))), ""):
+        values["operator_concept_id"] = f"coalesce({signs}, result_operator({typed}))" if text else signs
+    unit = (of(table, matching.unit(table)) or other_unit) if number or text else ""
     for name, pattern in (("range_low", r"\b(lo|low|lower|min)\b"), ("range_high", r"\b(hi|high|upper|max)\b")):
         values[name] = _number(table, find(table, pattern, (*NUMBERS, "varchar"), "flag|modifier"))
     if text and text.share(PRESSURE):
@@ -67,6 +75,19 @@ def add_result(rule: Draft, listed_unit: Reached | None, notes: list[str]) -> No
         half = f"split_part({typed}, '/', part.place)::numeric"
         values["value_as_number"] = f"CASE WHEN part.place > 0 THEN {half} ELSE {values['value_as_number']} END"
         notes.append(f"Results such as 120/80 in {table.name} give a systolic and a diastolic blood pressure.")
+        unit = f"CASE WHEN part.place > 0 THEN 'mm[Hg]' ELSE {unit or 'NULL'} END"
+    if unit:
+        values |= {"unit_concept_id": f"concept('UCUM', {unit})", "unit_source_value": f"left({unit}, 50)"}
+
+
+def _operators(table: Table, column: Column) -> str:
+    """If the column has the comparators of the results."""
+    found = {
+        text: id_ for text in sorted(column.tally.values) for id_, signs in _OPERATORS.items() if text.lower() in signs
+    }
+    cases = " ".join(f"WHEN {literal(text)} THEN {id_}" for text, id_ in found.items())
+    is_meant = says(column.name, "compar|operator|modifier|qualifier") or column.share("[<>=≤≥]+") == 1
+    return f"CASE {of(table, column)} {cases} END" if cases and is_meant else ""
 
 
 def add_amounts(rule: Draft, code: str, domain: str) -> None:

@@ -75,7 +75,7 @@ def holds_what_it_names(column: str, table: str) -> bool:
 
 
 class _Link(NamedTuple):
-    strength: tuple[bool, float]  # whether the names agree, and how much of the parent is used
+    strength: tuple[bool, float]  # whether the names agree, and how well the parent fits
     child: Table
     column: Column
     parent: Table
@@ -145,23 +145,31 @@ def _is_named_as_key(table: Table, key: tuple[str, ...], tables: Sequence[Table]
         return is_people or not says(name, wording.PATIENT_ID)
     if any(is_named_for(name, other.name) for other in tables if other is not table) or says(name, *_ROLES):
         return is_pair or holds_what_it_names(name, table.name)
-    return says(name, wording.ID) and (is_first or is_people or is_pair or table.rows >= 100)
+    return says(name, wording.ID) and (
+        is_first or is_people or is_pair or (table.rows >= 100 and not says(name, "order"))
+    )
 
 
 def _links(parent: Table, key: str, tables: Sequence[Table], is_people: bool, store: KeyStore) -> Iterator[_Link]:
     """Small numbers lie in each other by chance, so for those the names must agree too."""
     own = parent.columns[key]
+    holders = [t for t in tables if key in t.columns and is_named_for(key, t.name) and t.rows >= parent.rows]
+    if holders and parent not in holders and not is_people and not holds_what_it_names(key, parent.name):
+        return  # it is unique here by chance
     for child in (table for table in tables if table is not parent):
         for name, column in child.columns.items():
+            is_theirs = is_named_for(name, parent.name) or holds_what_it_names(name, parent.name)
             is_named = (
                 (f"_{name}".endswith(f"_{key}") and not says(key, _PLAIN_ID))
-                or is_named_for(name, parent.name)
-                or holds_what_it_names(name, parent.name)
+                or is_theirs
                 or (is_people and says(name, wording.PATIENT_ID))
             )
             is_possible = column.type in _KEY_TYPES and (is_named or _is_telling(own, column, child))
             if is_possible and store.found(column, (parent.name, (key,))) >= _FOUND:
-                yield _Link((is_named, column.tally.distinct / parent.rows), child, column, parent, key)
+                # Of several tables in which a visit's id is unique, the fullest has the visits.
+                is_role = name == key and says(name, *_ROLES)
+                fit = parent.rows + is_theirs if is_role else column.tally.distinct / parent.rows
+                yield _Link((is_named, fit), child, column, parent, key)
 
 
 def _is_telling(key: Column, column: Column, child: Table) -> bool:

@@ -30,9 +30,9 @@ SPELLINGS = {
         9203: "emergency( room)?|er|ed|emer|notfall",
     },
 }
-_UNIT = (
-    r"%|(x?10[*^e]?[0-9]+|[a-zµμ]{0,5}|#|beats|breaths)/([a-zµμ]{1,4}|mm3|m2)|mm ?\[?hg\]?|[mkµ]?g|[cm]?m|[fm]l|lbs?|in"
-    r"|bpm|sec|pg|cel|(deg\.? ?|°)[cf]"
+UNIT = (
+    r"%|(x?10[*^e]?[0-9]+|[a-zµμ]{0,5}|#|beats|breaths)/([a-zµμ]{1,4}|mm3|m2)|mm ?\[?hg\]?|[mkµ]?g|[cm]?m|[fm]l"
+    r"|lbs?|in(ches)?|bpm|sec|pg|cel|(deg\.? ?|°)[cf]"
 )
 _RESULT = rf"[<>≤≥]?=? ?[-+]?[0-9]*[.,]?[0-9]+|{PRESSURE}"
 _CLERICAL = r"updat|creat|modif|entered|entry|extract|load|bill|paid|store|verif|post|etl|insert|expir"
@@ -83,8 +83,15 @@ def is_never_before(column: Column, other: Column) -> bool:
 
 
 def unit(table: Table) -> Column | None:
-    by_values = (each for each in usable(table, ("varchar",)) if each.share(_UNIT, of_rows=True) >= 0.5)
+    by_values = (each for each in usable(table, ("varchar",)) if each.share(UNIT, of_rows=True) >= 0.5)
     return next(by_values, None) or find(table, wording.UNIT, ("varchar",), r"care|nurs|\bid$|dose")
+
+
+def organism(table: Table) -> Column | None:
+    """Its name, if there is one. An `org` alone may be an organisation."""
+    pattern = r"organism|erreger|pathogen" + (r"|\borg\b" if says(table.name, "micro|culture") else "")
+    found = [each for each in usable(table) if says(each.name, pattern)]
+    return max(found, key=lambda each: says(each.name, wording.LABEL), default=None)
 
 
 def results(table: Table) -> tuple[Column | None, Column | None]:

@@ -52,7 +52,9 @@ class Drafter:
             depth = int(name == "visit_occurrence_id")
             found = reach(roles.tables, rule.table, partial(roles.link, parents=parents[name]), depth)
             if found and (parent := roles.parent(found.column)):
-                rule.values[name] = f"ref({', '.join(self._key(parent, [rule.use(found)]))})"
+                *tag, key = self._key(parent, [rule.use(found)])
+                tag = [f"CASE WHEN {key} IS NOT NULL THEN {each} END" for each in tag]
+                rule.values[name] = f"ref({', '.join([*tag, key])})"
 
     def _key(self, table: Table, key: list[str]) -> list[str]:
         """The rules for one of these tables share their keys, and two tables may both count from 1."""

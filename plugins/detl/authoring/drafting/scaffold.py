@@ -5,15 +5,18 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
+from statistics import median
 
 import yaml
 from pydantic import ValidationError
 
 from detl.authoring.drafting.draft import Sheets
 from detl.authoring.drafting.event_drafts import EventDrafter
-from detl.authoring.drafting.joining import plain
+from detl.authoring.drafting.joining import of, plain
 from detl.authoring.drafting.layout_draft import Survey, is_identifier, layout_rows, listed, survey_folder
+from detl.authoring.drafting.matching import start, usable
 from detl.authoring.drafting.roles import Roles
 from detl.authoring.drafting.rule_drafts import Drafter
 from detl.authoring.drafting.survey import Table
@@ -52,8 +55,9 @@ def scaffold(project: Project, folder: Path, name: str | None = None, encoding: 
     survey = survey_folder(folder, source.encoding)
     sheets = _drafted(survey)
     reading = {} if source.encoding == "utf-8-sig" else {"encoding": encoding}
-    settings = {"source": {"type": "csv", "path": path, **reading, **survey.settings}, "rules": name}
+    settings: dict[str, object] = {"source": {"type": "csv", "path": path, **reading, **survey.settings}, "rules": name}
     settings |= {"accept": ["rival-files"]} if survey.repeats_people else {}
+    settings |= _shifted(survey)
     mappings = [(*key, concept) for key, concept in sheets.mappings.items()]
     report, rules = "\n".join(_report(survey, sheets)), f"include/rules/{name}"
     files = {
@@ -91,7 +95,26 @@ def _drafted(survey: Survey) -> Sheets:
     }
     for table in (table for table in survey.tables if table not in read):
         sheets.notes.append(f"No rule reads {table.name}: {events.passed_over.get(table) or _lack(roles, table)}.")
+    sheets.notes += _unread_columns(sheets)
     return sheets
+
+
+def _unread_columns(sheets: Sheets) -> Iterator[str]:
+    text = " ".join(str(row[-2:]) for row in sheets.rule_rows())
+    for table in dict.fromkeys(rule.table for rule in sheets.rules):
+        own = (each for each in usable(table) if not (is_identifier(each) or each.references or each.name in table.key))
+        if unread := [each.name for each in own if not re.search(rf"\b{re.escape(of(table, each))}(?!\w)", text)]:
+            yield f"Of {table.name}, no rule reads {listed(unread)}."
+
+
+def _shifted(survey: Survey) -> dict[str, date]:
+    """Nothing after the extract date counts for an observation period."""
+    starts = filter(None, map(start, survey.tables))
+    years = [int(cell[:4]) for column in starts for cell in column.sample if re.match(r"2[0-7]\d\d-", cell)]
+    if not years or median(years) <= date.today().year + 1:
+        return {}
+    survey.notes.append("Most dates lie in the future, as shifted ones do. So `extract_date` is set to a later day.")
+    return {"extract_date": date(max(years) // 100 * 100 + 200, 1, 1)}
 
 
 def _lack(roles: Roles, table: Table) -> str:

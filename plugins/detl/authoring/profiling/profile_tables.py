@@ -100,4 +100,6 @@ class _TableReader:
             return "key"
         if column.type == "decimal":
             return "numbers"
-        return "free text" if not is_code and wording.says(column.name, wording.FREE_TEXT) else ""
+        if not is_code and wording.says(column.name, wording.FREE_TEXT):
+            return "numbers" if column.type == "integer" else "free text"
+        return ""

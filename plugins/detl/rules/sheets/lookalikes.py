@@ -22,7 +22,7 @@ _NAMES_OF_THINGS = (
     r"\b(test|lab|drug|med|medication|generic|brand|product|diagnosis|dx|problem|procedure|proc|vaccine|component"
     r"|analyte|item|code|concept|unit|file|plan|payer|department|specialty|result|organism|org|ab|antibiotic"
     r"|specimen|spec|panel|order|event|measure|vital|allergen|device|dept|ward|clinic|facility|hospital|site|carrier"
-    r"|category|type|status|route|table|column|field|short|long|display) ?name$"
+    r"|category|type|status|route|table|column|field|short|long|display) ?name$|(category|type)name$"
 )
 
 
