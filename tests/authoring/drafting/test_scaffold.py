@@ -270,3 +270,10 @@ def test_a_workbooks_other_sheets_are_noted(project):
     (project.home / "data/p").mkdir(parents=True)
     book.save(project.home / "data/p/patients.xlsx")
     assert "patients.xlsx: sheet 2" in draft(project).report
+
+
+def test_an_id_is_the_key_of_the_table_that_it_is_named_for(project):
+    rows = "patient_id,stay_id,seen\n1,3000001,2020-01-01\n2,3000002,2020-01-02\n"
+    draft(project, {"patients.csv": PATIENTS, "alarms.csv": rows, "icustays.csv": rows})
+    columns = layout(project)
+    assert (columns["alarms.stay_id"].references, columns["alarms.stay_id"].key) == (("icustays", "stay_id"), False)

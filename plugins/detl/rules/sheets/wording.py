@@ -68,4 +68,5 @@ def is_named_for(column: str, table: str) -> bool:
     if len(stem) < 2:
         return False
     is_short_for = len(stem) <= 4 and re.search(r"\b" + ".*".join(map(re.escape, stem)), name)
-    return bool(is_short_for) or name.replace(" ", "").removesuffix("s").endswith(stem.removesuffix("s").rstrip("y"))
+    singular = name.replace(" ", "").removesuffix("s")
+    return bool(is_short_for) or singular.endswith((stem.removesuffix("s"), stem.removesuffix("y") + "ie"))
