@@ -274,4 +274,4 @@ def test_the_tutorial_leads_from_a_folder_to_mapped_rows_in_the_browser_alone(ru
     results = csv.DictReader((FILES / "lab_results.csv").read_text().splitlines())
     concepts = {"GLU": GLUCOSE, "A1C": 3004410}
     query = "SELECT measurement_concept_id, value_source_value::float FROM measurement WHERE detl_partner = 'riverside'"
-    assert sorted(site.query(query)) == sorted((concepts[row["TestCode"]], float(row["Result"])) for row in results)
+    assert sorted(site.query(query)) == sorted((concepts[row["Test Code"]], float(row["Result"])) for row in results)
