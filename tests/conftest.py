@@ -22,8 +22,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker("public")
         if not any(map(item.get_closest_marker, ("airflow", "public", "long"))):
             item.add_marker("quick")
-    # The pages' tests take long and come last by name, where one worker would run them while the others idle.
-    items.sort(key=lambda item: item.path.parent.name != "web")
+    # These take long and come last by name, where one worker would run them while the others idle.
+    items.sort(key=lambda item: item.path.parent.name not in ("web", "upgrade"))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -25,6 +25,7 @@ MODIFIERS = {
     "Organization": "active",
     "Patient": "active deceased link use",
     "Questionnaire": "status enableWhen",
+    "RelatedPerson": "active use",
 }
 HARMLESS = {
     "Location.status": "A closed place is still where earlier visits were.",
@@ -32,6 +33,7 @@ HARMLESS = {
     "Patient.active": "A record that is no longer used still holds what happened. A merged one has a link.",
     "Questionnaire.status": "It only lends its codes to the answers that were given.",
     "Questionnaire.enableWhen": "A question that was not asked has no answer.",
+    "RelatedPerson.active": "A former relative's name is kept out all the same.",
 }
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
 from math import prod
+from types import FunctionType
 from typing import Any, NamedTuple, NoReturn
 
 from detl.errors import DetlError, Unfit
@@ -35,10 +36,21 @@ class View:
     rows: Callable[[dict[str, Any]], list[tuple[Any, ...]]]  # takes a resource of the view's type
 
 
+_MOST_KEPT = 500
+_written: dict[str, View] = {}
+
+
 def compile_view(definition: Mapping[str, Any], *, keys: Keys | None = None) -> View:
+    """Its code is written once in a process, and each caller gets it with their own `keys`."""
     with _nesting():
-        checked = read_definition(definition)
-        return View(checked.name, checked.resource, _view_columns(checked), _function(checked, keys or Keys()))
+        if not (view := _written.get(text := repr(definition))):
+            checked = read_definition(definition)
+            view = View(checked.name, checked.resource, _view_columns(checked), _function(checked, Keys()))
+            if len(_written) > _MOST_KEPT:
+                _written.clear()
+            _written[text] = view
+    rows = FunctionType(view.rows.__code__, {**view.rows.__globals__, "keys": keys or Keys()})
+    return View(view.name, view.resource, view.columns, rows)
 
 
 def view_shape(definition: Mapping[str, Any]) -> tuple[str, tuple[Column, ...]]:
