@@ -8,7 +8,7 @@ import pytest
 from detl.authoring.editing import drafts
 from detl.authoring.editing.merging import merged
 from detl.authoring.editing.sheets import Sheet
-from detl.errors import EditedMeanwhile
+from detl.errors import EditedMeanwhile, Refused
 from detl.rules.sheets.ruleset import rule_sheets
 from detl.sample.hospital import Hospital
 from small_clinic import set_up
@@ -74,3 +74,11 @@ def test_a_change_to_a_built_in_rule_makes_a_set_that_holds_only_that(site):
     site.run()
     assert (site.column("SELECT DISTINCT year_of_birth FROM person"), site.ids()) == ([1900], ids)
     assert site.setup("q").partner.rules == "synthea-csv"
+
+
+def test_a_layout_is_saved_unless_that_breaks_a_rule(site):
+    set_up(site)
+    opened(site, "identifier")("integer", "decimal")
+    assert site.setup().plan.names.rule_set.layout["people"].columns[1].type == "decimal"
+    with pytest.raises(Refused, match="would break the rules of p"):
+        opened(site, "identifier")("born", "year")
