@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 from types import FunctionType
@@ -50,7 +50,7 @@ def compile_view(definition: Mapping[str, Any], *, keys: Keys | None = None) -> 
                 _written.clear()
             _written[text] = view
     rows = FunctionType(view.rows.__code__, {**view.rows.__globals__, "keys": keys or Keys()})
-    return View(view.name, view.resource, view.columns, rows)
+    return replace(view, rows=rows)
 
 
 def view_shape(definition: Mapping[str, Any]) -> tuple[str, tuple[Column, ...]]:

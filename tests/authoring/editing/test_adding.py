@@ -7,12 +7,6 @@ from detl.authoring.editing.partner_file import change_settings
 from detl.errors import DetlError
 from detl.project.folder import Project
 from detl.sample.hospital import Hospital
-from site_under_test import Site
-
-
-@pytest.fixture
-def project(tmp_path):
-    return Site(tmp_path / "project", "none")
 
 
 @pytest.mark.parametrize("folder", ["/etc", "data/../include", "data/out", "data", "data/.hidden", "data/p/../.."])

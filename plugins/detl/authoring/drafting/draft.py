@@ -16,7 +16,8 @@ HEADER = (
     *("map_type", "source_table", "source_value"),
 )
 _EHR, _CLAIM = "32817", "32810"
-ADMINISTERED, DISPENSED = r"admin|\be?mar\b|infusion|\binput", "dispens|fill"
+_DOSE_LOG = r"admin|\be?mar\b"
+ADMINISTERED, DISPENSED = rf"{_DOSE_LOG}|infusion|\binput", "dispens|fill"
 _OF_DRUGS = {"claim": _CLAIM, ADMINISTERED: "32818", DISPENSED: "32825", r"prescri|order|\brx\b": "32838"}
 _NOT_GIVEN = r"^not\b|\bhold\b|withheld|missed|omitted|declined|rewritten"
 _NO_DOSE = r"^(stopped|paused|removed|assessed|confirmed|discontinued)"  # as an entry, and not as a dose's state
@@ -48,7 +49,7 @@ class Draft:
                 void = [text for text in column.tally.values if re.fullmatch(_YES, text, re.IGNORECASE)]
             elif says(column.name, r"status|state|action|\b(event|txn|transaction)\b") and column.tally.distinct < 50:
                 patterns = [wording.VOID, *([_NOT_GIVEN] if says(table.name, ADMINISTERED) else ())]
-                patterns += [_NO_DOSE] if says(table.name, r"admin|\be?mar\b") else []
+                patterns += [_NO_DOSE] if says(table.name, _DOSE_LOG) else []
                 void = [text for text in column.tally.values if says(text, *patterns)]
             else:
                 continue

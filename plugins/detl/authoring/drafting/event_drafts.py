@@ -80,7 +80,7 @@ class EventDrafter:
                 has_gaps = all(each.columns[0].tally.filled < table.rows for each in known)
                 yield known + local[: has_gaps or domain == "Drug"]
 
-    def _begin(self, table: Table, name: str, description: str) -> Draft:
+    def _begin(self, table: Table, name: str, description: str, domain: str = "") -> Draft:
         rule = Draft(name, "stem", table, [], description)
         whose, start = self.roles.whose(table), self.roles.when(table)
         assert whose and start
@@ -89,7 +89,7 @@ class EventDrafter:
         rule.values["start_datetime" if start.column.type == "timestamp" else "start_date"] = when
         link = whose.joins or start.joins
         rule.key = key_of(table) or ([link[0].condition.partition(" = ")[2]] if link else [patient, when])
-        rule.values["type_concept_id"] = type_concept(table)
+        rule.values["type_concept_id"] = type_concept(table, domain)
         if key := self.drafter.visit_keys.get(table):
             rule.values["visit_occurrence_id"] = f"ref({', '.join(key)})"
         self.drafter.refer(rule, *["visit_occurrence_id"][: not key], "provider_id")
@@ -103,9 +103,8 @@ class EventDrafter:
     def _event(self, table: Table, event: Event) -> None:
         main = event[0]
         is_only = main.name == "code" or (table not in self.roles.visits and len(main.columns) == 1)
-        rule = self._begin(
-            table, table.name if is_only else f"{table.name}_{main.name}", f"One event per code in {main.name}."
-        )
+        name = table.name if is_only else f"{table.name}_{main.name}"
+        rule = self._begin(table, name, f"One event per code in {main.name}.", main.domain)
         calls = [call for code in event for call in self._lookups(rule, code)]
         source = [self._code(code) for code in event]
         either = _either(source)
@@ -120,7 +119,6 @@ class EventDrafter:
         rule.values |= {
             "concept_id": _first_known("concept", calls),
             "domain_id": f"('{main.domain}')",
-            "type_concept_id": type_concept(table, main.domain),
             "source_value": f"left({_either(shown)}, 50)",
             "source_concept_id": _first_known("source_concept", calls),
         }

@@ -26,7 +26,7 @@ class Roles:
         of_patients = [t for t in tables if self.whose(t) and not (t is people and self.has_own_table)]
         self.relatives = [table for table in of_patients if says(table.name, wording.RELATIVES)]
         self.clerical = [
-            table for table in of_patients if says(table.name, _NOT_CLINICAL) and not self._has_domain(table)
+            table for table in of_patients if says(table.name, _NOT_CLINICAL) and not coding.domain_of(table.name)
         ]
         self.clinical = [table for table in of_patients if table not in self.relatives + self.clerical]
         stays = [table for table in self.clinical if matching.start(table) and self._is_stay(table)]
@@ -75,11 +75,8 @@ class Roles:
         is_personal = any(says(name, wording.BIRTH, wording.PATIENT_ID, "first|last|phone") for name in table.columns)
         return bool(is_used) and not self.whose(table) and not is_personal
 
-    def _has_domain(self, table: Table) -> bool:
-        return bool(coding.domain_of(table.name))
-
     def _is_stay(self, table: Table) -> bool:
-        if self._has_domain(table):
+        if coding.domain_of(table.name):
             return False
         is_named = says(table.name, wording.VISITS) or any(says(name, wording.VISIT_ID) for name in table.key[:2])
         has_kind = any(matching.is_spelled(each, "visit") for each in matching.usable(table, ("varchar",)))
@@ -87,7 +84,7 @@ class Roles:
         return (is_named and len(table.key) < 2) or says(table.name, wording.VISITS) or has_kind or is_span
 
     def _is_move(self, table: Table) -> bool:
-        if self._has_domain(table) or not (matching.start(table) and self.link(table, self.visits)):
+        if coding.domain_of(table.name) or not (matching.start(table) and self.link(table, self.visits)):
             return False
         has_place = matching.find(table, PLACE) or self.link(table, self.sites)
         is_span = bool(has_place and matching.end(table, by_values=True)) and not any(matching.results(table))
