@@ -16,12 +16,14 @@ import shapes
 import varied
 from bench import PAPER_SIZE, opened
 
+import cohorts
 import vocabulary
 
 CASES = {
     "fhir": loads.fhir,
     "scaling": loads.scaling,
     "batches": batches.warm,
+    "cohorts": cohorts.cohorts,
     "varied": varied.export,
     "csv": loads.csv,
     "pyomop": peer.pyomop,

@@ -1,6 +1,7 @@
 """detl as it is installed outside its checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -48,6 +49,7 @@ def test_the_demo_runs_when_installed_from_git_and_a_wheel_has_the_same_files(tm
     records = sum(Hospital(10, seed=2).write_fhir(tmp_path / "expected").values())
     assert f"detl_hospital (bulk) read {records:,} records" in printed
     assert "detl_clinic (incremental)" in printed
+    assert re.search(r"Since the day before:\s+run \d+ +person \d+ +(entered|left)", printed)
     assert f"Persons linked across partners: {Hospital(10, seed=2).write_claims(tmp_path / 'plan')} (" in printed
     assert (site.tables(), site.count("concept")) == before
 

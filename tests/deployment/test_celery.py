@@ -51,6 +51,7 @@ def set_up(site):
     site.partner(schedule=None, stale_after_days=1)
     site.layout(people=LAYOUT["people"], events=LAYOUT["events"])
     site.rules(PEOPLE + EVENTS)
+    site.write("include/cohorts/trial.sql", "SELECT person_id FROM person")
     people = " ".join(f"p{n},1980" for n in range(50))
     deliver(site, people=people, events=" ".join(f"e{n:045},p{n % 50},,44054006,2020-01-01" for n in range(COUNT)))
 
@@ -177,7 +178,7 @@ def test_lineage_leads_from_the_files_to_the_cdm(running, loaded):
     assert {(server, f"omop.cdm.{name}") for name in ("person", "condition_occurrence", "condition_era")} <= reached
 
 
-def test_a_failed_run_and_stale_data_each_alert_once(running, loaded):
+def test_new_candidates_a_failed_run_and_stale_data_each_alert_once(running, loaded):
     def alerts():
         return running.alerts.read_text().splitlines() if running.alerts.exists() else []
 
@@ -186,7 +187,8 @@ def test_a_failed_run_and_stale_data_each_alert_once(running, loaded):
     site.write("data/p/people.csv", "id,born\np1,secret")
     assert finished(api, DAG)[1] == "failed"
     assert [finished(api, "detl.freshness")[1] for _ in range(2)] == ["success"] * 2
-    assert wait_until(lambda: len(alerts()) >= 2, 120, 0.5)
-    failure, stale = sorted(alerts())
+    assert wait_until(lambda: len(alerts()) >= 3, 120, 0.5)
+    candidates, failure, stale = sorted(alerts())
+    assert candidates == "'candidates trial: 50 new candidates'"
     assert "of detl_p failed." in failure and "people.csv line 2 (born)" in failure and "secret" not in failure
     assert stale.startswith("'stale No row of p has changed since")

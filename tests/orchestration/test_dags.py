@@ -62,6 +62,8 @@ def test_each_sound_partner_has_a_dag_and_the_faulty_ones_an_import_error(tmp_pa
         "watermark": ["publish"],
         "achilles": ["watermark"],
         "quality": ["watermark"],
+        "cohorts": ["publish"],
+        "cohort_errors": ["cohorts"],
     }
     assert "'{{ x }}' AS \"v\"" in found["dags"]["detl_own"]["docs"]["rule.first"]
     assert "One visit per encounter" in found["dags"]["detl_synthea"]["docs"]["rule.encounters"]

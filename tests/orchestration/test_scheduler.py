@@ -8,6 +8,7 @@ import psutil
 import psycopg
 import pytest
 
+from cohort_tables import define, refresh
 from detl.system.processes import wait_until
 from fake_fhir import FakeFhir
 from running_airflow import PATIENT_VIEW, clear, finished, started, task_log, tries
@@ -52,9 +53,26 @@ def test_a_failed_rule_is_mended_and_the_run_goes_on_from_it(running):
     assert event["extra"]["tables"]["person"]["created"] == 1
 
     deliver(site, "data/north", people="a,1981", events="e,a,,44054006,2020-01-01")
-    states = tries(api, dag, finished(api, dag)[0])
-    assert [states[task][0] for task in ("rule.people", "rule.events", "quality")] == ["success", "skipped", "success"]
+    cohorts = [
+        define(site, "trial", "SELECT person_id FROM person"),
+        define(site, "faulty", "SELECT person FROM person"),
+    ]
+    run, state = finished(api, dag)
+    states = {task: each[0] for task, each in tries(api, dag, run).items()}
+    assert [states[task] for task in ("rule.people", "rule.events", "quality")] == ["success", "skipped", "success"]
     assert site.column("SELECT year_of_birth FROM person") == [1981]
+    assert (before["cohorts"][0], states["cohorts"], states["cohort_errors"], state) == (
+        "skipped",
+        "success",
+        "failed",
+        "failed",
+    )
+    assert "include/cohorts/faulty.sql" in task_log(api, dag, run, "cohort_errors")
+    (event,) = api.get("assets/events", source_dag_id=dag, source_task_id="cohorts")["asset_events"]
+    assert (event["name"], event["extra"]) == ("detl_cohort_trial", {"new_candidates": 1})
+    for path in cohorts:
+        path.unlink()
+    refresh(site)
 
     (error,) = api.get("importErrors")["import_errors"]
     assert "include/partners/broken.yaml (source.type)" in error["stack_trace"]

@@ -9,6 +9,7 @@ from datetime import timedelta
 import psycopg
 import pytest
 
+from cohort_tables import define, members, refresh
 from detl.db.session import Db
 from detl.errors import PassingError, Refused
 from detl.model.windows import Request
@@ -61,6 +62,12 @@ WHERE visits.state = 'died'
 ORDER visits.day
 person_id = ref(visits.person)
 death_date = visits.day
+"""
+COHORT = """
+SELECT person_id, min(observation_period_start_date) AS cohort_start_date, max(observation_period_end_date) AS cohort_end_date,
+       person_id NOT IN (SELECT person_id FROM death) AS alive
+FROM observation_period WHERE person_id IN (SELECT person_id FROM condition_era UNION SELECT person_id FROM visit_occurrence)
+GROUP BY person_id
 """
 IN_PARTS = " UNION ALL ".join(
     f"SELECT '{table}', detl_key::text, detl_occurrence, detl_n FROM {table} WHERE detl_rule = 'observation'"
@@ -337,6 +344,7 @@ def test_any_history_equals_a_bulk_load_and_keeps_ids(new_site, monkeypatch, kin
     history, daily, bulk, ids = kind(chance), new_site(), new_site(), {}
     for site in (daily, bulk):
         history.set_up(site)
+    define(daily, "cohort", COHORT)
     for number in range(8):
         extracted = f"2020-{max(number + chance.choice([1, 1, -1]), 1):02}-15"
         for site in (daily, bulk):
@@ -356,6 +364,10 @@ def test_any_history_equals_a_bulk_load_and_keeps_ids(new_site, monkeypatch, kin
         expected = bulk.run(accept=MISHAPS, mode="bulk")
         assert_same_content(daily, bulk)
         assert_same_as_a_scan(daily)
+        refresh(daily)
+        assert members(daily, "cohort") == daily.query(
+            f"SELECT person_id, cohort_start_date, cohort_end_date FROM ({COHORT}) AS q WHERE alive ORDER BY 1"
+        )
         before, ids = ids, daily.ids()
         # Components that change places take their ids along, which tests/rule_sets/test_fhir_meaning.py follows.
         stayed = before.keys() & ids.keys() - set(daily.query(IN_PARTS))

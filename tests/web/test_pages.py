@@ -24,13 +24,16 @@ MARKUP = "<img src=x onerror=window.hacked=1>"
 FORMULA = "=1+1 <b>x.csv"
 SHEET = "own/rules.csv"
 PATIENTS = 30
+SETTINGS = "web_saving: true\ncohorts: {readers: {only_north: other}, look_up: {editor: trial}}"
+TRIAL = f'SELECT person_id, gender_concept_id = 8532 AS "{MARKUP}" FROM person'
 
 
 @pytest.fixture(scope="module")
 def site(_server, sample_vocabulary, tmp_path_factory):
     """north has codes of its own, and south is the sample clinic, whose last delivery was refused."""
     site = Site(tmp_path_factory.mktemp("web") / "my project", _server.warehouse(sample_vocabulary))
-    site.write("detl.yaml", "web_saving: true")
+    site.write("detl.yaml", SETTINGS)
+    site.write("include/cohorts/trial.sql", TRIAL)
     glucose = ("GLU", "Glucose [Mass/volume] in Blood")
     set_up(site, glucose, glucose, ("=X", MARKUP), partner="north")
     Hospital(PATIENTS).write_csv(site.home / "data/south")
@@ -286,13 +289,40 @@ def test_the_data_page_draws_achilles_and_quality_in_both_themes(page, frame, si
     assert ink() != light
 
 
+def test_a_nurse_reads_a_list_and_finds_the_patient(page, frame, site):
+    women = site.column("SELECT person_id FROM person WHERE gender_concept_id = 8532 ORDER BY 1")
+    follow(frame, "Cohorts", "trial")
+    expect(frame.get_by_role("figure").get_by_role("row")).to_have_text(
+        [re.compile(f"{PATIENTS + 1}$"), re.compile(f"onerror.*{len(women)}$")]
+    )
+    expect(frame.locator("#members th[scope=row]")).to_have_text(list(map(str, women)))
+    expect(frame.locator("#misses th[scope=row]")).to_have_count(PATIENTS + 1 - len(women))
+    expect(frame.locator("#moves tr").nth(1)).to_contain_text("entered")
+    listed = csv.DictReader(io.StringIO(downloaded(page, frame.get_by_role("link", name="Download CSV")).decode()))
+    assert [int(row["person_id"]) for row in listed] == women
+    frame.get_by_label("Persons").fill(", ".join(map(str, women)))
+    frame.get_by_label("Reason").fill(MARKUP)
+    frame.get_by_role("button", name="Look up").click()
+    for row in csv.DictReader((site.home / "data/south/patients.csv").open()):
+        if row["GENDER"] == "F":
+            expect(frame.get_by_role("status")).to_contain_text(f"at south: patient {row['Id']}")
+    assert site.query("SELECT who, why, person_ids FROM detl.look_up") == [("editor", MARKUP, women)]
+
+
+def test_lists_and_look_ups_are_rights_of_their_own(server, body):
+    users = ("viewer", "only_north", "admin", "editor")
+    assert [server.call(user, "cohorts/trial").status_code for user in users] == [403, 403, 200, 200]
+    assert [server.call(user, "cohorts/trial/look-up", body).status_code for user in users] == [403, 403, 403, 200]
+    assert ["trial" in server.call(user, "cohorts").text for user in users] == [True, False, True, True]
+
+
 @pytest.fixture(scope="module")
 def routes(tmp_path_factory):
     """All that the application has, as method and path. Importing it would set up an Airflow in this process."""
     script = "from detl.web.app import app\nfor path, ways in app.openapi()['paths'].items(): print('>', *ways, path)"
     home = {"AIRFLOW_HOME": str(tmp_path_factory.mktemp("routes"))}
     printed = subprocess.check_output([sys.executable, "-c", script], env=home, text=True)
-    values = {"partner": "north", "run": 1, "rule": "results", "name": "detl.css"}
+    values = {"partner": "north", "run": 1, "rule": "results", "name": "detl.css", "cohort": "trial"}
     found = [(way, path.format(**values)) for way, path in re.findall(r"> (\w+) /(\S*)", printed)]
     assert len(found) > 15
     return found
@@ -302,7 +332,7 @@ def routes(tmp_path_factory):
 def body(server):
     """One that every write can read. None changes anything, but for a mapping that the next takes back."""
     state = re.search("data-state='(.*?)'", server.call("editor", "partners/north/editor").text)[1]
-    unknown = dict.fromkeys(["name", "folder", "file", "table", "domain"], "unknown")
+    unknown = dict.fromkeys(["name", "folder", "file", "table", "domain", "reason"], "unknown") | {"persons": "1"}
     return (
         json.loads(state) | unknown | {"vocabulary": "LAB", "code": "unused", "concept": DIABETES, "schedule": "@daily"}
     )
@@ -327,7 +357,8 @@ def test_every_write_refuses_a_viewer_and_another_origin(server, routes, body):
     of_editors = [f"partners/north/{name}" for name in ("editor", "source", "profile", "mapped")]
     writes = [route for route in routes if route[0] == "post"]
     refused = {path for path, status in statuses(server, "viewer", routes, body).items() if status != 200}
-    assert refused == {"new", *of_editors, *(path for _, path in writes)}
+    lists = [f"cohorts/trial{name}" for name in ("", "/list.csv", "/list.json")]
+    assert refused == {"new", *lists, *of_editors, *(path for _, path in writes)}
     assert not any(f'{path}"' in server.call("viewer", "partners/north/rules").text for path in of_editors)
     assert set(statuses(server, "viewer", writes, body).values()) == {403}
     for origin in ("http://example.org", f"{server.url}0", "null", None):
@@ -355,7 +386,7 @@ def test_saving_is_off_until_the_project_turns_it_on(server, body, site):
         answers = [server.call("admin", path, body) for path in ("partners", *(f"partners/north/{x}" for x in paths))]
         assert [(each.status_code, "web_saving" in each.text) for each in answers] == [(403, True)] * 7
     finally:
-        site.write("detl.yaml", "web_saving: true")
+        site.write("detl.yaml", SETTINGS)
 
 
 def test_a_tasks_link_leads_to_its_run(server, site):

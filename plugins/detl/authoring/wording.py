@@ -9,6 +9,7 @@ from detl.authoring.tracing.preview import Preview
 from detl.authoring.tracing.trace_check import Violators
 from detl.authoring.tracing.trace_record import RecordTrace, Staged
 from detl.authoring.tracing.trace_row import RowTrace
+from detl.cohorts.definitions import FOLDER
 from detl.errors import counted
 from detl.reports import summary
 from detl.state.provenance import Origin
@@ -19,11 +20,13 @@ _LONGEST_VALUE = 100
 def checked(found: Checked) -> Iterator[str]:
     yield from (f"warning: {each}" for each in found.warnings)
     yield from map(str, found.problems)
-    if not found.rules:
-        yield f"{_counted(len(found.problems), 'problem')}. The rules are checked once these files can be read."
+    checked = {"rule": found.rules, "view": found.views, "cohort": found.cohorts}
+    problems = _counted(len(found.problems), "problem")
+    if not found.rules and len(found.problems) > sum(each.file.startswith(FOLDER) for each in found.problems):
+        yield f"{problems}. The rules are checked once these files can be read."
         return
-    views = f" and {_counted(found.views, 'view')}" if found.views else ""
-    yield f"{_counted(len(found.problems), 'problem')} in {_counted(found.rules, 'rule')}{views}."
+    things = " and ".join(_counted(count, what) for what, count in checked.items() if count)
+    yield f"{problems} in {things or '0 rules'}."
     if found.incomplete:
         yield f"Some rows build on a faulty one, and are checked once it is mended, in: {', '.join(found.incomplete)}."
 

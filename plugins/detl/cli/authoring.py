@@ -1,6 +1,6 @@
 """The commands for a rule's author. None of them changes the CDM."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -15,14 +15,22 @@ from detl.orchestration.connections import for_command_line
 from detl.project.folder import Project
 
 
-def check(partner: PartnerName, as_json: AsJson = False) -> None:
-    """Find the faults of a partner's rules and views, without its data. Exits with 1 if there are any."""
+def check(
+    partner: Annotated[str | None, typer.Argument(metavar="[PARTNER]", help="Default: only the cohorts.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the faults of a partner's rules and views, and the cohorts', without data. Exits with 1 if there are any."""
     from detl.authoring import wording
     from detl.authoring.checking import check as checking
+    from detl.cohorts import compiling, definitions
 
-    setup = opening.setup(Project.open(), partner)
-    with opening.warehouse(setup.project) as db:
-        found = checking.check(setup, db)
+    project = Project.open()
+    setup, cohorts = partner and opening.setup(project, partner), len(definitions.definitions(project.home))
+    if not (setup or cohorts):
+        raise UsageError("Name the partner to check. Without one, only the cohorts are checked, and there are none.")
+    with opening.warehouse(project) as db:
+        found = checking.check(setup, db) if setup else checking.Checked(())
+        found = replace(found, problems=[*found.problems, *compiling.problems(db, project)], cohorts=cohorts)
     lists = {name: list(map(problem_as_json, getattr(found, name))) for name in ("problems", "warnings")}
     state = "failed" if found.problems else "passed"
     show(as_json, {"partner": partner, "state": state, **vars(found), **lists}, wording.checked(found))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import typer
 
-from detl.cli import authoring, database, inspection, links, loading, project, reporting, servers, terminology
+from detl.cli import authoring, cohorts, database, inspection, links, loading, project, reporting, servers, terminology
 from detl.cli.output import failure_as_json, show
 from detl.errors import DetlError, UsageError
 from detl.system.processes import collect_garbage_rarely
@@ -50,6 +50,8 @@ commands: tuple[Callable[..., None], ...] = (
     terminology.unmap,
     terminology.dictionary,
     links.links,
+    cohorts.cohorts,
+    cohorts.look_up,
     database.export,
     authoring.test,
 )

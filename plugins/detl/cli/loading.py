@@ -48,6 +48,7 @@ def run(
 ) -> None:
     """Run a partner's steps in this process, without Airflow."""
     from detl.authoring.tracing.rerun import rerun
+    from detl.cohorts import refreshing
     from detl.pipeline import starting, steps
 
     setup = opening.setup(Project.open(), partner)
@@ -63,9 +64,10 @@ def run(
             done = rerun(setup, db, rules, allow_deletes=allow_deletes)
         else:
             done = steps.run_all(setup, db, request, allow_deletes=allow_deletes)
-        report = history.report(db, done.id)
+        report, has_no_cohorts = history.report(db, done.id), refreshing.is_idle(db, setup.project)
     failures, notes = [], []
-    for name, step in () if skip_reports else (("achilles", steps.refresh_achilles), ("quality", steps.check_quality)):
+    reports = () if skip_reports else (("achilles", steps.refresh_achilles), ("quality", steps.check_quality))
+    for name, step in (*([] if has_no_cohorts else [("cohorts", steps.refresh_cohorts)]), *reports):
         try:
             with opening.warehouse(setup.project) as db, Failures(db, setup.partner.name).noted(report.name, name):
                 notes.append(step(setup, starting.resume(setup, db, report.name)))
@@ -111,6 +113,7 @@ def remove(
     as_json: AsJson = False,
 ) -> None:
     """Take a partner's rows out of the CDM, and drop its staging."""
+    from detl.cohorts import refreshing
     from detl.operations import removal
     from detl.reports import achilles
     from detl.reports.quality import keeping
@@ -126,6 +129,7 @@ def remove(
             lines.append("Delete its file in include/partners too, or its next run loads it again.")
         show(as_json, report.as_json(), lines)
         try:
+            refreshing.refresh(db, project)
             keeping.refresh(db, project.settings)
             achilles.refresh(db, project.settings, for_command_line(project))
         except DetlError as error:

@@ -4,13 +4,18 @@ import json
 import sys
 from collections.abc import Iterable
 from dataclasses import asdict
+from datetime import date
 from typing import NoReturn
 
 from detl.errors import DetlError, Problem, Refused
 
 
 def show(as_json: bool, document: object, lines: Iterable[str]) -> None:
-    print(json.dumps(document, indent=2) if as_json else "\n".join(lines))
+    print(json.dumps(document, indent=2, default=_in_iso) if as_json else "\n".join(lines))
+
+
+def _in_iso(value: date) -> str:
+    return value.isoformat()
 
 
 def problem_as_json(problem: Problem) -> dict[str, object]:

@@ -57,7 +57,8 @@ def create_project(folder: Path) -> None:
         ".gitignore": "# These hold patient data.\n.detl/\ndata/\n*.dump\n",
         "detl.yaml": _SETTINGS,
     }
-    (folder / "include" / "rules").mkdir(parents=True, exist_ok=True)
+    for name in ("rules", "cohorts"):
+        (folder / "include" / name).mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         if not (folder / name).exists():
             (folder / name).parent.mkdir(exist_ok=True)

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sys
 import sysconfig
+from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +13,9 @@ import typer
 
 from detl.cdm.events import MATCH_FIELDS
 from detl.cli import opening
+from detl.cli.cohorts import funnel_lines, move_lines
 from detl.cli.project import create_project
+from detl.cohorts.definitions import FOLDER
 from detl.errors import DetlError, UsageError
 from detl.local.location import embedded_server
 from detl.project.folder import Project
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
     from detl.local.rest import AirflowApi
 
 _FOLDER = "detl-demo"
+_TRIAL = "kidney-trial"
 _MARK = ".detl-demo"
 _PARTNERS = {"clinic": ("csv", "synthea-csv"), "hospital": ("fhir-files", "fhir-r4"), "plan": ("csv", "claims")}
 
@@ -117,6 +121,7 @@ def _new_project(folder: Path) -> Project:
     (folder / _MARK).touch()
     (folder / "detl.yaml").write_text("linkage:\n  precedence: [hospital, clinic, plan]\n", encoding="utf-8")
     shutil.copytree(CLAIMS_RULES, folder / "include" / "rules" / "claims", copy_function=shutil.copyfile)
+    (folder / FOLDER / f"{_TRIAL}.sql").write_bytes(files("detl.sample").joinpath(f"{_TRIAL}.sql").read_bytes())
     for name, (type_, rules) in _PARTNERS.items():
         text = f"source:\n  type: {type_}\n  path: data/{name}\nrules: {rules}\nschedule: null\n"
         text += f"match: [{', '.join(MATCH_FIELDS)}]\n"
@@ -134,8 +139,10 @@ def _load_vocabulary(project: Project) -> None:
 
 
 def _run_dags(project: Project, api: "AirflowApi", title: str) -> None:
+    from detl.cohorts.lists import screening_list
+
     _say(f"\n{title}")
-    started = {}
+    started, runs = {}, []
     for name in _PARTNERS:
         api.wait_for_dag(f"detl_{name}")
         api.unpause(f"detl_{name}")
@@ -146,10 +153,14 @@ def _run_dags(project: Project, api: "AirflowApi", title: str) -> None:
         with opening.warehouse(project) as db:
             run = history.named_run(db, name, run_id)
             assert run
+            runs.append(run.id)
             report = history.report(db, run.id)
         records = sum(counts.get("records", 0) for counts in report.inputs.values())
         _say(f"  detl_{name} ({report.mode}) read {records:,} records")
         _say("\n".join(f"    {line}" for line in summary.tables(report)))
     with opening.warehouse(project) as db:
-        linked = link_report.links(db)
+        linked, trial = link_report.links(db), screening_list(db, project.settings, _TRIAL)
     _say(f"  Persons linked across partners: {linked.persons:,} (pairs by pass: {summary.counts(linked.passes)})")
+    _say("\n  ".join([f"  The screening list of {_TRIAL}:", *funnel_lines(trial.summary)]))
+    if any(each.run not in runs for each in trial.moves):
+        _say("\n  ".join(["  Since the day before:", *move_lines([m for m in trial.moves if m.run in runs])]))

@@ -82,6 +82,10 @@ class Db:
     def transaction(self) -> AbstractContextManager[psycopg.Transaction]:
         return self.connection.transaction()
 
+    def rolled_back(self) -> AbstractContextManager[psycopg.Transaction]:
+        """A transaction that leaves nothing behind."""
+        return self.connection.transaction(force_rollback=True)
+
     def run_one(self, statement: str) -> None:
         """The server refuses a text of several statements."""
         self.connection.execute(statement, binary=True)

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from detl.db.session import Db
 from detl.db.sql import ident, idents
 
+SCHEMA = "pg_temp"
+
 
 @dataclass(frozen=True)
 class Temp:
@@ -55,3 +57,13 @@ class TempTable:
         )
         cursor.nextset()
         return Temp(db, self.name, cursor.rowcount)
+
+
+def view(db: Db, name: str, select: str) -> Temp:
+    """To be made in a transaction that is rolled back. The server refuses a text of several statements."""
+    db.run_one(view_head(name) + select)
+    return Temp(db, name)
+
+
+def view_head(name: str) -> str:
+    return f"CREATE TEMP VIEW {ident(name)} AS "

@@ -1,4 +1,4 @@
-"""Telling Airflow's notifiers of a failed run and of stale data. Their templates get the text as `alert`."""
+"""Telling Airflow's notifiers of failed runs, stale data and new candidates. Their templates get `alert`."""
 
 import copy
 import logging
@@ -6,25 +6,28 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, cast
+from urllib.parse import quote
 
 import pendulum
-from airflow.sdk import DAG, BaseOperator, Context
+from airflow.sdk import DAG, Asset, AssetAlias, BaseOperator, Context
 from airflow.sdk.exceptions import AirflowFailException
 
-from detl.errors import DetlError
+from detl.db.session import Db
+from detl.errors import DetlError, PassingError, counted
 from detl.operations import overview
 from detl.orchestration.opening import opened
-from detl.state import history, stored_settings
+from detl.state import cohorts, history, stored_settings
 from detl.state.failures import Failures
 
 Notifier = Callable[[Context], object]
 WATCH_DAG = "detl.freshness"  # no partner's DAG has a dot
+CANDIDATES = "detl_candidates"  # the alias of the cohorts' assets
 _LINES = 10  # of an error
 
 
 @dataclass(frozen=True)
 class Alert:
-    kind: str  # "failure" or "stale"
+    kind: str  # "failure", "stale" or "candidates"
     partner: str
     title: str
     text: str
@@ -51,6 +54,18 @@ def failure_callbacks(notifiers: Sequence[Notifier], home: str, partner: str) ->
         send(notifiers, Alert("failure", partner, f"detl: {context['dag'].dag_id} failed", text), context)
 
     return [failed] if notifiers else []
+
+
+def announce_candidates(notifiers: Sequence[Notifier], db: Db, partner: str, context: Context) -> None:
+    """Those who have entered a cohort since a task last told. Only their numbers leave the warehouse."""
+    with db.transaction():
+        counts = cohorts.announce(db, f"{context['dag'].dag_id} {context['run_id']}")
+        for name, count in counts.items():
+            asset = Asset(f"detl_cohort_{quote(name)}")
+            context["outlet_events"][AssetAlias(CANDIDATES)].add(asset, extra={"new_candidates": count})
+        text = "\n".join(f"{name}: {counted(count, 'new candidate')}" for name, count in counts.items())
+        if counts and not send(notifiers, Alert("candidates", partner, "detl: new candidates", text), context):
+            raise PassingError("The alert about new candidates was not sent. The lists are up to date.")
 
 
 def watch_dag(notifiers: Sequence[Notifier], home: str) -> DAG:

@@ -28,16 +28,17 @@ _STEPS: dict[str, Callable[..., BaseOperator]] = {
     "watermark": tasks.SetWatermark,
     "achilles": tasks.RefreshAchilles,
     "quality": tasks.CheckQuality,
+    "cohort_errors": tasks.FailForCohorts,
 }
 
 
 def partner_dags(home: str | Path | None = None, *, notifiers: Sequence[alerts.Notifier] = ()) -> dict[str, DAG]:
     """By id, for a DAG file's globals. The project is $DETL_HOME, else `home`. A faulty partner gets none.
 
-    The `notifiers` hear of failed runs, and from one more DAG of stale data.
+    The `notifiers` hear of failed runs and new candidates, and from one more DAG of stale data.
     """
     project = _project(home)
-    dags, errors = _build(project, with_docs=True)
+    dags, errors = _build(project, notifiers, with_docs=True)
     for error in errors:
         logging.getLogger("detl").warning(error)
     if notifiers:
@@ -50,7 +51,7 @@ def partner_dags(home: str | Path | None = None, *, notifiers: Sequence[alerts.N
 
 def check_partners(home: str | Path | None = None) -> None:
     """Raises if a partner has no DAG, with the reasons."""
-    if errors := _build(_project(home), with_docs=False)[1]:
+    if errors := _build(_project(home), (), with_docs=False)[1]:
         raise DetlError("\n\n".join(errors))
 
 
@@ -58,26 +59,31 @@ def _project(home: str | Path | None) -> Project:
     return Project.open(Path(home) if home and not os.environ.get("DETL_HOME") else None)
 
 
-def _build(project: Project, *, with_docs: bool) -> tuple[dict[str, DAG], list[str]]:
+def _build(
+    project: Project, notifiers: Sequence[alerts.Notifier], *, with_docs: bool
+) -> tuple[dict[str, DAG], list[str]]:
     only = get_parsing_context().dag_id  # a task needs no DAG but its own
     dags, errors, outlines = {}, [], Outlines()
     for name in project.partner_names():
         try:
             if only in (None, f"detl_{name}"):
-                dags[f"detl_{name}"] = _dag(Setup.of(project, name, connections.in_task), outlines, with_docs)
+                dags[f"detl_{name}"] = _dag(
+                    Setup.of(project, name, connections.in_task), outlines, notifiers, with_docs
+                )
         except (DetlError, OSError) as error:
             errors.append(f"Partner {name} has no DAG:\n{error}")
     return dags, errors
 
 
-def _dag(setup: Setup, outlines: Outlines, with_docs: bool) -> DAG:
+def _dag(setup: Setup, outlines: Outlines, notifiers: Sequence[alerts.Notifier], with_docs: bool) -> DAG:
     running = get_parsing_context().task_id or ""
     group, name = running.split(".", 1) if "." in running else ("", running)
-    if group == "extract" or running in (*_STEPS, "publish") or (group == "rule" and name in setup.plan.rules):
+    is_step = running in (*_STEPS, "publish", "cohorts")
+    if is_step or group == "extract" or (group == "rule" and name in setup.plan.rules):
         # A task builds a DAG of itself alone. Finding the edges would take longer than most tasks do.
         with _new_dag(setup, setup.source) as dag:
             with TaskGroup(group) if group else nullcontext():
-                task = _task(setup, name, group)
+                task = _task(setup, name, group, notifiers)
             if group == "extract":
                 _shares(setup, [task])  # else the task would not tell Airflow how many it leaves
         return dag
@@ -98,6 +104,7 @@ def _dag(setup: Setup, outlines: Outlines, with_docs: bool) -> DAG:
             task.set_upstream([rules[writer] for writer in found.upstream[name]] or validate)
         publish.set_upstream(list(rules.values()))  # each, since a rule that follows another may be skipped
         publish >> watermark >> reports
+        publish >> _task(setup, "cohorts", notifiers=notifiers) >> _task(setup, "cohort_errors")
     return dag
 
 
@@ -111,7 +118,9 @@ def _shares(setup: Setup, extracts: Sequence[BaseOperator]) -> Any:
     ).expand(share=first.concat(*others))
 
 
-def _task(setup: Setup, name: str, group: str = "", **options: Any) -> BaseOperator:
+def _task(
+    setup: Setup, name: str, group: str = "", notifiers: Sequence[alerts.Notifier] = (), **options: Any
+) -> BaseOperator:
     options |= {"task_id": name, "home": str(setup.project.home), "partner": setup.partner.name}
     if group == "extract":
         return tasks.Extract(feed=name, **options)
@@ -119,6 +128,8 @@ def _task(setup: Setup, name: str, group: str = "", **options: Any) -> BaseOpera
         return tasks.RunRule(rule=name, trigger_rule=_AFTER_SKIPS, **options)
     if name == "publish":
         return tasks.Publish(outlets=[Asset(f"detl_{setup.partner.name}")], trigger_rule=_AFTER_SKIPS, **options)
+    if name == "cohorts":
+        return tasks.RefreshCohorts(notifiers=notifiers, **options)
     return _STEPS[name](**options)
 
 

@@ -1,6 +1,6 @@
 """The tasks of a partner's DAG. Each reads the project's files anew and runs one step of the pipeline."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -8,22 +8,23 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote
 
-from airflow.sdk import BaseOperator, BaseOperatorLink, BaseSensorOperator, Context, Variable
+from airflow.sdk import AssetAlias, BaseOperator, BaseOperatorLink, BaseSensorOperator, Context, Variable
 from airflow.sdk.exceptions import AirflowFailException, AirflowRuntimeError, DownstreamTasksSkipped
 
+from detl.cohorts import refreshing
 from detl.db.session import Db
 from detl.engine.compute import accounting
 from detl.engine.runs.run import Run
 from detl.errors import DetlError, Refused
 from detl.model.windows import Request, instant
-from detl.orchestration import connections, metrics, openlineage
+from detl.orchestration import alerts, connections, metrics, openlineage
 from detl.orchestration.address import web_address
 from detl.orchestration.opening import opened
 from detl.pipeline import starting, steps
 from detl.pipeline.setup import Setup
 from detl.project.partner import Partner
 from detl.reports import summary
-from detl.state import history, plans
+from detl.state import cohorts, history, plans
 from detl.state.failures import BEGIN, Failures
 from detl.state.runs import BY_COMMAND, Progress, Runs
 
@@ -139,7 +140,7 @@ class Validate(Step):
         context["ti"].xcom_push("return_value", report.inputs)
         if idle := steps.idle_rules(setup, run):
             self.log.info("These rules have nothing to do, and are skipped: %s.", ", ".join(idle))
-            raise DownstreamTasksSkipped(tasks=[f"rule.{name}" for name in idle])  # type: ignore[no-untyped-call]
+        _skip(*(f"rule.{name}" for name in idle), *(["cohorts"] if refreshing.is_idle(run.db, setup.project) else []))
 
 
 class RunRule(Step):
@@ -197,6 +198,35 @@ class RefreshAchilles(Step):
 class CheckQuality(Step):
     def step(self, setup: Setup, run: Run, context: Context) -> None:
         steps.check_quality(setup, run)
+
+
+class RefreshCohorts(Step):
+    """Airflow drops a failed task's asset events, so a faulty cohort fails the next task and not this one."""
+
+    def __init__(self, *, notifiers: Sequence[alerts.Notifier], **options: Any) -> None:
+        super().__init__(outlets=[AssetAlias(alerts.CANDIDATES)], **options)
+        self._notifiers = notifiers
+
+    def step(self, setup: Setup, run: Run, context: Context) -> None:
+        outcomes = refreshing.refresh(run.db, setup.project)
+        for outcome in outcomes:
+            self.log.info("%s", outcome)
+        alerts.announce_candidates(self._notifiers, run.db, self.partner, context)
+        if not refreshing.errors(outcomes):
+            _skip("cohort_errors")
+
+
+class FailForCohorts(Step):
+    def step(self, setup: Setup, run: Run, context: Context) -> None:
+        faulty = [each.error for each in cohorts.stored(run.db).values() if each.error]
+        if faulty:
+            raise DetlError("\n".join(["The load is published, but these cohorts could not be computed:", *faulty]))
+
+
+def _skip(*tasks: str) -> None:
+    """Ends this task as a success."""
+    if tasks:
+        raise DownstreamTasksSkipped(tasks=list(tasks))  # type: ignore[no-untyped-call]
 
 
 def _variable(partner: Partner) -> str:

@@ -8,6 +8,7 @@ from functools import partial
 
 import psycopg
 
+from detl.cohorts import refreshing
 from detl.db import side_by_side
 from detl.db.session import Db
 from detl.engine.compute.computing import Computation
@@ -168,6 +169,14 @@ def publish(
         if not run.is_scratch:
             run.state.runs.prune(run.id, run.settings.keep_days)
             scratch.remove_abandoned(run.db, run.partner)
+
+
+def refresh_cohorts(setup: Setup, run: Run) -> str:
+    """Raises for those that are faulty, once all others are stored."""
+    outcomes = refreshing.refresh(run.db, setup.project)
+    if errors := refreshing.errors(outcomes):
+        raise DetlError(errors)
+    return "\n".join(map(str, outcomes))
 
 
 def refresh_achilles(setup: Setup, run: Run) -> achilles.Refresh:

@@ -1,6 +1,7 @@
 """detl.yaml."""
 
 import os
+from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -18,6 +19,23 @@ class Linkage(Section):
     share_opt_outs: bool = True
 
 
+class Cohorts(Section):
+    time_limit: float = Field(default=600, gt=0, le=10**6)
+    # By user, the patterns of the cohorts' names.
+    readers: dict[str, Texts] = Field(default_factory=dict)
+    look_up: dict[str, Texts] = Field(default_factory=dict)
+
+    def may_read(self, user: str, cohort: str) -> bool:
+        return _fits(cohort, self.readers.get(user, ())) or self.may_look_up(user, cohort)
+
+    def may_look_up(self, user: str, cohort: str) -> bool:
+        return _fits(cohort, self.look_up.get(user, ()))
+
+
+def _fits(name: str, patterns: Texts) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
 class Settings(Section):
     cdm_version: Literal["5.4", "5.3"] = "5.4"
     connection: str | None = None
@@ -32,6 +50,7 @@ class Settings(Section):
     web_saving: bool = False
     pseudonym_connection: str | None = None
     linkage: Linkage = Linkage()
+    cohorts: Cohorts = Cohorts()
     holder: str = Field(default="Not stated", min_length=1, max_length=255)
     workers: int | None = Field(default=None, ge=1, le=64)
     task_megabytes: float = Field(default=256, gt=0, le=10**6)

@@ -45,12 +45,20 @@ class Changes:
 
     @classmethod
     def since(cls, db: Db, schema: str, last: Last | None) -> "Changes":
-        seen = last.runs if last else {}
+        return cls.after(db, schema, last.runs if last else {})
+
+    @classmethod
+    def after(cls, db: Db, schema: str, seen: Seen) -> "Changes":
         return cls(schema, seen, all_runs.changing(db, {partner: run for partner, (run, _) in seen.items()}))
 
     @cached_property
     def unseen(self) -> list[ChangingRun]:
         return [run for run in self.runs if self.seen.get(run.partner) != [run.id, run.changes]]
+
+    @property
+    def ends(self) -> Seen:
+        """What a report has seen once it has followed them."""
+        return {run.partner: [run.id, run.changes] for run in self.runs}
 
     @cached_property
     def written(self) -> set[str]:
@@ -83,21 +91,19 @@ class Changes:
         return f"ARRAY{[run.id for run in self.unseen]}::bigint[]"
 
 
-class Bookmark:
-    """A report's notes on its last refresh, and on the writes to its `tables` that no run has recorded."""
+class Watch:
+    """A report's notes on the writes to its `tables` that no run has recorded."""
 
     def __init__(self, db: Db, report: str, schema: str, tables: Sequence[tuple[str, str]] = ()) -> None:
         self.db, self.tables = db, tables
-        self.state, self.edits, self.function = (
-            f"{ident(schema)}.detl_{report}_{name}" for name in ("state", "edit", "note_edit")
-        )
-        self.trigger = f"detl_{report}_{fingerprint(schema)[:8]}"
+        self.prefix = f"{ident(schema)}.detl_{report}"
+        self.edits, self.trigger = f"{self.prefix}_edit", f"detl_{report}_{fingerprint(schema)[:8]}"
 
     def watch(self) -> None:
         """Have such writes noted, by triggers. Where detl may not add them, every refresh is full."""
         if not (tables := self.unwatched()):
             return
-        names = {"trigger": self.trigger, "function": self.function}
+        names = {"trigger": self.trigger, "function": f"{self.prefix}_note_edit"}
         with suppress(psycopg.errors.InsufficientPrivilege, psycopg.errors.WrongObjectType), self.db.transaction():
             self.db.lock("publish")
             self.db.run(template("reports/note_edit", edits=self.edits, **names))
@@ -108,6 +114,24 @@ class Bookmark:
     def unwatched(self) -> list[tuple[str, str]]:
         watched = self.db.all(_WATCHED, [self.trigger])
         return [table for table in self.tables if table not in watched]
+
+    def why_unknown(self) -> str | None:
+        """None if runs alone have written the tables."""
+        if unwatched := self.unwatched():
+            return f"detl may not add a trigger to {'.'.join(unwatched[0])}, so it cannot tell what changed"
+        edited = self.db.value(f"SELECT min(name) FROM {self.edits}")
+        return f"{edited} was changed outside a run" if edited else None
+
+    def clear(self) -> None:
+        self.db.run(f"DELETE FROM {self.edits}")
+
+
+class Bookmark(Watch):
+    """With a note on the report's last refresh."""
+
+    @property
+    def state(self) -> str:
+        return f"{self.prefix}_state"
 
     def last(self) -> Last | None:
         return self.db.row(Last, f"TABLE {self.state}")
@@ -120,21 +144,19 @@ class Bookmark:
             return "the settings or detl's analyses changed"
         if last.vocabulary != vocabulary:
             return "the vocabulary changed"
-        if unwatched := self.unwatched():
-            return f"detl may not add a trigger to {'.'.join(unwatched[0])}, so it cannot tell what changed"
-        if edited := self.db.value(f"SELECT min(name) FROM {self.edits}"):
-            return f"{edited} was changed outside a run"
+        if reason := self.why_unknown():
+            return reason
         if any(run.is_erased for run in changes.unseen):
             return "changed rows were erased, with all record of what they held"
         return None if changes.are_on_record() else "a partner's change was not followed by a refresh"
 
     def clear(self) -> None:
-        self.db.run(f"DELETE FROM {self.state}; DELETE FROM {self.edits}")
+        super().clear()
+        self.db.run(f"DELETE FROM {self.state}")
 
     def save(self, made_by: str, vocabulary: str, changes: Changes) -> None:
-        seen = {run.partner: [run.id, run.changes] for run in changes.runs}
         self.clear()
-        self.db.run(f"INSERT INTO {self.state} VALUES (%s, %s, %s)", [made_by, vocabulary, Jsonb(seen)])
+        self.db.run(f"INSERT INTO {self.state} VALUES (%s, %s, %s)", [made_by, vocabulary, Jsonb(changes.ends)])
 
 
 def forget_seen(db: Db, settings: Settings, changes: Changes, *, waits: bool = True) -> None:

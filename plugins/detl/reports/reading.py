@@ -109,5 +109,5 @@ def _hold(db: Db, tables: Sequence[str]) -> bool:
 
 def _wait_for(db: Db, tables: Sequence[str]) -> None:
     for table in tables:
-        with db.connection.transaction(force_rollback=True):
+        with db.rolled_back():
             db.run(f"LOCK TABLE {table} IN ACCESS SHARE MODE")

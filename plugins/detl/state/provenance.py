@@ -1,9 +1,12 @@
 """Where and when a record was read, and its row published: what a trace asks of detl.part, detl.run and detl.link."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from uuid import UUID
 
 from detl.db.session import Db
+from detl.db.sql import template
 from detl.errors import Problem
 
 
@@ -40,3 +43,16 @@ def published_at(db: Db, run: int) -> datetime | None:
 
 def linked_partners(db: Db, person: int) -> list[str]:
     return db.column("SELECT partner FROM detl.link WHERE person_id = %s ORDER BY 1", [person])
+
+
+@dataclass(frozen=True)
+class PatientOf:
+    person_id: int
+    partner: str
+    rule: str
+    key: UUID
+
+
+def patients_of(db: Db, persons: Sequence[int]) -> list[PatientOf]:
+    """By partner."""
+    return db.rows(PatientOf, template("state/patients_of"), {"persons": list(persons)})

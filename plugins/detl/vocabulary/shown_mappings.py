@@ -14,6 +14,12 @@ FROM unnest(%s::text[]) AS name, unnest(ARRAY['INSERT', 'DELETE']) AS privilege
 """
 
 
+def state(db: Db) -> str:
+    """Differs whenever the rows that are shown do."""
+    rows = "SELECT t::text FROM detl.shown_mapping AS t UNION ALL SELECT t::text FROM detl.shown_relationship AS t"
+    return str(db.value(f"SELECT sum(hashtextextended(t, 0)) FROM ({rows}) AS shown (t)"))
+
+
 def show(db: Db, cdm: str, partner: str, rows: Iterable[Sequence[object]]) -> None:
     """Within a publish. The rows are those of detl.mapping, without the partner."""
     had = db.run("DELETE FROM detl.mapping WHERE partner = %s", [partner])

@@ -45,6 +45,11 @@ class _Visit:
     def may_edit(self, partners: Iterable[str]) -> bool:
         return all(self._may("GET", name) and self._may("PUT", name) for name in partners)
 
+    def may_see_list(self, cohort: str) -> bool:
+        """Whoever may edit Airflow's connections can reach the warehouse anyway."""
+        is_named = self.project.settings.cohorts.may_read(self.name, cohort)
+        return is_named or get_auth_manager().is_authorized_connection(method="PUT", user=self.user)
+
     def require(self, partner: str, db: Db | None = None, *, to_edit: bool = False) -> None:
         """A partner that the user may not see is one that does not exist. With `db`, it need not have a file."""
         known = overview.partner_names(db, self.project) if db else self.all_partners

@@ -45,6 +45,7 @@ class Checked:
     views: int = 0
     incomplete: Sequence[str] = ()  # rules with rows that can be judged only once a problem is mended
     warnings: Sequence[Problem] = ()
+    cohorts: int = 0
 
 
 def check(setup: Setup, db: Db, *, is_trusted: bool = True) -> Checked:
@@ -101,7 +102,7 @@ def _width(table: StagedTable) -> Problem:
 @contextmanager
 def _empty_staging(run: Run, plan: Plan, tables: Sequence[StagedTable]) -> Iterator[Run]:
     rule_set = plan.names.rule_set
-    with run.db.connection.transaction(force_rollback=True):
+    with run.db.rolled_back():
         run.db.run(f"CREATE SCHEMA {ident(run.schema)}")
         for table in tables:
             run.db.run(definition(run.own(table.name), table))

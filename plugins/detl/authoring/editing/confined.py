@@ -76,7 +76,7 @@ def _sample(saved: Setup, draft: Setup, real: Run, name: str) -> Sample:
     plan, scratch = Plan(stand_ins.in_names(names)), replace(real, partner=partner)
     rule = plan.compiled(name)
     _prepare_role(real)
-    with db.connection.transaction(force_rollback=True):
+    with db.rolled_back():
         db.run(f"CREATE SCHEMA {ident(scratch.schema)}")
         replaced = stand_ins.create(saved, draft, real, scratch.schema, rule.reads)
         work.store_constants(scratch, rule.constants)

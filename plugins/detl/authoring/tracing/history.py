@@ -39,7 +39,7 @@ class History:
         )
 
     def with_resources(self, rule: CompiledRule, fate: Fate) -> Fate:
-        views = self._views_behind(rule)
+        views = self.tables_behind(rule)
         return replace(
             fate, origin=self._with_resource(views, fate.origin), winner=self._with_resource(views, fate.winner)
         )
@@ -54,16 +54,16 @@ class History:
                 return replace(origin, resource=f"{self.resource_types[view]}/{id_}")
         return origin
 
-    def _views_behind(self, rule: CompiledRule) -> list[str]:
+    def tables_behind(self, rule: CompiledRule) -> list[str]:
         writers = [other for other in self.rules if rule.primary and other.fills == rule.primary]
-        return [view for writer in writers for view in self._views_behind(writer)] or [rule.primary or ""]
+        return [view for writer in writers for view in self.tables_behind(writer)] or [rule.primary or ""]
 
 
 @contextmanager
 def looking_back(setup: Setup, db: Db) -> Iterator[History]:
     """Waits for a step that stages or publishes, and keeps the next one waiting."""
     source, run = setup.source, onlooker(db, setup.project.settings, setup.partner)
-    with lease.held(db, run.partner.name), db.connection.transaction(force_rollback=True):
+    with lease.held(db, run.partner.name), db.rolled_back():
         defined = (table for feed in source.feeds.values() for table in feed.tables)
         tables = {table.name: table for table in defined if run.state.staged.get(table.name)}
         views = source.views if isinstance(source, FhirSource) else {}

@@ -36,6 +36,16 @@ class AlteredValues:
 
 
 @dataclass(frozen=True)
+class Deidentification:
+    study: str
+    most_shift: int  # days
+    first_date: str
+    last_date: str
+    persons_left_out: int
+    measures: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Manifest:
     cdm_version: str
     vocabulary_version: str | None
@@ -45,6 +55,8 @@ class Manifest:
     tables: Mapping[str, TableFile]
     broken_references: Sequence[BrokenReferences]
     altered_values: Sequence[AlteredValues]
+    cohort: str | None = None
+    deidentification: Deidentification | None = None
 
     def as_json(self) -> str:
         return json.dumps(asdict(self), indent=2)
@@ -54,6 +66,11 @@ class Manifest:
             yield (
                 f"{broken.table}.{broken.column} names no row of {broken.refers_to} in {counted(broken.rows, 'row')}. "
                 "A CDM with foreign keys will refuse that."
+            )
+        if (done := self.deidentification) and done.persons_left_out:
+            yield (
+                f"Persons left out: {done.persons_left_out:,}. Their rows, or those that put them in the cohort, are "
+                "too near the data's start or end to be shifted unnoticed. A smaller --most-shift leaves out fewer."
             )
         for altered in self.altered_values:
             yield (

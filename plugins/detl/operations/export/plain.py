@@ -51,15 +51,15 @@ def local_rows(db: Db, cdm: FoundCdm) -> dict[str, str]:
     }
 
 
-def plain_table(cdm: FoundCdm, name: str, among: str = "true") -> PlainTable:
-    """A table that the schema lacks has no rows."""
+def plain_table(cdm: FoundCdm, name: str, among: str = "true", query: str = "") -> PlainTable:
+    """A table that the schema lacks has no rows. A `query` stands in its place."""
     _check_version(cdm, name)
     standard = cdm.standard[name]
     found = cdm.found.get(name, standard).columns
     columns = tuple(found.get(column.name, column) for column in standard.columns.values())
     values = ", ".join(ident(c.name) if cdm.has(name, c.name) else f"NULL::{c.type} {ident(c.name)}" for c in columns)
     rows = f"FROM {ident(cdm.schema, name)} WHERE {among}" if cdm.has(name) else "WHERE false"
-    return PlainTable(name, columns, f"(SELECT {values} {rows}) AS t", standard.key)
+    return PlainTable(name, columns, f"({query or f'SELECT {values} {rows}'}) AS t", standard.key)
 
 
 def _check_version(cdm: FoundCdm, name: str) -> None:
@@ -78,12 +78,13 @@ def foreign_keys(table: Table) -> dict[str, str]:
     return {column: target for column, target in targets.items() if target}
 
 
-def broken_references(db: Db, cdm: FoundCdm, table: str) -> list[BrokenReferences]:
-    found = []
+def broken_references(db: Db, cdm: FoundCdm, table: str, extracted: str = "") -> list[BrokenReferences]:
+    """`extracted` is a query for the rows of an extract, in which only references to the vocabulary can break."""
+    found, source = [], f"({extracted})" if extracted else cdm.rows(table)
     for column, target in foreign_keys(cdm.standard[table]).items():
         is_there = f"EXISTS (SELECT FROM {cdm.rows(target)} AS target WHERE target.{target}_id = t.{column})"
-        query = f"SELECT count(*) FROM {cdm.rows(table)} AS t WHERE t.{column} IS NOT NULL AND NOT {is_there}"
-        if rows := db.value(query):
+        query = f"SELECT count(*) FROM {source} AS t WHERE t.{column} IS NOT NULL AND NOT {is_there}"
+        if (target in VOCABULARY or not extracted) and (rows := db.value(query)):
             found.append(BrokenReferences(table, column, target, rows))
     return found
 

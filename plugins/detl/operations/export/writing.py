@@ -11,22 +11,33 @@ from detl.errors import DetlError
 from detl.operations.export import csv_files, folders, load_script
 from detl.operations.export.manifest import LOAD_SCRIPT, MANIFEST, AlteredValues, Format, Manifest, TableFile
 from detl.operations.export.plain import REFERRED, PlainTable, broken_references, local_rows, plain_table
+from detl.operations.export.studies import Wanted, prepare
 from detl.project.settings import Settings
 from detl.reports.reading import snapshot
 from detl.vocabulary import codes
 
 
 def write_export(
-    db: Db, settings: Settings, target: Path, file_format: Format = "csv", *, with_vocabulary: bool = True
+    db: Db,
+    settings: Settings,
+    target: Path,
+    file_format: Format = "csv",
+    *,
+    with_vocabulary: bool = True,
+    wanted: Wanted | None = None,
 ) -> Manifest:
     if file_format == "parquet" and not find_spec("pyarrow"):
         raise DetlError('Parquet needs the extra "parquet". In a clone of detl, run: pip install ".[parquet]"')
     standard = cdm_tables(settings.cdm_version)
     names = [name for name in sorted(standard) if with_vocabulary or name not in VOCABULARY]
     with folders.creating(target) as folder:
-        with snapshot(db, settings, held={*names, *REFERRED, *VOCABULARY}) as cdm:
+        with snapshot(db, settings, held={*names, *REFERRED, *VOCABULARY}, writes=bool(wanted)) as cdm:
             local = {} if with_vocabulary else local_rows(db, cdm)
-            tables = [plain_table(cdm, name, local.get(name, "true")) for name in sorted([*names, *local])]
+            extract, done = prepare(db, settings, cdm, wanted) if wanted else (None, None)
+            queries = {name: extract.select(name) if extract and name not in VOCABULARY else "" for name in standard}
+            tables = [
+                plain_table(cdm, name, local.get(name, "true"), queries[name]) for name in sorted([*names, *local])
+            ]
             manifest = Manifest(
                 cdm_version=settings.cdm_version,
                 vocabulary_version=codes.release(db, cdm.schema) if cdm.has("vocabulary") else None,
@@ -34,8 +45,10 @@ def write_export(
                 format=file_format,
                 with_vocabulary=with_vocabulary,
                 tables={table.name: _write_table(db, table, folder, file_format) for table in tables},
-                broken_references=[each for name in names for each in broken_references(db, cdm, name)],
+                broken_references=[each for name in names for each in broken_references(db, cdm, name, queries[name])],
                 altered_values=_altered_by_parquet(db, tables) if file_format == "parquet" else [],
+                cohort=wanted.cohort if wanted else None,
+                deidentification=done,
             )
         if file_format == "csv":
             _write_text(folder / LOAD_SCRIPT, load_script.text(standard, manifest, folder))

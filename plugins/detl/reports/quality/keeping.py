@@ -80,7 +80,7 @@ def within_publish(writer: Writer, cdm: FoundCdm, checks: Sequence[Check]) -> To
         if (standing := tally.standing(own)).why_full:
             break
         try:
-            with db.connection.transaction(force_rollback=True):
+            with db.rolled_back():
                 db.run(PLANNING)
                 differences = Differences(db, cdm, standing.changes, totals(db, kept), partner)
                 found = totals(db, kept, *differences.queries(scans(cdm, checks)))

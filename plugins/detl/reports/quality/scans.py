@@ -140,7 +140,7 @@ def judge(cdm: FoundCdm, check: Check, counted: Totals) -> Result:
 def _run(db: Db, scan: Scan, partner: str | None) -> list[Result]:
     """A scan that fails is halved, until the checks that cannot run are found."""
     try:
-        with db.connection.transaction(force_rollback=True):
+        with db.rolled_back():
             db.run(PLANNING)
             counted = totals(db, scan.of_whole_table(partner))
     except psycopg.Error as error:

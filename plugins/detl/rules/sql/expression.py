@@ -29,7 +29,9 @@ _DIRECTION = re.compile(r"(.*?)(?:\s+(asc|desc))?(?:\s+nulls\s+(first|last))?", 
 
 
 class ExpressionError(Exception):
-    pass
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line  # within the text
 
 
 @dataclass(frozen=True)
@@ -160,8 +162,14 @@ def with_extract_date(text: str) -> str:
     return spliced(text, (Edit(token.start, token.end + 1, "extract_date()") for token in today))
 
 
-def refuse_volatile(text: str) -> None:
-    """A rule's rows must depend on the data alone."""
+def called(text: str) -> Iterator[Token]:
+    """The words that a bracket follows."""
+    found = tokens(text)
+    return (token for index, token in enumerate(found) if _is_call(found, index, qualified=True))
+
+
+def refuse_volatile(text: str, what: str = "rule") -> None:
+    """Its rows must depend on the data alone."""
     found = tokens(text)
     for index, token in enumerate(found):
         word = token.text.lower()
@@ -172,9 +180,8 @@ def refuse_volatile(text: str) -> None:
         else:
             volatile = word in _CLOCK_WORDS and _is_bare(found, index)
         if volatile:
-            raise ExpressionError(
-                f"{word} gives another result each time. A rule may depend on the data alone, and on extract_date()."
-            )
+            advice = f"A {what} may depend on the data alone, and on extract_date()."
+            raise ExpressionError(f"{word} gives another result each time. {advice}", token.line)
     for call in calls(text, ("age",)):
         if len(call.arguments) == 1:
             raise ExpressionError("age() with one argument counts from today. Give it a second date from the data.")

@@ -1,0 +1,1 @@
+"""Cohorts that follow each load, and their lists."""
