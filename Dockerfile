@@ -1,7 +1,7 @@
 FROM python:3.12-slim
 
 COPY . /source
-RUN pip install --no-cache-dir --constraint /source/requirements.txt "/source[celery,openlineage,parquet,statsd]" \
+RUN pip install --no-cache-dir --constraint /source/requirements.txt "/source[celery,kafka,openlineage,parquet,statsd]" \
     && rm -r /source
 
 # The containers run as the project's owner, whose id is not known here, in the group 0.

@@ -149,6 +149,11 @@ services:
       <<: *health
       test: [CMD-SHELL, 'celery --app airflow.providers.celery.executors.celery_executor.app inspect ping --timeout 10 --destination "worker@$$(uname -n)"']
 
+  # Idle until a partner's file says `follow`. Its health is on the partner's page, and in the alerts.
+  follower:
+    <<: *airflow
+    command: [detl, follow]
+
 volumes:
   postgres:
   redis:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import airflow_cases
 import batches
+import follow
 import loads
 import peer
 import psutil
@@ -24,6 +25,7 @@ CASES = {
     "scaling": loads.scaling,
     "batches": batches.warm,
     "cohorts": cohorts.cohorts,
+    "follow": follow.follow,
     "varied": varied.export,
     "csv": loads.csv,
     "pyomop": peer.pyomop,
@@ -41,6 +43,7 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=PAPER_SIZE, help="FHIR resources. All other input scales with it.")
     parser.add_argument("--folder", type=Path, help="Keeps the generated input for the next time.")
     parser.add_argument("--export", type=Path, help="A folder of NDJSON with UUIDs as ids, for the case `varied`.")
+    parser.add_argument("--minutes", type=int, default=30, help="How long the case `follow` streams.")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(CASES):
         parser.error(f"there is no case {min(unknown)}")
@@ -51,7 +54,7 @@ def main() -> None:
     with ExitStack() as stack:
         folder = arguments.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         bench = stack.enter_context(opened(folder.resolve(), arguments.size))
-        bench.export = arguments.export
+        bench.export, bench.minutes = arguments.export, arguments.minutes
         memory = psutil.virtual_memory().total / 2**30
         print(f"{os.cpu_count()} cores, {memory:.0f} GB, Python {platform.python_version()}, {bench.server_version()}")
         for name, case in CASES.items():

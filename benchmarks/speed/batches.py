@@ -19,7 +19,7 @@ from detl.project.folder import Project
 _BATCHES, _RESOURCES = 40, 100
 _LARGE = 100_000  # rows
 _SCANNED = f"SELECT relid::regclass::text, seq_tup_read FROM pg_stat_user_tables WHERE seq_tup_read > {_LARGE}"
-_CATALOG = "SELECT sum(pg_total_relation_size(oid))::float FROM pg_class WHERE relkind = 'r' AND oid < 16384"
+CATALOG = "SELECT sum(pg_total_relation_size(oid))::float FROM pg_class WHERE relkind = 'r' AND oid < 16384"
 
 
 def warm(bench: Bench) -> None:
@@ -28,7 +28,7 @@ def warm(bench: Bench) -> None:
     large.rewind()
     bench.settle(large.name)
     bench.query(large.name, "SELECT pg_stat_reset()")
-    project, seconds, before = Project.open(bench.home), [], bench.query(large.name, _CATALOG)[0][0]
+    project, seconds, before = Project.open(bench.home), [], bench.query(large.name, CATALOG)[0][0]
     counting = patch.object(psycopg.Cursor, "execute", autospec=True, side_effect=psycopg.Cursor.execute)
     with open_warehouse(bench.url_of(large.name), project.settings) as db:
 
@@ -49,7 +49,7 @@ def warm(bench: Bench) -> None:
     time.sleep(1)  # until the server has the statistics of the connection that ended
     scanned = [rows / _BATCHES for _, rows in bench.query(large.name, _SCANNED)]
     ratio("most rows that a batch scans of one table", max(scanned, default=0), most=_LARGE)
-    growth = bench.query(large.name, _CATALOG)[0][0] - before
+    growth = bench.query(large.name, CATALOG)[0][0] - before
     print(f"  PostgreSQL's catalog grew by {growth / 2**20:.1f} MB in {_BATCHES} batches")
 
 

@@ -42,6 +42,7 @@ class Bench:
     size: int
     url: str = ""
     export: Path | None = None
+    minutes: int = 30
     kept: dict = field(default_factory=dict)  # what one case has measured and another needs
 
     @property

@@ -1,6 +1,8 @@
 """The errors that users see. None of them may hold a cell's value or a credential."""
 
 import difflib
+import re
+import traceback
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -43,9 +45,15 @@ class Problem:
     where: str = ""
 
     def __str__(self) -> str:
-        line = f" line {self.line}" if self.line else ""
         where = f" ({self.where})" if self.where else ""
-        return f"{self.file}{line}{where}: {self.message}"
+        return f"{place_in(self.file, self.line)}{where}: {self.message}"
+
+
+def place_in(file: str, line: int | None) -> str:
+    """The lines of a topic's partition are its offsets."""
+    if line is not None and re.search(r" partition \d+$", file):
+        return f"{file} offset {line}"
+    return f"{file} line {line}" if line else file
 
 
 class Refused(DetlError):
@@ -75,3 +83,8 @@ def suggestion(name: str, known: Iterable[str], likeness: float = 0.6) -> str:
 def counted(number: int, noun: str) -> str:
     """Such as "1 error" and "1,200 errors"."""
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def without_values(error: Exception) -> str:
+    """For a fault in detl itself, whose text could hold a cell's value."""
+    return f"A fault in detl: {type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__))}"

@@ -20,7 +20,7 @@ def test_the_services_are_checked_private_and_have_the_project(tmp_path):
     assert done.returncode == 0, done.stderr
     services = json.loads(done.stdout)["services"]
 
-    assert [name for name, each in services.items() if "healthcheck" not in each] == ["migrate"]
+    assert {name for name, each in services.items() if "healthcheck" not in each} == {"migrate", "follower"}
     assert {port["host_ip"] for each in services.values() for port in each.get("ports", ())} == {"127.0.0.1"}
     assert services["worker"]["deploy"]["replicas"] == 2
     mounts = {each["target"]: each for each in services["worker"]["volumes"]}

@@ -60,7 +60,7 @@ def test_queries_give_what_the_files_give_from_day_to_day(site, source, new_site
 
 @pytest.mark.parametrize(("delivery", "kept"), [("snapshot", {}), ("append", {"Smith": 1960})])
 def test_a_row_that_a_query_no_longer_gives_leaves_a_snapshot_only(site, source, monkeypatch, delivery, kept):
-    monkeypatch.setattr("detl.sources.tables.csv_queries._BATCH", 1)
+    monkeypatch.setattr("detl.sources.tables.database._BATCH", 1)
     people_from(site, "SELECT * FROM people WHERE id LIKE '%' ;\n", delivery=delivery)
     site.run()
     source.execute("DELETE FROM people; INSERT INTO people VALUES ('a', 1951), ('c', 1970)")

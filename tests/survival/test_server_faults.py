@@ -1,22 +1,16 @@
-"""PostgreSQL crashes, or runs out of disk. The server is the tests' own, with durable commits."""
+"""PostgreSQL crashes, or runs out of disk."""
 
 import os
 import shutil
-import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from pathlib import Path
 
-import psutil
 import pytest
 
-from databases import Databases
 from detl.errors import PassingError
-from detl.local.embedded import EmbeddedServer
-from detl.system.processes import is_alive, wait_until
+from detl.system.processes import wait_until
 from ordeal import STEPS, assert_as_bulk, deliver, set_up, take_all, watched
-from site_under_test import Site
+from own_server import crash, own_server
 
 pytestmark = pytest.mark.long
 
@@ -26,27 +20,6 @@ HOLD = """
 CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(60); RETURN NULL; END';
 CREATE TRIGGER hold AFTER UPDATE ON condition_era EXECUTE FUNCTION hold()
 """
-
-
-@contextmanager
-def own_server(folder, vocabulary, sites):
-    binaries = os.environ.get("DETL_TEST_POSTGRES_BIN")
-    server = EmbeddedServer(folder, binaries and Path(binaries))
-    try:
-        databases = Databases(server.start())
-        yield server, *(Site(sites / name, databases.warehouse(vocabulary)) for name in ("site", "bulk"))
-    finally:
-        server.stop()
-
-
-def crash(server):
-    postmaster = psutil.Process(int((server.folder / "data/postmaster.pid").read_text().split()[0]))
-    postmaster.suspend()
-    family = [postmaster, *postmaster.children()]
-    for process in family:
-        with suppress(psutil.NoSuchProcess):
-            process.send_signal(signal.SIGKILL)
-    assert wait_until(lambda: not any(map(is_alive, family)), 30)
 
 
 def test_a_crash_before_publish_and_one_during_it(tmp_path, sample_vocabulary):

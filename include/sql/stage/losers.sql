@@ -3,7 +3,7 @@
 -- numbers have started anew. A version without a time or a number counts as no older than those placed before it.
 WITH versions AS (
     SELECT {key}, _record, min(_line) AS _line, min(_gone) AS _gone,
-           min({updated}) AS _updated, min({number}) AS _number, min({origin}) AS _origin,
+           min({updated}) AS _updated, min({number}) AS _number, min({origin}) AS _origin, min({sent}) AS _sent,
            sum(hashtextextended(ROW({content}, _gone)::text, 0)) AS _content
     FROM {rows}
     WHERE ({key}) IN (TABLE {contested})
@@ -27,7 +27,7 @@ WITH versions AS (
                     (SELECT max(_lower) FROM unnest(_lower_times) AS _lower WHERE (_lower > _horizon) IS NOT TRUE)
                 ) END AS _time
     FROM numbered
-    WINDOW by_place AS (PARTITION BY {key} ORDER BY _delivery, _rank, _record)
+    WINDOW by_place AS (PARTITION BY {key} ORDER BY _sent, _delivery, _rank, _record)
 ), ranked AS (
     SELECT _record, _line, _gone, _origin, row_number() OVER newest_first = 1 AS _wins,
            first_value(_record) OVER newest_first AS _winner,

@@ -10,7 +10,7 @@ from detl.authoring.tracing.trace_check import Violators
 from detl.authoring.tracing.trace_record import RecordTrace, Staged
 from detl.authoring.tracing.trace_row import RowTrace
 from detl.cohorts.definitions import FOLDER
-from detl.errors import counted
+from detl.errors import counted, place_in
 from detl.reports import summary
 from detl.state.provenance import Origin
 
@@ -100,7 +100,7 @@ def _in_favour(winner: Origin | None) -> str:
 def _origin(origin: Origin | None) -> str:
     if not origin:
         return "a row of the rule's query"
-    place = f"{origin.file} line {origin.line}"
+    place = place_in(origin.file, origin.line)
     return f"{place} ({origin.resource})" if origin.resource else place
 
 
@@ -118,6 +118,6 @@ def violators(group: Violators) -> str:
     whose = f"{group.partner}, {f'rule {group.rule}' if group.rule else 'derived'}" if group.partner else "not detl's"
     since = f" since run {group.since}" if group.since else ""
     first = group.examples[0]
-    place = f" from {first.file}{f' line {first.line}' if first.line else ''}" if first.file else ""
+    place = f" from {place_in(first.file, first.line)}" if first.file else ""
     example = f", such as {group.table} {first.id}{place}" if first.id is not None else ""
     return f"{whose}: {counted(group.rows, 'row')}{since}{example}."

@@ -7,7 +7,19 @@ from collections.abc import Callable, Sequence
 
 import typer
 
-from detl.cli import authoring, cohorts, database, inspection, links, loading, project, reporting, servers, terminology
+from detl.cli import (
+    authoring,
+    cohorts,
+    database,
+    following,
+    inspection,
+    links,
+    loading,
+    project,
+    reporting,
+    servers,
+    terminology,
+)
 from detl.cli.output import failure_as_json, show
 from detl.errors import DetlError, UsageError
 from detl.system.processes import collect_garbage_rarely
@@ -28,6 +40,7 @@ commands: tuple[Callable[..., None], ...] = (
     servers.up,
     servers.down,
     loading.run,
+    following.follow,
     inspection.status,
     inspection.doctor,
     inspection.verify,

@@ -59,6 +59,8 @@ def status(
 def _partner(name: str, found: "PartnerStatus") -> Iterator[str]:
     watermark = found.watermark.isoformat() if found.watermark else "not set"
     yield f"{name}: watermark {watermark}, {sum(found.rows.values()):,} rows in the CDM"
+    if found.follower and found.follower.is_alive:
+        yield f"  followed, with a lag of {found.follower.lag_seconds:,.0f} s"
     for each in found.notices:
         yield f"  ({each.label}) {each.text.splitlines()[0]} {each.advice}"
     rows = []
@@ -86,9 +88,9 @@ def verify(partner: PartnerName, as_json: AsJson = False) -> None:
 
     setup = opening.setup(Project.open(), partner)
     with opening.warehouse(setup.project) as db:
+        basis = "source" if setup.source.can_replay(db) else "staging"
         tables = verification.verify(setup, db)
     is_equal = not any(each.missing or each.unexpected for each in tables.values())
-    basis = "staging" if setup.partner.source.is_appended else "source"
     counts = {name: asdict(each) for name, each in tables.items()}
     if is_equal:
         verdict = f"The CDM equals a bulk load of the {basis}."

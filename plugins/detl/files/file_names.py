@@ -39,7 +39,7 @@ _SURE, _MONTHS_ALONE, *_CONVENTIONS = (
 )
 CONVENTIONS = range(len(_CONVENTIONS))  # the month first, the day first, the year first
 _NEAR = 10  # a number that lies further back may have come round again, as the days of a month do
-_SUFFIX = re.compile(r"(\.[a-z][a-z0-9]{0,5})?(\.gz)?$")
+_SUFFIX = re.compile(r"(\.[a-z][a-z0-9]{0,5}|\.parquet)?(\.gz)?$")
 _COPY = r"\(\d+\)|(?<![a-z])(?:copy(?: of)?|kopie(?: von)?)(?![a-z])"
 _OF_A_PATIENT = re.compile(
     r"((?i:(?<![a-z])(pat|patient|mrn|id)[-_ .]?[0-9])|[A-Z][a-z]+[-_ ,]+[A-Z][a-z])[^/]*\.json(\.gz)?$"

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -107,6 +108,10 @@ def is_workbook(path: Path) -> bool:
     return path.suffix.lower() == ".xlsx"
 
 
+def is_delimited(path: Path) -> bool:
+    return path.suffix.lower() not in (".xlsx", ".parquet")
+
+
 def read_rows(
     path: Path,
     known: Collection[str] | None,
@@ -124,6 +129,13 @@ def read_rows(
     `swallowed` hears the first and last line of a row whose quoted cell seems to hold further rows.
     With `backslashes`, a backslash escapes a quote or another backslash.
     """
+    if path.suffix.lower() == ".parquet":
+        if not find_spec("pyarrow"):
+            raise Unreadable('Parquet needs the extra "parquet". In a clone of detl, run: pip install ".[parquet]"')
+        from detl.files.parquet import parquet_rows
+
+        yield from parquet_rows(path, lambda name: heading(name) in (known or ()), decimal_mark)
+        return
     with _reading(encoding):
         if is_workbook(path):
             yield from _sheet_rows(_chosen(visible_sheets(path), known, warn), known, decimal_mark)

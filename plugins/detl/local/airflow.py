@@ -37,6 +37,7 @@ _KEEPER = (sys.executable, "-P", "-m", "detl.local.keeper")
 _API_SERVER = "api-server"
 # Not `airflow standalone`, and no log server: both listen on every interface.
 _COMPONENTS = {_API_SERVER: [], "scheduler": ["--skip-serve-logs"], "dag-processor": []}
+_FOLLOW = "follow"  # beside them, once a partner is followed
 _STARTUP_TIMEOUT = 300
 
 
@@ -116,9 +117,10 @@ class LocalAirflow:
             if not self.is_kept_here():
                 return []
             record = self._read_record()
-            ended = [name for name in _COMPONENTS if name not in record.running()]
+            missing = [name for name in self._commands() if name not in record.running()]
+            ended = [name for name in missing if name in (*_COMPONENTS, *record.daemons)]
             ended += [] if self._database.is_running() else ["database"]
-            if record.fingerprint != _fingerprint(self._environment(record.port)) or ended:
+            if record.fingerprint != _fingerprint(self._environment(record.port)) or ended or missing:
                 self._start(record.port)
             return ended
 
@@ -136,7 +138,7 @@ class LocalAirflow:
     def login(self) -> Login | None:
         """None unless every component is running."""
         record = self._read_record()
-        return self._login(record.port) if record.running() == set(_COMPONENTS) else None
+        return self._login(record.port) if record.running() >= set(_COMPONENTS) else None
 
     def log_file(self, component: str) -> Path:
         return self.home / f"{component}.log"
@@ -195,18 +197,25 @@ class LocalAirflow:
         if record.fingerprint != _fingerprint(environment):
             _end(record.daemons)
             record = replace(record, port=port, fingerprint=_fingerprint(environment), daemons={})
-        missing = [name for name in _COMPONENTS if name not in record.running()]
+        commands = self._commands()
+        missing = [name for name in commands if name not in record.running()]
         _end({name: record.daemons.pop(name) for name in missing if name in record.daemons})  # their orphans
         try:
             for name in missing:
-                command = [*(_AIRFLOW if name == _API_SERVER else _PRELOADED), name, *_COMPONENTS[name]]
-                record.daemons[name] = Daemon.start(command, environment, self.home, self.log_file(name))
+                record.daemons[name] = Daemon.start(commands[name], environment, self.home, self.log_file(name))
                 self._write_record(record)
             self._await_health(record)
         except BaseException:  # Ctrl-C too
             _end({name: daemon for name, daemon in record.daemons.items() if name in missing})
             raise
         return self._login(port)
+
+    def _commands(self) -> dict[str, list[str]]:
+        found = {
+            name: [*(_AIRFLOW if name == _API_SERVER else _PRELOADED), name, *more]
+            for name, more in _COMPONENTS.items()
+        }
+        return found | ({_FOLLOW: [sys.executable, "-P", "-m", "detl", _FOLLOW]} if self.project.followed() else {})
 
     def _start_keeper(self) -> Daemon:
         """With this process's variables, from which it makes the same settings."""
@@ -223,8 +232,8 @@ class LocalAirflow:
 
     def _unready(self, record: _Record) -> list[str]:
         started = {}
-        for name, daemon in record.daemons.items():
-            if not (process := daemon.process()):
+        for name in _COMPONENTS:
+            if not (process := record.daemons[name].process()):
                 raise DetlError(f"Airflow's {name} ended while starting. The reason is in {self.log_file(name)}.")
             started[name] = process.create_time()
         if not record.daemons[_API_SERVER].listens_on(record.port):

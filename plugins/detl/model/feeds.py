@@ -6,6 +6,7 @@ from functools import cached_property
 
 from detl.db.sql import digest
 
+SENT_AT = "@"  # in the `_version` of a message's resource, between its own version and the time of sending
 SEALED = "detl.sealed"  # the type of a marked column that only the scan needs, and that staging has as hashes
 ROWS = ""  # in a recipe, in place of a column's name: what decides which rows a record gives
 Recipe = Mapping[str, Mapping[str, str]]  # by table and column, a digest of what makes the values

@@ -20,6 +20,7 @@ class Request:
     end: datetime | None = None
     types: tuple[str, ...] = ()  # resource types or tables; none: all
     watermark: datetime | None = None  # as Airflow's Variable has it
+    is_batch: bool = False  # of a follower
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Window:
     types: tuple[str, ...]
     source_time: datetime
     read_until: datetime | None  # the next watermark; None if it must stay
+    is_batch: bool = False
 
 
 def no_window(mode: str) -> Window:
@@ -49,7 +51,7 @@ def window(request: Request, recorded: datetime | None, now: datetime, overlap: 
     if mark and (moves or not was_given) and (begin or mode != "bulk"):
         # A write can become visible some time after its timestamp.
         begin = min(begin or mark, max(min(mark, now), _EARLIEST) - overlap)
-    return Window(mode, begin, request.end, was_given, request.types, now, until if moves else None)
+    return Window(mode, begin, request.end, was_given, request.types, now, until if moves else None, request.is_batch)
 
 
 def instant(text: str | None, what: str, zone: str) -> datetime | None:

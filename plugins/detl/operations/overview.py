@@ -16,14 +16,16 @@ from detl.errors import DetlError, counted
 from detl.operations.attempts import Attempt, DagRun, attempts
 from detl.pipeline.setup import Setup
 from detl.project.folder import Project
-from detl.project.partner import Partner
+from detl.project.partner import Follow, Partner
 from detl.project.settings import Settings
 from detl.reports.summary import TIME
 from detl.state import given, history, plans, used_ids
 from detl.state.failures import Failures
+from detl.state.followers import Followers, FollowerState
 from detl.state.parts import Parts
 from detl.state.published_scopes import Scopes
 
+_NOT_FOLLOWED, _LAGGING, _REPORTS = "not followed", "lagging", "reports fail"
 _FAILURES = 200  # the latest, which are matched with the runs
 _LARGEST = {"smallint": 2**15 - 1, "integer": 2**31 - 1}
 
@@ -68,6 +70,7 @@ class PartnerStatus(history.Status):
     attempts: list[Attempt]
     is_late: bool
     fault: str | None  # of its file or its rules
+    follower: FollowerState | None
 
 
 def partner_names(db: Db, project: Project) -> list[str]:
@@ -82,7 +85,9 @@ def partner_status(db: Db, project: Project, name: str, runs: int, dag: Dag | No
     tried = attempts(status.runs, Failures(db, name).latest(_FAILURES), recent)[:runs]
     due = late_from(project.partner(name), status.loaded_at) if status.loaded_at and not fault else None
     is_late = due is not None and due < datetime.now(UTC)
-    notices = [*_of_files(project, name, fault), *_of_attempt(name, tried)]
+    follower, follow = Followers(db, name).get(), None if fault else project.partner(name).follow
+    notices = [*_of_files(project, name, fault), *_of_follower(name, follower, follow)]
+    notices += [] if follower and follower.is_alive and follower.error else _of_attempt(name, tried)
     if is_late:
         text = f"It has missed its schedule. Its last complete load was at {status.loaded_at:{TIME}}."
         notices.append(Notice("late", text, "See that its DAG is on and the scheduler runs, and trigger it."))
@@ -93,7 +98,9 @@ def partner_status(db: Db, project: Project, name: str, runs: int, dag: Dag | No
         notices.append(Notice("paused", "Its DAG is paused, so Airflow starts no run.", "Switch the DAG on."))
     notices += _of_records(db, name, status)
     state = notices[0].label if fault else tried[0].outcome if tried else "never run"
-    return PartnerStatus(**vars(status), state=state, notices=notices, attempts=tried, is_late=is_late, fault=fault)
+    return PartnerStatus(
+        **vars(status), state=state, notices=notices, attempts=tried, is_late=is_late, fault=fault, follower=follower
+    )
 
 
 def attempt(db: Db, run: history.Heading, dag: Dag) -> Attempt:
@@ -126,6 +133,25 @@ def _of_files(project: Project, name: str, fault: str | None) -> Iterator[Notice
         yield Notice("faulty", fault, f"Mend what it names. `detl check {name}` shows whether that is all.")
 
 
+def _of_follower(name: str, found: FollowerState | None, follow: Follow | None) -> Iterator[Notice]:
+    """One that was stopped is missed only if the partner's file asks for one."""
+    if not (found and found.is_alive):
+        if follow or (found and not found.has_ended):
+            how = "was stopped" if found and found.has_ended else "has died"
+            text = (
+                f"Its follower {how}. It was last seen at {found.seen_at:{TIME}}." if found else "It has no follower."
+            )
+            yield Notice(_NOT_FOLLOWED, text, f"See its log, and start `detl follow {name}`. Nothing is lost.")
+        return
+    if found.error:
+        yield Notice("failed", f"Its follower cannot load: {found.error}", "It tries again by itself.")
+    if found.lag_seconds > (follow or Follow()).max_lag_minutes * 60:
+        text = f"Its follower is {counted(round(found.lag_seconds / 60), 'minute')} behind the source."
+        yield Notice(_LAGGING, text, "It may be catching up, or waiting for another run.")
+    if found.report_error:
+        yield Notice(_REPORTS, f"Its batches are published, but: {found.report_error}", "Mend the cause.")
+
+
 def _of_attempt(name: str, tried: Sequence[Attempt]) -> Iterator[Notice]:
     if tried and (last := tried[0]).outcome in ("failed", "abandoned"):
         again = "clear the failed task in its DAG run" if last.is_of_dag else f"run `detl run {name}` again"
@@ -153,6 +179,9 @@ def staleness(db: Db, project: Project, name: str) -> str | None:
         return None
     if status.fault:
         return f"{name} is no longer loaded. {status.fault}"
+    if any(each.label in (_NOT_FOLLOWED, _LAGGING, _REPORTS) for each in status.notices):
+        told = (each.text for each in status.notices if each.label in (_NOT_FOLLOWED, _LAGGING, _REPORTS, "failed"))
+        return f"{name}: {' '.join(told)}"
     if status.is_late:
         return f"{name} has missed its schedule. Its last complete load was at {status.loaded_at:{TIME}}."
     days, changed = project.partner(name).stale_after_days, history.last_change(db, name)

@@ -12,10 +12,11 @@ from detl.pipeline.setup import Setup
 
 
 def verify(setup: Setup, db: Db) -> dict[str, scratch.Difference]:
-    """By table. Appended deliveries may be gone from the source, so for those the rules are run on staging."""
-    with scratch.scratch_partner(db, setup.project.settings, setup.partner) as partner:
+    """By table. Where deliveries or messages may be gone from the source, the rules are run on staging."""
+    can_replay = setup.source.can_replay(db)
+    with scratch.scratch_partner(db, setup.project.settings, setup.partner, from_source=can_replay) as partner:
         copy = replace(setup, partner=partner)
-        if not partner.source.is_appended:
+        if can_replay:
             return scratch.differences(steps.run_all(copy, db, Request("bulk"), allow_deletes=True))
         run = starting.begin(copy, db, "verify", Request("bulk"), timedelta(0))
         assert run

@@ -15,9 +15,12 @@ from airflow.sdk.exceptions import AirflowFailException
 from detl.db.session import Db
 from detl.errors import DetlError, PassingError, counted
 from detl.operations import overview
+from detl.orchestration import metrics
 from detl.orchestration.opening import opened
+from detl.project.folder import Project
 from detl.state import cohorts, history, stored_settings
 from detl.state.failures import Failures
+from detl.state.followers import Followers
 
 Notifier = Callable[[Context], object]
 WATCH_DAG = "detl.freshness"  # no partner's DAG has a dot
@@ -68,11 +71,12 @@ def announce_candidates(notifiers: Sequence[Notifier], db: Db, partner: str, con
             raise PassingError("The alert about new candidates was not sent. The lists are up to date.")
 
 
-def watch_dag(notifiers: Sequence[Notifier], home: str) -> DAG:
+def watch_dag(notifiers: Sequence[Notifier], project: Project) -> DAG:
+    home = str(project.home)
     with DAG(
         WATCH_DAG,
         description="Alerts when a partner's data is stale",
-        schedule="@hourly",
+        schedule="*/5 * * * *" if project.followed() else "@hourly",
         start_date=pendulum.datetime(2000, 1, 1),
         catchup=False,
         auto_register=False,
@@ -86,15 +90,18 @@ def watch_dag(notifiers: Sequence[Notifier], home: str) -> DAG:
 
 
 class CheckFreshness(BaseOperator):
-    """Alerts once a day for as long as a partner is stale."""
+    """Alerts once a day for as long as a partner is stale. Also tells what followers cannot tell themselves."""
 
     def __init__(self, *, home: str, notifiers: Sequence[Notifier], **options: Any) -> None:
-        super().__init__(**options)
+        super().__init__(outlets=[AssetAlias(CANDIDATES)], **options)
         self.home, self._notifiers = home, notifiers
 
     def execute(self, context: Context) -> None:
         today, unsent = datetime.now(UTC).date().isoformat(), []
         with opened(self.home) as (project, db):
+            followers = {name: found for name in project.partner_names() if (found := Followers(db, name).get())}
+            for name, each in followers.items():
+                metrics.emit_follower(name, each.lag_seconds, each.is_alive)
             for name in project.partner_names():
                 if not (text := overview.staleness(db, project, name)):
                     continue
@@ -105,6 +112,8 @@ class CheckFreshness(BaseOperator):
                     if is_due and not send(self._notifiers, alert, context):
                         unsent.append(name)
                         transaction.force_rollback = True
+            if followers:
+                announce_candidates(self._notifiers, db, ", ".join(followers), context)
         if unsent:
             raise AirflowFailException(f"The alert for {', '.join(unsent)} was not sent. The next run tries again.")
 

@@ -45,7 +45,8 @@ def partner_dags(home: str | Path | None = None, *, notifiers: Sequence[alerts.N
         for id_, dag in dags.items():
             dag.on_failure_callback = alerts.failure_callbacks(notifiers, str(project.home), id_.removeprefix("detl_"))
             dag.has_on_failure_callback = True
-        dags[alerts.WATCH_DAG] = alerts.watch_dag(notifiers, str(project.home))
+    if notifiers or project.followed():
+        dags[alerts.WATCH_DAG] = alerts.watch_dag(notifiers, project)
     return dags
 
 
@@ -183,7 +184,7 @@ def _form(setup: Setup, source: Source) -> dict[str, Param]:
             items={"type": "string"},
             examples=source.types,
             title="Tables" if setup.partner.source.gives_tables else "Resource types",
-            description="Default: all. With a choice, the watermark stays." if source.types else "Not for FHIR files.",
+            description="Default: all. With a choice, the watermark stays." if source.types else "Not for this source.",
         ),
         "extract_date": Param(
             None,

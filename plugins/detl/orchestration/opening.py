@@ -1,6 +1,5 @@
 """A project and its warehouse, as a task or a callback opens them."""
 
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +8,7 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from detl.db.session import Db
 from detl.engine.warehouse.install import open_warehouse
-from detl.errors import DetlError, PassingError
+from detl.errors import DetlError, PassingError, without_values
 from detl.local.location import warehouse_url
 from detl.orchestration import connections
 from detl.project.folder import Project
@@ -32,8 +31,6 @@ def opened(home: str) -> Iterator[tuple[Project, Db]]:
     except Exception as error:
         if type(error).__module__.startswith("airflow"):
             raise
-        # Its text could hold a cell's value.
-        frames = "".join(traceback.format_tb(error.__traceback__))
-        raise AirflowFailException(f"A fault in detl: {type(error).__name__}\n{frames}") from None
+        raise AirflowFailException(without_values(error)) from None
     finally:
         workers.stop()

@@ -82,8 +82,8 @@ class Admission:
     def settle(self, *, is_whole_plan: bool) -> list[str]:
         """In publish's transaction, before it. Returns the appended files whose tables go."""
         run = self.run
-        if not run.partner.source.is_snapshot:
-            settling.drop_beaten(run, self.setup.feeds)
+        if feeds := [feed for feed in self.setup.feeds if not self.source.keeps_beaten(feed)]:
+            settling.drop_beaten(run, feeds)
         if not is_whole_plan or run.is_scratch:
             return []
         edited = settling.edited(run, self.setup.feeds)

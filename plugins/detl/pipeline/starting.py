@@ -18,6 +18,7 @@ from detl.model.windows import RERUN, Request, Window, no_window, window
 from detl.pipeline.setup import Setup
 from detl.reports import quality
 from detl.rules.sheets.patient_lists import read_decisions, read_opt_outs, unknown_partners
+from detl.state import followers
 from detl.state.failures import BEGIN, Failures
 from detl.state.runs import BY_COMMAND, Runs
 from detl.terminology import checking
@@ -33,7 +34,8 @@ def leased(setup: Setup, db: Db, request: Request) -> Iterator[Run]:
     name, waited = f"{BY_COMMAND}{uuid.uuid4().hex[:12]}", False
     while True:
         with lease.held(db, setup.partner.name):
-            with nullcontext() if setup.partner.is_scratch else Failures(db, setup.partner.name).noted(name, BEGIN):
+            is_noted = not (setup.partner.is_scratch or request.is_batch)  # a follower notes its own failures
+            with Failures(db, setup.partner.name).noted(name, BEGIN) if is_noted else nullcontext():
                 run = begin(setup, db, name, request, timedelta(0))
             if run:
                 try:
@@ -61,7 +63,10 @@ def begin(setup: Setup, db: Db, name: str, request: Request, lease_length: timed
     secret.settle(db, secret.supplied(project, setup.connections), binds=not partner.is_scratch)
     checking.settle(db, project, setup.plan, is_scratch=partner.is_scratch, warn=True)
     with db.transaction():
-        if not lease.begin(db, partner.name, name, lambda: _window(setup, db, request), lease_length):
+        has_begun = lease.begin(db, partner.name, name, lambda: _window(setup, db, request), lease_length)
+        if not (request.is_batch or partner.is_scratch):
+            followers.ask_for_turn(db, partner.name, is_waiting=not has_begun)
+        if not has_begun:
             return None
         ensure_schema(db, partner_schema(partner.name))
         return resume(setup, db, name)
@@ -75,7 +80,7 @@ def _check(request: Request, known: Sequence[str]) -> None:
     if request.begin and request.end and request.begin >= request.end:
         raise UsageError("The begin must be before the end.")
     if request.types and not known:
-        raise UsageError("FHIR files cannot be read by resource type, since any file may hold any.")
+        raise UsageError("FHIR files and topics cannot be read by resource type, since each may hold any.")
     for name in request.types:
         if name not in known:
             raise UsageError(f'The rule set reads no "{name}".{suggestion(name, known)} It reads: {", ".join(known)}.')
@@ -90,4 +95,7 @@ def _window(setup: Setup, db: Db, request: Request) -> Window:
         return window(request, recorded, now, source.overlap)
     if request.begin or request.end:
         log.warning("This source has no times to select by, so all that is new is read, whatever the begin and end.")
-    return replace(window(Request(request.mode, types=request.types), recorded, now, timedelta(0)), begin=None)
+    return replace(
+        window(Request(request.mode, types=request.types, is_batch=request.is_batch), recorded, now, timedelta(0)),
+        begin=None,
+    )

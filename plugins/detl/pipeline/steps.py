@@ -75,7 +75,7 @@ def validate(setup: Setup, run: Run, *, allow_deletes: bool = False) -> None:
         feeds = _feeds(setup, run)
         for name in feeds:
             feed = source.feeds[name]
-            was_refused = validation.delivery(run, [name]).is_refused(partner.max_unreadable)
+            was_refused = validation.delivery(run, [name]).is_refused(partner.most_unreadable)
             is_outdated = (was_refused and not source.has_windows) or source.has_changed(run, feed)
             if is_outdated or not is_finished(run, feed):
                 source.extract(Intake(run, feed))

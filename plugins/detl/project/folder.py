@@ -1,6 +1,7 @@
 """A project folder: its settings and its partner files."""
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,6 +40,17 @@ class Project:
 
     def partner_names(self) -> list[str]:
         return list(dict.fromkeys(path.stem for path in self.partner_files()))
+
+    def followed(self, or_faulty: Collection[str] = ()) -> list[str]:
+        """The partners whose files say `follow`, and those of some others whose files cannot be read."""
+
+        def is_followed(name: str) -> bool:
+            try:
+                return bool(self.partner(name).follow)
+            except (DetlError, OSError):
+                return name in or_faulty
+
+        return list(filter(is_followed, self.partner_names()))
 
     def partner(self, name: str) -> Partner:
         paths = (self.home / "include" / "partners" / f"{name}{suffix}" for suffix in _YAML)

@@ -1,5 +1,6 @@
 """A partner file: include/partners/<name>.yaml."""
 
+import math
 import re
 from collections.abc import Collection
 from datetime import date
@@ -39,7 +40,15 @@ RowLevel = Annotated[
     BeforeValidator(lambda level: "set aside" if level == "set_aside" else level),
 ]
 Mishap = Literal[
-    "missing-column", "empty-table", "rival-files", "file-order", "shared-id", "other-server", "rejected", "waiting"
+    "missing-column",
+    "empty-table",
+    "rival-files",
+    "file-order",
+    "shared-id",
+    "other-server",
+    "rejected",
+    "waiting",
+    "gap",
 ]
 MISHAPS: tuple[Mishap, ...] = get_args(Mishap)
 
@@ -67,11 +76,24 @@ class Validation(Section):
         return getattr(self, check) or ("error" if self.preset == "strict" else "set aside")
 
 
+class Follow(Section):
+    poll_seconds: float = Field(default=30, gt=0, le=86_400)
+    report_minutes: float = Field(default=10, gt=0, le=720)
+    max_lag_minutes: float = Field(default=5, gt=0, le=10**6)
+
+
+def _switched(given: Any) -> Any:
+    """`true` stands for the defaults."""
+    switches: dict[str, Any] = {"true": {}, "yes": {}, "on": {}, "false": None, "no": None, "off": None}
+    return switches.get(str(given).lower(), given)
+
+
 class PartnerFile(Section):
     source: Annotated[SourceSettings, BeforeValidator(source_settings)]
     rules: str = Field(pattern=RULE_SET_NAME)
     options: Texts = ()
     schedule: str | None = "@daily"
+    follow: Annotated[Follow | None, BeforeValidator(_switched)] = None
     timezone: Zone | None = None
     extract_date: date | None = None
     lineage: Literal["pseudonym", "clear"] = "pseudonym"
@@ -95,6 +117,8 @@ class PartnerFile(Section):
 
     @classmethod
     def inner(cls, name: str, given: Any) -> type[Section]:
+        if name == "follow":
+            return Follow
         return settings_class(given) if name == "source" else super().inner(name, given)
 
     @field_validator("match")
@@ -139,6 +163,11 @@ class Partner(PartnerFile):
     def zone(self) -> str:
         """For schedules and windows. Without a `timezone`, the data's own times stay as they are written."""
         return self.timezone or "UTC"
+
+    @property
+    def most_unreadable(self) -> float:
+        """A message cannot be mended and sent in its own place, so none may hold up those after it."""
+        return math.inf if self.source.is_stream else self.max_unreadable
 
     def cron(self) -> str | None:
         """Its schedule, checked only here since `detl run` does not need it."""

@@ -20,6 +20,7 @@ SOURCE_TYPES = {
     "fhir-server": "detl.sources.remote.fhir_server:ServerSettings",
     "fhir-export": "detl.sources.remote.fhir_export:ExportSettings",
     "fhir-gateway": "detl.sources.remote.fhir_gateway:GatewaySettings",
+    "fhir-kafka": "detl.sources.remote.fhir_kafka:KafkaSettings",
 }
 
 Group = TypeVar("Group", bound="SourceSettings")
@@ -28,6 +29,7 @@ Group = TypeVar("Group", bound="SourceSettings")
 class SourceSettings(Section):
     gives_tables: ClassVar[bool]  # those of a layout. Otherwise it gives FHIR resources
     places: ClassVar[tuple[str, ...]]  # the settings of which exactly one must say where the data is
+    is_stream: ClassVar[bool] = False  # of messages, each with the time at which it was sent
 
     type: str
 

@@ -82,9 +82,8 @@ class Changes:
         return f"SELECT * FROM (SELECT (old).* FROM ({rows}) AS r) AS r WHERE {self.is_new} IS NOT TRUE"
 
     def are_on_record(self) -> bool:
-        """Publish keeps the replaced rows of a partner's latest change only."""
         still_there = len(self.runs) - len(self.unseen) == len(self.seen)
-        return still_there and len({run.partner for run in self.unseen}) == len(self.unseen)
+        return still_there and not any(run.is_forgotten for run in self.unseen)
 
     @property
     def _ids(self) -> str:

@@ -55,6 +55,18 @@ class Source(ABC):
         """Whether it shows cheaply that the feed is no longer as it was read."""
         return False
 
+    def outlook(self) -> object:
+        """A value that is cheap to get and changes when there is something to read. None if only a run can tell."""
+        return None
+
+    def can_replay(self, db: Db) -> bool:
+        """Whether it still has all that was read from it."""
+        return not self.partner.source.is_appended
+
+    def keeps_beaten(self, feed: Feed) -> bool:
+        """Whether a published part can leave alone, and so bring back the versions that it beat."""
+        return self.partner.source.is_snapshot
+
     def read_assigned(self, run: Run, feed: Feed, task: int) -> None:  # noqa: B027
         """Only a source that assigns pieces to other tasks has anything to do."""
 

@@ -27,6 +27,7 @@ class ChangingRun:
     partner: str
     id: int
     is_erased: bool  # the rows that it replaced are not on record
+    is_forgotten: bool  # nor are the persons whom it touched
     changes: int  # it grows if the run publishes again
     tables: Sequence[str]
 

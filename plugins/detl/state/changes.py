@@ -14,18 +14,22 @@ IS_RECORDED = "detl.recorded"
 
 
 class Changes(OfPartner):
-    def record(self, run: int, persons: Temp) -> None:
-        """No report needs more than the partner's latest change."""
-        self._forget(f"id < {run:d}")
+    def record(self, run: int, persons: Temp, *, is_batch: bool) -> None:
+        """Reports follow each run, so the partner's earlier ones are not needed. They follow batches less often."""
+        is_done = "published_at < now() - interval '1 day'" + ("" if is_batch else " OR NOT is_batch")
+        self._forget(f"id < {run:d} AND ({is_done})")
         self.db.run(f"INSERT INTO detl.touched_person SELECT DISTINCT {run:d}, person_id FROM {persons}")
 
     def forget(self) -> None:
         self._forget("true")
 
     def _forget(self, runs: str) -> None:
-        for table in ("detl.touched_person", "detl.replaced_row"):
-            ours = f"SELECT id FROM detl.run WHERE partner = %s AND {runs}"
-            self.db.run(f"DELETE FROM {table} WHERE run IN ({ours})", [self.partner])
+        update = (
+            f"UPDATE detl.run SET is_forgotten = true WHERE partner = %s AND NOT is_forgotten AND {runs} RETURNING id"
+        )
+        if ids := self.db.column(update, [self.partner]):
+            for table in ("detl.touched_person", "detl.replaced_row"):
+                self.db.run(f"DELETE FROM {table} WHERE run = ANY(%s)", [ids])
 
 
 def forget_old_rows(db: Db, runs: Collection[int] | None = None) -> None:

@@ -57,7 +57,7 @@ class Feeds(OfPartner):
     def mark_staged(self, feed: Feed, run: int) -> None:
         self.db.run(
             "UPDATE detl.feed SET "
-            "memory = CASE WHEN finished THEN coalesce(cursor -> 'memory', memory) ELSE memory END, "
+            "memory = coalesce(cursor -> 'memory', memory), "
             f"finished = true, is_edited = is_edited OR recipe IS DISTINCT FROM %s, recipe = %s "
             f"WHERE {_OURS} AND run = %s",
             [feed.recipe_id, feed.recipe_id, self.partner, feed.name, run],

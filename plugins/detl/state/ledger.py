@@ -129,6 +129,10 @@ class Ledgers(OfPartner):
         """The partner's rows in each table, by the runs that have published."""
         return Counter(dict(self.db.all(template("state/held_rows"), [self.partner])))
 
+    def lost_by_batches(self) -> Counter[str]:
+        """By table, how many rows fewer the batches of the last 24 hours have left, since the last other run."""
+        return +Counter(dict(self.db.all(template("state/lost_by_batches"), {"partner": self.partner})))
+
     def files_last_noted(self, message: str) -> set[str]:
         """Those of which the last run that said so of any said it."""
         noted = f"FROM detl.run_problem WHERE run IN {_RUNS} AND message = %(message)s"

@@ -15,7 +15,20 @@ from detl.state.runs import Runs
 from detl.state.used_ids import PatientIds
 from detl.state.versions import Staged, Work
 
-_FORGOTTEN = ("feed", "part", "left_part", "slice", "staged", "work", "scope", "plan", "opt_out", "remnant", "failure")
+_FORGOTTEN = (
+    "feed",
+    "part",
+    "left_part",
+    "slice",
+    "staged",
+    "work",
+    "scope",
+    "plan",
+    "opt_out",
+    "remnant",
+    "failure",
+    "follower",
+)
 
 
 class PartnerState:
@@ -33,4 +46,4 @@ class PartnerState:
         db.run(f"DROP SCHEMA IF EXISTS {ident(partner_schema(partner))} CASCADE")
         for table in _FORGOTTEN:
             db.run(f"DELETE FROM detl.{table} WHERE partner = %s", [partner])
-        stored_settings.delete(db, f"erased {partner}", f"matched {partner}", f"mappings {partner}")
+        stored_settings.delete(db, *(f"{what} {partner}" for what in ("erased", "matched", "mappings", "waiting")))

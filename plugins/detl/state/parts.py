@@ -3,7 +3,6 @@
 A record's number, `_record`, has the id of its part in the upper 32 bits.
 """
 
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -21,6 +20,7 @@ PARTS = "detl.part"  # for statements that join records with their parts
 
 _OF_FEED = "partner = %s AND feed = %s"
 _IS_APPENDED = "state <> 'incoming' AND delivery > 0 AND file <> '{}'"
+_STATES = ("incoming", "staged", "leaving")
 _IN_ORDER = "ORDER BY delivery, rank, id"
 
 Standing = Literal["new", "stopped", "published"]  # "stopped": by a check before its publish
@@ -99,7 +99,7 @@ class Parts(OfPartner):
         return self._plain("shown IS NULL")
 
     def under_other_recipes(self, feed: Feed) -> list[CountedPart]:
-        return self._counted("feed = %s AND recipe <> %s", feed.name, feed.recipe_id)
+        return self._counted("feed = %s AND (recipe < %s OR recipe > %s)", feed.name, feed.recipe_id, feed.recipe_id)
 
     def incoming(self, feeds: Sequence[str]) -> list[CountedPart]:
         return self._counted("feed = ANY(%s) AND state = 'incoming'", list(feeds))
@@ -108,16 +108,20 @@ class Parts(OfPartner):
         return self._counted("feed = %s AND counts -> 'problems' ? 'set aside'", feed)
 
     def of_changing(self, feeds: Sequence[str]) -> list[CountedPart]:
-        """All of each feed that gains or loses one."""
-        changing = "SELECT feed FROM detl.part WHERE partner = %s AND feed = ANY(%s) AND state <> 'staged'"
-        return self._counted(f"feed IN ({changing})", self.partner, list(feeds))
+        """Of each feed that gains or loses one: all, but of the batches that are staged and stay only the latest."""
+        ids = self.db.column(template("state/changing_parts"), {"partner": self.partner, "feeds": list(feeds)})
+        return self.among(ids) if ids else []
 
     def among(self, ids: Collection[int]) -> list[CountedPart]:
         return self._counted("id = ANY(%s)", list(ids))
 
-    def states(self, feed: str) -> Counter[str]:
-        query = f"SELECT state, count(*) FROM detl.part WHERE {_OF_FEED} GROUP BY 1"
-        return Counter(dict(self.db.all(query, [self.partner, feed])))
+    def states(self, feed: str) -> set[str]:
+        """Those that some part has."""
+        exists = (
+            f"SELECT '{each}' WHERE EXISTS (SELECT FROM detl.part WHERE {_OF_FEED} AND state = '{each}')"
+            for each in _STATES
+        )
+        return set(self.db.column(" UNION ALL ".join(exists), [self.partner, feed] * len(_STATES)))
 
     def leaving(self, feed: str) -> list[int]:
         return self.db.column(f"SELECT id FROM detl.part WHERE {_OF_FEED} AND state = 'leaving'", [self.partner, feed])
@@ -165,7 +169,7 @@ class Parts(OfPartner):
         each = "(counts -> 'problems' ->> 'set aside')::bigint"
         query = (
             f"SELECT coalesce(sum({each}), 0)::bigint AS n, max(run) FROM detl.part "
-            f"WHERE partner = %(p)s AND state = 'staged' AND {each} > 0 "
+            f"WHERE partner = %(p)s AND state = 'staged' AND counts -> 'problems' ? 'set aside' AND {each} > 0 "
             "AND (delivery = 0 AND file <> '{}' OR run = (SELECT max(run) FROM detl.part WHERE partner = %(p)s))"
         )
         count, run = self.db.one(query, {"p": self.partner})
@@ -230,11 +234,10 @@ class Parts(OfPartner):
     def set_leaving(self, feed: str, ids: Collection[int]) -> None:
         """Of the feed's staged parts, these and no others."""
         self.db.run(
-            "UPDATE detl.part SET state = CASE state WHEN 'staged' THEN 'leaving' ELSE 'staged' END "
-            f"WHERE {_OF_FEED} AND state <> 'incoming' "
-            "AND (state = 'leaving') <> (id IN (SELECT unnest(%s::integer[])))",
-            [self.partner, feed, list(ids)],
+            f"UPDATE detl.part SET state = 'staged' WHERE {_OF_FEED} AND state = 'leaving'", [self.partner, feed]
         )
+        if ids:
+            self.db.run("UPDATE detl.part SET state = 'leaving' WHERE id = ANY(%s) AND state = 'staged'", [list(ids)])
 
     def remember_leaving(self, feed: str) -> None:
         """Until the next publish, which may have to say what became of them."""

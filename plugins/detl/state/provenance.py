@@ -36,8 +36,13 @@ def problems_at(db: Db, part: int, line: int | None) -> list[Problem]:
     return db.rows(Problem, query, [part, line])
 
 
-def published_at(db: Db, run: int) -> datetime | None:
-    found: datetime | None = db.value("SELECT published_at FROM detl.run WHERE id = %s", [run])
+def published_at(db: Db, run: int, partner: str) -> datetime | None:
+    """For a batch that has been added up with others, most likely of this partner, when the last of them was."""
+    found: datetime | None = db.value(
+        "SELECT published_at FROM detl.run WHERE %(run)s BETWEEN id AND coalesce(last_batch, id) "
+        "ORDER BY id = %(run)s DESC, partner = %(partner)s DESC LIMIT 1",
+        {"run": run, "partner": partner},
+    )
     return found
 
 

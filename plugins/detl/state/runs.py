@@ -5,12 +5,14 @@ from datetime import date, datetime, timedelta
 from typing import Literal
 
 from detl.db.session import Db
-from detl.db.sql import template
+from detl.db.sql import literal, template
+from detl.db.temporary import TempTable
 from detl.model.windows import Window
 from detl.state.owner import IS_REAL, OfPartner
 
 BY_COMMAND = "cli__"  # starts the name of a run that is no DAG's
 
+_HEIRS = TempTable("heirs", id="bigint", heir="bigint", last="bigint", is_published="boolean")
 _OF_PARTNER = "FROM detl.run WHERE partner = %s"
 
 
@@ -32,14 +34,14 @@ class Runs(OfPartner):
         if not row:
             return None
         span = (row.window_begin, row.window_end, row.window_was_given)
-        return row.id, Window(row.mode, *span, tuple(row.types), row.source_time, row.read_until)
+        return row.id, Window(row.mode, *span, tuple(row.types), row.source_time, row.read_until, row.is_batch)
 
     def add(self, name: str, lease: timedelta, window: Window) -> int:
         span = (window.mode, window.begin, window.end, window.was_given, list(window.types))
         run: int = self.db.value(
             "INSERT INTO detl.run (partner, name, lease, mode, window_begin, window_end, window_was_given, types, "
-            "source_time, read_until) VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s) RETURNING id",
-            [self.partner, name, lease, *span, window.source_time, window.read_until],
+            "source_time, read_until, is_batch) VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s) RETURNING id",
+            [self.partner, name, lease, *span, window.source_time, window.read_until, window.is_batch],
         )
         return run
 
@@ -68,6 +70,18 @@ class Runs(OfPartner):
 
     def prune(self, before: int, days: float) -> None:
         self.db.run(template("state/prune"), {"partner": self.partner, "run": before, "days": days})
+
+    def last_change(self) -> int:
+        """The latest run that changed a row. 0 if none has."""
+        query = f"SELECT coalesce(max(id), 0) {_OF_PARTNER} AND id IN (SELECT run FROM detl.run_table)"
+        return int(self.db.value(query, [self.partner]))
+
+    def fold_batches(self, before: int) -> None:
+        """Those that have changed rows only if they are `before` that run, which the reports have seen."""
+        with self.db.transaction():
+            query = template("state/foldable_batches", partner=literal(self.partner), before=before)
+            if (heirs := _HEIRS.fill(self.db, query)).rows:
+                self.db.run(template("state/fold_batches", heirs=heirs))
 
     def forget(self) -> None:
         """With their entries in the ledger."""

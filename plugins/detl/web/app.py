@@ -1,7 +1,6 @@
 """The web application, with what holds for every route: a login, a known origin for writes, and errors in words."""
 
 import logging
-import traceback
 from collections.abc import Awaitable, Callable
 from urllib.parse import urlsplit
 
@@ -12,7 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from starlette.exceptions import HTTPException
 
-from detl.errors import DetlError, EditedMeanwhile, PassingError, UsageError
+from detl.errors import DetlError, EditedMeanwhile, PassingError, UsageError, without_values
 from detl.web import codes, cohorts, data, editor, partners, rules, sources
 from detl.web.rendering import STATIC_FILES, failure, sign_in
 
@@ -83,6 +82,5 @@ def _explained(request: Request, error: Exception) -> Response:
         return failure(request, status, str(error))
     if isinstance(error, OSError):
         return failure(request, 500, f"The web server cannot use a file of the project: {error.strerror}.")
-    # Its text could hold a cell's value.
-    log.error("A fault in detl: %s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+    log.error("%s", without_values(error))
     return failure(request, 500, "A fault in detl. The API server's log has the details.")

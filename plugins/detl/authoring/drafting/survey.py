@@ -16,7 +16,7 @@ from pathlib import Path, PurePosixPath
 from detl.authoring.drafting.tally import MARKERS, Tally
 from detl.errors import DetlError, Problem, Refused, Unreadable
 from detl.files.limits import checked_size
-from detl.files.tabular import HEADER_WITHIN, SEPARATORS, Row, heading, read_rows
+from detl.files.tabular import HEADER_WITHIN, SEPARATORS, Row, heading, is_delimited, read_rows
 from detl.rules.sheets.layout import LONGEST_NAME
 from detl.rules.sheets.sheet import sql_name
 from detl.rules.sheets.wording import words
@@ -147,7 +147,7 @@ def _is_like_the_rest(header: list[str], rows: list[list[str]]) -> bool:
 
 def _top(path: Path, encoding: str, separator: str) -> list[list[str]]:
     """What is wrong with a file is left for `read_rows` to say."""
-    if path.suffix.lower() == ".xlsx":
+    if not is_delimited(path):
         return [cells for _, cells in islice(read_rows(path, None), HEADER_WITHIN)]
     rows: list[list[str]] = []
     opener = gzip.open if path.suffix.lower() == ".gz" else open

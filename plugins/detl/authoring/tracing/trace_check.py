@@ -67,7 +67,7 @@ def trace_check(project: Project, connections: Connections, db: Db, check: Check
 
 def _own_run(db: Db, partner: str, run: int) -> int | None:
     """Through linkage, another partner's run can write its rows. Then it is its last run before that."""
-    when = provenance.published_at(db, run)
+    when = provenance.published_at(db, run, partner)
     return Runs(db, partner).published_by(when) if when else None
 
 

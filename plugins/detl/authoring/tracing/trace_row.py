@@ -38,7 +38,7 @@ def trace_row(project: Project, connections: Connections, db: Db, table: str, id
     found = RowTrace(table.lower(), id_, row.detl_partner, row.detl_rule, run=row.detl_run)
     if not row.detl_partner:
         return replace(found, notes=["detl did not write this row."])
-    when = provenance.published_at(db, row.detl_run)
+    when = provenance.published_at(db, row.detl_run, row.detl_partner)
     found = replace(found, published_at=when.isoformat() if when else None)
     if row.detl_rule == DERIVED_RULE:
         return replace(found, rule=None, notes=["detl derived this row from other rows of the CDM."])

@@ -87,9 +87,12 @@ class Intake:
     @property
     def is_outdated(self) -> bool:
         """Whether the feed now asks for more than when it was last staged, or a part lacks something."""
+        return self.has_grown or bool(self.outdated_parts)
+
+    @property
+    def has_grown(self) -> bool:
         staged = self._staged_recipe
-        has_grown = staged and staged != self.feed.recipe_id and self._unserved(staged)
-        return bool(has_grown or self.outdated_parts)
+        return bool(staged and staged != self.feed.recipe_id and self._unserved(staged))
 
     @cached_property
     def outdated_parts(self) -> set[int]:
@@ -152,6 +155,9 @@ class Intake:
             with self._db.transaction():
                 _delete_rows(self.run, self.feed, ids)
                 self._parts.delete(ids)
+
+    def discard_incoming(self) -> None:
+        self.discard(self._parts.incoming([self.feed.name]))
 
     def finish(self, leaving: Collection[Part] = ()) -> None:
         """All is read. The records of the staged parts in `leaving` no longer exist."""

@@ -14,14 +14,16 @@ _FILES = 10  # that a stop names
 
 def limit_deletes(writer: Writer, excused: Counter[str]) -> None:
     """A cut-off export or an emptied server looks just like mass deletion. `excused` rows of a table do not count."""
-    held, limit = _held_before(writer), writer.run.partner.max_deletes
+    held, limit, is_batch = _held_before(writer), writer.run.partner.max_deletes, writer.run.window.is_batch
+    earlier = writer.run.state.ledgers.lost_by_batches() if is_batch and +writer.lost else Counter()
     over = [
-        f"{lost:,} of {held[table]:,} in {table.removesuffix(given.SUFFIX)}"
-        for table, lost in sorted(writer.lost.items())
-        if held[table] >= SMALL_TABLE and lost - excused[table] > limit * held[table]
+        f"{lost + earlier[table]:,} of {had:,} in {table.removesuffix(given.SUFFIX)}"
+        for table, lost in sorted((+writer.lost).items())
+        if (had := held[table] + earlier[table]) >= SMALL_TABLE and lost + earlier[table] - excused[table] > limit * had
     ]
     if over:
-        what = f"This run would delete more than {limit:.0%} of the partner's rows: {', '.join(over)}."
+        who = "The batches of the last day" if earlier else "This run"
+        what = f"{who} would delete more than {limit:.0%} of the partner's rows: {', '.join(over)}."
         files = [_loss(each) for each in writer.run.state.parts.shrunk()[:_FILES]]
         raise Stopped(files, f"{what} The CDM is unchanged. If that is right, {ALLOW_DELETES}.")
 

@@ -20,6 +20,7 @@ from detl.model.rules import NO_PATIENT, OPTED_OUT, CompiledRule
 from detl.state.ledger import Ledger, RuleEntry
 from detl.state.parts import PARTS
 
+_IN_A_BATCH = 100  # a few seconds of a feed may well hold little but some bad rows
 _ABSENT = "Are the patients missing from the delivery, or named by another key there?"
 _ELSEWHERE = "They name them by another server's address. If it is the partner's own, list it under `source.base_url`."
 
@@ -115,17 +116,18 @@ class Outcomes:
             if any(each.column == "person_id" for each in rule.references)
         ]
         tables = dict.fromkeys(rule.primary for rule in events if rule.primary)
+        few, several = (_IN_A_BATCH, _IN_A_BATCH) if self.run.window.is_batch else (2, SEVERAL)
         return [
-            _Group("persons", self.persons, 2),
-            _Group("events", events, 2),
-            *(_Group(f"rows of {name}", [rule for rule in events if rule.primary == name], SEVERAL) for name in tables),
+            _Group("persons", self.persons, few),
+            _Group("events", events, few),
+            *(_Group(f"rows of {name}", [rule for rule in events if rule.primary == name], several) for name in tables),
         ]
 
     def _rejected(self, group: _Group, allow_deletes: bool) -> Finding | None:
         by_rules = self._grown(group.rules, lambda row: row.counts.get("rejected", 0) - row.reasons.get(UNREAD, 0))
         once = list({rule.primary: rule for rule in group.rules}.values())
         unread = (
-            self._grown(once, lambda row: row.reasons.get(UNREAD, 0)) if self.run.partner.max_unreadable < 0.5 else 0
+            self._grown(once, lambda row: row.reasons.get(UNREAD, 0)) if self.run.partner.most_unreadable < 0.5 else 0
         )
         if by_rules + unread < group.fewest:
             return None
@@ -142,8 +144,9 @@ class Outcomes:
         return Finding("rejected", Problem(problem.file, problem.line, message, problem.where), mend)
 
     def _waiting(self, group: _Group, allow_deletes: bool) -> Finding | None:
+        """In a feed, patients may come a little after their events."""
         grown = self._grown(group.rules, lambda row: row.reasons.get(NO_PATIENT, 0))
-        if grown < group.fewest or not self._loaded(self.persons):
+        if grown < group.fewest or self.run.window.is_batch or not self._loaded(self.persons):
             return None
         rows = self._set_aside(group.rules, f"outcome = 'waiting' AND reason = '{NO_PATIENT}'")
         if not (total := self._if_most(group, min(grown, sum(row.new for row in rows)), grown, allow_deletes)):

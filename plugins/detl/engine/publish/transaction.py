@@ -88,7 +88,7 @@ def _write(run: Run, what: Publication) -> Writer:
     writer.delete_doomed(("person", "provider", "care_site", "location"))
     cdm_source.update(writer, is_leaving=not rules)
     if writer.changed():
-        run.state.changes.record(run.id, writer.persons)
+        run.state.changes.record(run.id, writer.persons, is_batch=run.window.is_batch)
     writer.ids.save()
     return writer
 

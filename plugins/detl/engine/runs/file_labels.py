@@ -14,7 +14,7 @@ from detl.state.pseudonym_key import derived_key
 
 LABEL = re.compile(r"file-([0-9a-f]{10}|no-[0-9]+)")
 
-_SUFFIX = re.compile(r"\.(csv|tsv|txt|xlsx|json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
+_SUFFIX = re.compile(r"\.(csv|tsv|txt|xlsx|parquet|json|jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,13 @@ def begin(db: Db, partner: str, name: str, window: Callable[[], Window], length:
         return runs.add(name, length, window())
 
 
+def is_free(db: Db, partner: str) -> bool:
+    """Whether a run could begin now."""
+    with db.transaction():
+        latest = Runs(db, partner).latest()
+        return try_lock(db, partner) and not (latest and latest.state == "running" and latest.is_fresh)
+
+
 def try_lock(db: Db, partner: str) -> bool:
     """Whether no step is at work. None can then start until the transaction ends."""
     return bool(db.value(f"SELECT pg_try_advisory_xact_lock({_LOCK})", [partner]))

@@ -14,6 +14,7 @@ from detl.model.partner_tables import incoming
 from detl.state.parts import CountedPart
 
 UNMATCHED = "no table of the layout matches this file, so it is not read."
+CHANGES = "changes to "  # starts the name of a part that brings a snapshot up to date
 SEVERAL = 10  # fewer records or values than this can all go by chance
 
 
@@ -42,7 +43,8 @@ def lost_files(run: Run, parts: Sequence[CountedPart], others: Mapping[str, str]
         message = f"it was loaded as {part.feed}, but its name and header do not fit that table, so its rows would go."
         mend = "Mend its header, or list it under `source.ignore`."
         yield Finding(None, Problem(part.path, None, message), mend)
-    if run.partner.source.is_snapshot and (appended := [part.path for part in gone if part.delivery]):
+    appended = [part.path for part in gone if part.delivery and (part.file or not part.path.startswith(CHANGES))]
+    if run.partner.source.is_snapshot and appended:
         yield only_copies(appended, "Put the files back, or set `source.delivery: append` again.")
 
 
@@ -108,7 +110,7 @@ def missing_columns(
         replaced = [each for each in parts if each.state == "leaving" and each.path == part.path]
         before = replaced or _predecessors(run, part, parts)
         absent = {name for name in part.noted(ABSENT) if any(name not in each.noted(ABSENT) for each in before)}
-        is_appended = not (run.partner.source.is_snapshot or replaced)
+        is_appended = _adds(run, part) and not replaced
         if is_appended:
             before = [each for each in parts if each.delivery < part.delivery]
         blank = table.columns.keys() - part.noted(FILLED) - part.noted(ABSENT)
@@ -136,8 +138,12 @@ def missing_columns(
                 yield Finding("missing-column", Problem(part.path, None, message, name), "Deliver it again.")
 
 
+def _adds(run: Run, part: CountedPart) -> bool:
+    return not run.partner.source.is_snapshot or (not part.file and part.path.startswith(CHANGES))
+
+
 def _predecessors(run: Run, part: CountedPart, parts: Sequence[CountedPart]) -> list[CountedPart]:
-    if run.partner.source.is_snapshot:
+    if not _adds(run, part):
         return [each for each in parts if each.state == "leaving"] or [each for each in parts if each.state == "staged"]
     earlier = [each for each in parts if each.delivery < part.delivery and (each.seen is None or each.noted(FILLED))]
     return [each for each in earlier if each.delivery == earlier[-1].delivery]

@@ -11,7 +11,7 @@ from detl.engine.runs.run import Run
 from detl.engine.stage import amendments, origins, staging_checks
 from detl.engine.stage.carrying import Convert, carry
 from detl.engine.stage.own_tables import drop_indexes, ensure_indexes, insert, is_much, record_change
-from detl.model.feeds import SEALED, Feed, StagedTable
+from detl.model.feeds import SEALED, SENT_AT, Feed, StagedTable
 from detl.model.partner_tables import incoming, pending, shadow
 from detl.state.parts import with_read_times
 from detl.state.pseudonym_key import MARKS_SALT
@@ -55,34 +55,35 @@ def stage(run: Run, feed: Feed, convert: Convert, *, may_lose: bool) -> list[Ove
     """`convert` and `may_lose` are for the staged values of a column that has another type now."""
     discard_assignments(run, feed)
     states = run.state.parts.states(feed.name)
+    has_incoming, has_staged, has_leaving = (state in states for state in ("incoming", "staged", "leaving"))
     run.state.feeds.mark_staged(feed, run.id)
     reshaped = unstaged(run, feed)
-    if not (states["incoming"] or states["leaving"] or reshaped):
+    if not (has_incoming or has_leaving or reshaped):
         return []
     parts, keyless = run.state.parts.with_set_aside(feed.name), Counter[str]()
     for part in parts:
         keyless[part.state] += part.keyless
     new = [part for part in parts if part.state == "incoming"]
     create_incoming(run, feed)
-    if states["leaving"]:
+    if has_leaving:
         run.state.parts.remember_leaving(feed.name)
-    amending = [part for part in run.state.parts.incoming([feed.name]) if part.amends] if states["leaving"] else []
+    amending = [part for part in run.state.parts.incoming([feed.name]) if part.amends] if has_leaving else []
     gone = amendments.take_over(run, feed.tables[0], amending) if amending else None
     leaving = run.state.parts.leaving(feed.name)
-    for table in feed.tables if states["incoming"] else ():
+    for table in feed.tables if has_incoming else ():
         _seal(run, table)
-    if reshaped and states["staged"]:
+    if reshaped and has_staged:
         carry(run, feed, reshaped, convert, may_lose=may_lose)
     overlaps: dict[str, list[Overlap]] = {}
     for table in feed.tables:
         change = _Change(run, table)
         with staging_checks.watching_displaced(run, table) if new and not table.versioned else nullcontext():
-            if table in reshaped or not (states["staged"] or gone):
+            if table in reshaped or not (has_staged or gone):
                 change.replace(keyless["incoming"] + keyless["staged"])
             else:
                 change.apply(leaving, gone, keyless["incoming"] - keyless["leaving"])
         overlaps[table.input] = max(overlaps.get(table.input, []), change.overlaps, key=_gravity)
-    if states["leaving"] and run.partner.source.is_snapshot:
+    if has_leaving and run.partner.source.is_snapshot:
         staging_checks.warn_of_unknown_displaced(run, sorted(part.path for part in new if part.keyless))
     run.state.parts.mark_staged(feed.name)
     run.state.feeds.mark_unsettled(feed.name)
@@ -242,12 +243,16 @@ class _Change:
     def _ranking(self) -> dict[str, str]:
         """A server shows the current version, so of two whose ids are no numbers, the one that was read last counts."""
         content = idents(name for name in self.table.columns if name != "_keys")
-        parts = {"content": content, "horizon": "_read_at"}
+        parts = {"content": content, "horizon": "_read_at", "sent": "0"}
         if not self.table.versioned:
             return {**parts, "updated": "NULL::timestamptz", "number": "NULL::bigint", "origin": "NULL::text[]"}
         parts |= {"updated": "_updated", "origin": "_origin"}
-        if self.run.partner.source.reads_folder:
-            return {**parts, "number": f"{_NUMBER} END", "horizon": "_updated + interval '7 days'"}
+        source, week = self.run.partner.source, "_updated + interval '7 days'"
+        if source.is_stream:
+            number = f"substring(_version FROM '^([0-9]{{1,18}}){SENT_AT}')::bigint"
+            return {**parts, "number": number, "horizon": week, "sent": "substring(_version FROM '[0-9]+$')::bigint"}
+        if source.reads_folder:
+            return {**parts, "number": f"{_NUMBER} END", "horizon": week}
         return {**parts, "number": f"{_NUMBER} WHEN _version IS NOT NULL THEN _record END"}
 
     def _columns(self) -> list[str]:

@@ -24,7 +24,7 @@ class Delivery:
     staged_ids: list[int] = field(default_factory=list)  # those that the parts have once they are staged
 
     def is_refused(self, max_unreadable: float) -> bool:
-        tolerated = max(max_unreadable * self.records.total(), _ALWAYS_TOLERATED) if max_unreadable else 0
+        tolerated = max(max_unreadable * (self.records.total() or 1), _ALWAYS_TOLERATED) if max_unreadable else 0
         return bool(self.problems["error"]) or self.problems["set aside"] > tolerated
 
 
@@ -52,7 +52,7 @@ def judge(run: Run, feeds: Sequence[str], found: Delivery) -> None:
     judged = (
         {name: delivery(run, [name]) for name in feeds} if by_table and found.problems["set aside"] else {"": found}
     )
-    refused = {name: each for name, each in judged.items() if each.is_refused(run.partner.max_unreadable)}
+    refused = {name: each for name, each in judged.items() if each.is_refused(run.partner.most_unreadable)}
     if not refused:
         return
     severity: Severity = "error" if found.problems["error"] else "set aside"

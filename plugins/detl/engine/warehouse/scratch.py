@@ -36,7 +36,7 @@ class Difference:
 
 
 @contextmanager
-def scratch_partner(db: Db, settings: Settings, partner: Partner) -> Iterator[Partner]:
+def scratch_partner(db: Db, settings: Settings, partner: Partner, *, from_source: bool = False) -> Iterator[Partner]:
     """Runs of the real partner wait meanwhile. What a killed load left is removed by the next, or by a run."""
     scratch = partner.scratch()
     schema = scratch_cdm(scratch.name)
@@ -52,7 +52,7 @@ def scratch_partner(db: Db, settings: Settings, partner: Partner) -> Iterator[Pa
                     used_ids.save_last_id(db, copy, last_ids[real])
             for table in (name + given.SUFFIX for name in given.GIVEN):
                 db.run(f"CREATE TABLE {ident(schema, table)} (LIKE {ident(given.SCHEMA, table)} INCLUDING GENERATED)")
-            if partner.source.is_appended:
+            if partner.source.is_appended and not from_source:
                 Remnants(db, scratch.name).copy_from(partner.name)
         try:
             yield scratch

@@ -74,7 +74,7 @@ def within_publish(writer: Writer, cdm: FoundCdm, checks: Sequence[Check]) -> To
     """For the partner's rows as they would be. None if the tally does not lead there. It stays as it is."""
     db, run, partner = writer.db, writer.run, writer.run.partner.name
     tables = {name: counts.total() for name, counts in writer.counts.items() if counts.total()}
-    own = ChangingRun(partner, run.id, False, sum(tables.values()), list(tables)) if tables else None
+    own = ChangingRun(partner, run.id, False, False, sum(tables.values()), list(tables)) if tables else None
     tally, kept = _Tally(db, run.settings, cdm), tallies.quality_counts(partner)
     for _ in range(_TRIES):
         if (standing := tally.standing(own)).why_full:

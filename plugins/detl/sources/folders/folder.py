@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -26,6 +27,7 @@ from detl.state.parts import Part
 
 IGNORED = "`source.ignore` names this file, so it is not read."
 OLDER = "a newer file counts in its place, so it is not read."
+_QUIET = 2 * 10**9  # nanoseconds
 _PART = re.compile(r"part[-_ ]?\d+", re.IGNORECASE)
 
 
@@ -82,6 +84,14 @@ class FolderSource(Source):
         except OSError:
             return True
         return bool(listing != noted(run, feed, "listing"))
+
+    def outlook(self) -> object:
+        """None while a file may still be written."""
+        with suppress(OSError):
+            stats = {name: stat(path) for name, path in self.listed().items()}
+            if not any(0 <= time.time_ns() - changed < _QUIET for *_, changed in stats.values()):
+                return fingerprint(stats)
+        return None
 
     def read_assigned(self, run: Run, feed: Feed, task: int) -> None:
         assigning.read(run, feed, task, self.reader(run, feed), self.files(feed))

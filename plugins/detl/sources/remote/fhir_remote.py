@@ -100,7 +100,7 @@ class Reading:
         return not (self.begin or self.end)
 
     def start_anew(self) -> None:
-        self.intake.discard([part for part in self.intake.parts() if not part.is_staged])
+        self.intake.discard_incoming()
         self.cursor.clear()
         self.cursor.update(count=0, origin=self._origin)
         self.intake.save_cursor()

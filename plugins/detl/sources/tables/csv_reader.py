@@ -1,4 +1,4 @@
-"""A CSV file or workbook in pieces. Worker processes import this module, so it must not import much."""
+"""A table's file in pieces. Worker processes import this module, so it must not import much."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from detl.engine.extract.part_writer import PartWriter
 from detl.errors import Unreadable
-from detl.files.tabular import Lines, is_workbook, read_pieces, read_rows
+from detl.files.tabular import Lines, is_delimited, is_workbook, read_pieces, read_rows
 from detl.sources.folders import pieces
 from detl.sources.folders.pieces import Piece
 from detl.sources.tables.alignment import NO_DIGEST, SIZE, spacing
@@ -26,7 +26,7 @@ class CsvReader:
     salt: bytes = b""  # for the digests of lines. Without one, none are kept and no file is amended
 
     def can_cut(self, path: Path) -> bool:
-        return not is_workbook(path)
+        return is_delimited(path)
 
     def is_cut(self, path: Path) -> bool:
         is_small = path.stat().st_size <= pieces.PIECE // 8 and path.suffix.lower() != ".gz"

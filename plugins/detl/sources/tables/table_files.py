@@ -12,7 +12,7 @@ from detl.files.tabular import NoHeader, heading, read_rows
 from detl.rules.sheets.layout import LayoutTable
 from detl.rules.sheets.sheet import sql_name
 
-TABLE_SUFFIX = re.compile(r"\.([ct]sv(\.gz)?|xlsx)$", re.IGNORECASE)
+TABLE_SUFFIX = re.compile(r"\.([ct]sv(\.gz)?|xlsx|parquet)$", re.IGNORECASE)
 
 
 def table_of(file: str, path: Path, tables: Collection[LayoutTable], encoding: str) -> str | None:
@@ -31,9 +31,10 @@ def table_of(file: str, path: Path, tables: Collection[LayoutTable], encoding: s
 
 def named_table(file: str, tables: Iterable[str]) -> tuple[str | None, bool]:
     """The longest name that the file's starts with, after any date or number; and whether only such marks follow it."""
-    own = PurePosixPath(file).name
+    own, folder = PurePosixPath(file).name, PurePosixPath(file).parent.name
     if not TABLE_SUFFIX.search(own):
         return None, False
+    own = folder if folder.lower().endswith(".parquet") else own  # as Spark writes a table
     spelled, bare = sql_name(TABLE_SUFFIX.sub("", own)), sql_name(file_names.bare(own))
     unstamped = re.sub(r"^(?:[0-9tz]*[0-9]z?_?)*", "", sql_name(file_names.stamp(own).rest))
     fitting = (name for name in tables if any(each.startswith(name) for each in (spelled, unstamped, bare)))
