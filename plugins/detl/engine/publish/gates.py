@@ -16,6 +16,7 @@ def limit_deletes(writer: Writer, excused: Counter[str]) -> None:
     """A cut-off export or an emptied server looks just like mass deletion. `excused` rows of a table do not count."""
     held, limit, is_batch = _held_before(writer), writer.run.partner.max_deletes, writer.run.window.is_batch
     earlier = writer.run.state.ledgers.lost_by_batches() if is_batch and +writer.lost else Counter()
+    earlier.update({name + given.SUFFIX: earlier[name] for name in given.ELECTED if name in earlier})  # not on record
     over = [
         f"{lost + earlier[table]:,} of {had:,} in {table.removesuffix(given.SUFFIX)}"
         for table, lost in sorted((+writer.lost).items())
