@@ -1,9 +1,11 @@
 """People whom several partners know, each in its own faulty way: a test of linkage whose right answer is known."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import date
 from itertools import accumulate, product
 from random import Random
+from string import ascii_lowercase, digits
 
 from detl.sample.insurer import Member
 from detl.sample.records import DAY
@@ -15,6 +17,7 @@ KNOWN = 0.6  # the chance that a partner knows a person
 NO_CARD, NO_SSN, PLACEHOLDER_SSN = 0.3, 0.3, 0.1
 NICKNAME, OTHER_FAMILY_NAME, WRONG_BIRTH_DATE, REGISTERED_TWICE = 0.05, 0.04, 0.01, 0.005
 MOVED = 0.2
+SLIP, SWAPPED = 0.02, 0.005  # a slipped key in each field; the two names, and day and month
 
 # The last two look like anyone's.
 _PLACEHOLDERS = ("000-00-0000", "999-99-9999", "123-45-6789", "111-11-1111", "999-12-3456", "999-88-7777")
@@ -27,14 +30,13 @@ _GIVEN_WEIGHTS, _FAMILY_WEIGHTS = (list(accumulate(1 / (n + 10) for n in range(l
 
 def registers(people: int, partners: Sequence[str], seed: int = 0) -> dict[str, list[Member]]:
     """Each partner's members. `who` tells which person a member number belongs to."""
-    rng = Random(f"{seed}/population")
+    rng, typist = Random(f"{seed}/population"), Random(f"{seed}/typist")
     found: dict[str, list[Member]] = {partner: [] for partner in partners}
     for person in _people(rng, people):
         for partner in (partner for partner in partners if rng.random() < KNOWN):
             for copy in range(1 + (rng.random() < REGISTERED_TWICE)):
-                found[partner].append(
-                    _as_recorded(rng, person)._replace(member_no=f"{person.member_no}-{partner}{copy}")
-                )
+                record = _as_typed(typist, _as_recorded(rng, person))
+                found[partner].append(record._replace(member_no=f"{person.member_no}-{partner}{copy}"))
     return found
 
 
@@ -66,6 +68,31 @@ def _as_recorded(rng: Random, person: Member) -> Member:
         born=person.born + DAY if rng.random() < WRONG_BIRTH_DATE else person.born,
         zip=_postal_code(rng) if rng.random() < MOVED else person.zip,
     )
+
+
+def _as_typed(rng: Random, record: Member) -> Member:
+    for name in ("card_no", "ssn", "first_name", "last_name", "zip"):
+        if rng.random() < SLIP and (value := getattr(record, name)):
+            record = record._replace(**{name: _slipped(rng, value)})
+    if rng.random() < SWAPPED:
+        record = record._replace(first_name=record.last_name, last_name=record.first_name)
+    if rng.random() < SWAPPED and (born := record.born).day <= 12:
+        record = record._replace(born=born.replace(month=born.day, day=born.month))
+    with suppress(ValueError):
+        if (
+            rng.random() < SLIP
+            and 1920 < (born := date.fromisoformat(_slipped(rng, f"{record.born:%Y%m%d}"))).year < 2020
+        ):
+            record = record._replace(born=born)
+    return record
+
+
+def _slipped(rng: Random, text: str) -> str:
+    """A wrong key, two keys in the wrong order, or one too few or too many."""
+    place = rng.randrange(len(text) - 1)
+    before, (one, other), after = text[:place], text[place : place + 2], text[place + 2 :]
+    key = rng.choice(digits if other.isdigit() else ascii_lowercase)
+    return before + rng.choice((one + key, one + key, other + one, one, one + key + other)) + after
 
 
 def _given_name(rng: Random) -> str:

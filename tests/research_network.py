@@ -9,7 +9,7 @@ import yaml
 from detl.cdm.events import MATCH_FIELDS
 
 PEOPLE = ("id", "card", "ssn", "given", "family", "born", "sex", "race", "died", "since", "until")
-PEOPLE += ("home", "further", "order")
+PEOPLE += ("home", "further", "order", "zip")
 EVENTS = ("id", "person", "code", "day")
 RULES = """
 rule people person
@@ -30,6 +30,7 @@ family_name = people.family
 birth_date = people.born
 sex = people.sex
 contact = people.home
+postal_code = people.zip
 further_names = people.further
 birth_order = people."order"
 
@@ -60,12 +61,12 @@ ANN = {"card": "C-17", "ssn": "999-10-2030", "given": "Ann", "family": "Lee", "b
 
 
 class Network:
-    def __init__(self, site, rules=RULES):
-        self.site = site
+    def __init__(self, site, rules=RULES, name="own"):
+        self.site, self.name = site, name
         people = "*id card! ssn! given! family! born:date sex race:integer died:date since:date until:date"
-        people += " home! further! order:integer"
-        site.layout(people=people, events="*id person code day:date")
-        site.rules(rules)
+        people += " home! further! order:integer zip!"
+        site.layout(name, people=people, events="*id person code day:date")
+        site.rules(rules, name)
 
     def settings(self, **linkage):
         for name in linkage.get("precedence", ()):
@@ -79,7 +80,7 @@ class Network:
 
     def deliver(self, partner, people, events=None, **settings):
         """`people` by id. Without `events`, each has one diagnosis."""
-        self.site.partner(partner, **{"match": list(MATCH_FIELDS), **settings})
+        self.site.partner(partner, **{"rules": self.name, "match": list(MATCH_FIELDS), **settings})
         events = [(f"e{id_}", id_, "44054006", "2020-01-01") for id_ in people] if events is None else events
         rows = [[{"id": id_, **person}.get(name, "") for name in PEOPLE] for id_, person in people.items()]
         for table, lines in (("people", [PEOPLE, *rows]), ("events", [EVENTS, *events])):

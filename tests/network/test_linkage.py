@@ -2,6 +2,8 @@
 
 import csv
 import json
+import random
+import re
 import shutil
 from collections import defaultdict
 from itertools import combinations
@@ -9,21 +11,27 @@ from itertools import combinations
 import pytest
 
 from detl.cdm.events import MATCH_FIELDS
-from detl.errors import DetlError
+from detl.errors import DetlError, Problem
+from detl.model.rules import Decision
+from detl.operations import deciding
+from detl.project.folder import Project
 from detl.sample.hospital import Hospital
 from detl.sample.insurer import CLAIMS_RULES, Claim, write_members
 from detl.state import link_report
 from linked_population import registers, who
 from research_network import ANN
+from seeds import SEEDS
 
 pytestmark = pytest.mark.long
 
 NAMED = {name: ANN[name] for name in ("given", "family", "born", "sex")}
 HOUSED = {**NAMED, "home": "02118"}
+KATE = {**NAMED, "given": "Katharina", "family": "Schröder", "zip": "50667"}
 TWIN = {**ANN, "given": "Amy"}
 MAY_BE_A_TWIN = "a newborn without a name may be a twin"
 
 # One patient at each of two partners, and the pass that links them or the doubt that is reported.
+# None: no exact pass takes notice of them, and weights do not link them.
 PAIRS = {
     "card": (ANN, {"card": " c17", "born": "1980-02-03"}, "member id"),
     "ssn": (ANN, {"ssn": "999102030", "born": "1980-02-03", "family": "Kim"}, "SSN"),
@@ -59,7 +67,7 @@ PAIRS = {
     },
     "nickname": (ANN, {**ANN, "given": "Annie"}, "SSN"),
     "other characters": ({**ANN, "family": "李"}, {**NAMED, "family": "王"}, None),
-    "ssn alone": (ANN, {"ssn": ANN["ssn"], "born": "1981-02-03"}, None),
+    "ssn alone": (ANN, {"ssn": ANN["ssn"], "born": "1981-02-03"}, "a family name is missing"),
     "other sex": (ANN, {**NAMED, "sex": "M"}, None),
     "no sex": ({**NAMED, "sex": "U"}, {**NAMED, "sex": "U"}, None),
     "twins": (NAMED, {**NAMED, "given": "Amy"}, None),
@@ -75,9 +83,28 @@ PAIRS = {
     "a newborn and her named twin": ({**ANN, "ssn": "", "given": "Zwilling 2"}, TWIN, MAY_BE_A_TWIN),
     "a newborn with her SSN": ({**ANN, "given": "Baby Girl"}, ANN, "member id"),
     "a family's card": (ANN, {"card": "C-17", "born": "2010-01-01"}, "the birth dates differ"),
-    "namesakes": (ANN, {**NAMED, "ssn": "999-10-2031"}, "the SSNs differ"),
+    "namesakes": (ANN, {**NAMED, "ssn": "999-47-8816"}, "the SSNs differ"),
     "namesakes with a card each": (ANN, {**NAMED, "card": "C-18"}, "the member ids differ"),
     "a new card": (ANN, {**ANN, "card": "C-18"}, "SSN"),
+    "a slip in the SSN": (ANN, {**NAMED, "ssn": "999-10-2003"}, "weight"),
+    "a slip in the family name": (KATE, {**KATE, "family": "Schrodre"}, "weight"),
+    "a slip in the given name": (KATE, {**KATE, "given": "Katharnia"}, "weight"),
+    "a slip in the birth date": (KATE, {**KATE, "born": "1980-02-08"}, "weight"),
+    "day and month": (KATE, {**KATE, "born": "1980-03-02"}, "weight"),
+    "swapped names": (KATE, {**KATE, "given": "Schröder", "family": "Katharina"}, "weight"),
+    "an umlaut spelt out": (KATE, {**KATE, "family": "Schroeder"}, "weight"),
+    "a double name": (KATE, {**KATE, "family": "Kim-Schroeder"}, "weight"),
+    "a common nickname": ({**KATE, "given": "Margaret"}, {**KATE, "given": "Peggy"}, "weight"),
+    "a new family name": (KATE, {**KATE, "family": "Kim"}, "weight"),
+    "twins with like names": ({**KATE, "given": "Maria"}, {**KATE, "given": "Marie"}, "the given names differ"),
+    "twins whose names rhyme": ({**KATE, "given": "Tamsin"}, {**KATE, "given": "Ramsin"}, "the given names differ"),
+    "twins with rare names and the next SSN": (
+        {**KATE, "given": "Zarela", "ssn": "999-10-2030"},
+        {**KATE, "given": "Zarella", "ssn": "999-10-2031"},
+        "the given names differ",
+    ),
+    "mother and daughter on one card and SSN": (ANN, {**ANN, "born": "2008-11-25"}, "the birth dates differ"),
+    "and with one birthday": ({**KATE, "born": "1950-02-03"}, KATE, "the birth dates differ"),
 }
 
 
@@ -87,13 +114,17 @@ def findings(network):
 
 
 def test_each_pass_links_what_it_should_and_no_more(network):
-    outcomes = {}
-    for case, (one, other, _) in PAIRS.items():
-        network.load("north", {"a": one}), network.load("south", {"x": other})
-        found = [each.matched_by if each.is_linked else each.doubt for each in findings(network)]
+    outcomes, loaded = {}, None
+    for case, (one, other, end) in sorted(PAIRS.items(), key=lambda item: str(item[1][0])):
+        if one != loaded:
+            network.load("north", {"a": (loaded := one)})
+        network.load("south", {"x": other})
+        listed = (each for each in findings(network) if end or each.matched_by != "weight")
+        found = [each.matched_by if each.is_linked else each.doubt for each in listed]
         outcomes[case] = (found, network.persons() == ["a+x"])
-    passes = ("member id", "SSN", "name")
-    assert outcomes == {case: ([end] * bool(end), end in passes) for case, (_, _, end) in PAIRS.items()}
+    passes = ("member id", "SSN", "name", "weight")
+    expected = {case: ([end] * bool(end), end in passes) for case, (_, _, end) in PAIRS.items()}
+    assert outcomes == expected
 
 
 def test_a_year_of_birth_rules_a_link_out_even_if_the_date_is_not_matched(network):
@@ -222,7 +253,7 @@ def test_a_population_with_twins_and_placeholders_gets_no_false_link(site):
 
     found, true = pairs(lambda m: person[m.member_no]), pairs(lambda m: who(m.member_no))
     assert found - true == set()
-    assert len(found) > 0.75 * len(true)
+    assert len(found) > 0.78 * len(true)
     assert len(pairs(lambda m: (m.card_no.upper() or m, m.born)) - true) > 20  # twins on one card
     assert len(pairs(lambda m: m.ssn or m) - true) > 1000
 
@@ -239,3 +270,70 @@ def test_the_built_in_sets_link_csv_fhir_and_claims(site):
     assert site.count("person") == patients
     with site.db() as db:
         assert link_report.links(db).patients == {"a": patients, "b": patients, "c": members}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_links_and_doubts_depend_on_the_data_alone(new_network, seed):
+    """Few names, so that values keep crossing the counts at which their weights change and their keys get crowded."""
+    chance, daily, bulk = random.Random(seed), new_network(), new_network()
+    choices = {
+        "given": ["Katharina", "Katharnia", "Kathi", "Zarela", "Zarella"],
+        "family": ["Schröder", "Schroder", "Schrodre", "Kim"],
+        "born": [f"1980-{month:02}-{day:02}" for month in (2, 3, 11) for day in (2, 3, 25)],
+        "zip": ["", "50667", "80331", "20095"],
+        "ssn": [
+            "",
+            "",
+            "999-55-4444",
+            *(f"999-{chance.randrange(10, 99)}-{chance.randrange(1000, 9999)}" for _ in "123456"),
+        ],
+        "sex": "F",
+    }
+    state = {"north": {}, "south": {}, "west": {}}
+    for _ in range(9):
+        people = state[name := chance.choice(list(state))]
+        for id_ in (f"{name}{n}" for n in chance.sample(range(30), 12)):
+            people[id_] = {field: chance.choice(values) for field, values in choices.items()}
+            if chance.random() < 0.25:
+                del people[id_]
+        daily.load(name, people, accept=["rejected"])
+    for name, people in reversed(state.items()):
+        if people:
+            bulk.load(name, people)
+
+    def found(network):
+        pairs = findings(network)
+        return {frozenset((p.patient_1, p.patient_2)): (p.finding, p.weight, p.agreement) for p in pairs}
+
+    assert found(daily) == found(bulk) != {}
+    assert daily.persons() == bulk.persons()
+    counts = "SELECT key, holders FROM detl.link_count ORDER BY 1"
+    assert daily.site.query(counts) == bulk.site.query(counts)
+
+
+def test_an_opt_out_covers_a_patient_whom_only_weights_link(network):
+    network.load("south", {"x": {**KATE, "family": "Schrodre"}, "y": ANN})
+    network.site.write("out.csv", "patient\na")
+    network.load("north", {"a": KATE, "b": {"born": "1950-01-01"}}, opt_out="out.csv")
+    assert network.persons() == ["b", "y"]
+
+
+def test_deciding_keeps_the_rest_of_a_sheet_and_refuses_what_is_stale_or_contradictory(network):
+    network.load("north", {"a": ANN, "b": TWIN}), network.load("south", {"x": KATE})
+    network.settings(decisions="links.csv")
+    kept = "\ufeffNote;Decision;partner_1;patient_1;partner_2;patient_2\r\nasked;link;north;a;north;b\r\n"
+    (sheet := network.site.home / "links.csv").write_bytes(f"{kept};link;south;x;north;a".encode())
+
+    def decide(word, was, *patients):
+        pair = Decision(word == "link", patients, Problem("", None, ""))
+        with network.site.db() as db:
+            deciding.decide(db, Project.open(network.site.home), pair, word, was, "someone")
+
+    with pytest.raises(DetlError, match="would split two patients that other decisions link"):
+        decide("split", "", ("north", "b"), ("south", "x"))
+    with pytest.raises(DetlError, match="decided meanwhile"):
+        decide("split", "", ("north", "a"), ("south", "x"))
+    decide("split", "link", ("north", "a"), ("south", "x"))
+    assert re.fullmatch(f"{kept};split;north;[-0-9a-f]+;south;[-0-9a-f]+\r\n", sheet.read_bytes().decode())
+    network.site.run("south")
+    assert network.persons() == ["a+b", "x"]

@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 
 from detl.errors import Refused
 from detl.sample.hospital import Hospital
+from research_network import ANN, Network
 from site_under_test import Site
 from small_lab import DIABETES, GLUCOSE, events, set_up
 from web_server import serving
@@ -309,6 +310,38 @@ def test_a_nurse_reads_a_list_and_finds_the_patient(page, frame, site):
     assert site.query("SELECT who, why, person_ids FROM detl.look_up") == [("editor", MARKUP, women)]
 
 
+def test_a_pair_in_doubt_is_linked_undone_and_split(page, frame, site):
+    network = Network(site, name="network")
+    twins = {"east": {"a": {**ANN, "ssn": ""}}, "west": {"x": {**ANN, "given": "Amy", "family": "Leeb"}}}
+    for name, people in twins.items():
+        network.load(name, people)
+
+    def click(table, button, word):
+        frame.locator(table).get_by_role("button", name=button).click()
+        expect(frame.locator(f"{table} .word")).to_have_text(word)
+
+    try:
+        follow(frame, "Links")
+        expect(frame.locator("#pairs .badge")).to_have_text(["agree", "differ", "near", "agree", "agree"])
+        expect(frame.locator("#pairs")).to_contain_text("people.csv line 2")
+        assert not re.search("Ann|Amy|Lee|C-17", frame.locator("main").inner_html())
+        click("#pairs", "Link", "link")
+        site.run("east")
+        assert site.count("detl.link") == 2
+        follow(frame, "Links")
+        click("#decided", "Undo", "")
+        click("#decided", "Split", "split")
+        site.run("east")
+        assert site.count("detl.link") == site.count("detl.link_pair") == 0
+        (row,) = csv.DictReader((site.home / "include/link_decisions.csv").open())
+        assert (row["decision"], row["decided_by"]) == ("split", "editor")
+    finally:
+        (site.home / "include/link_decisions.csv").unlink(missing_ok=True)
+        for name in twins:
+            assert site.cli("remove", name, "--yes").returncode == 0
+            (site.home / f"include/partners/{name}.yaml").unlink(missing_ok=True)
+
+
 def test_lists_and_look_ups_are_rights_of_their_own(server, body):
     users = ("viewer", "only_north", "admin", "editor")
     assert [server.call(user, "cohorts/trial").status_code for user in users] == [403, 403, 200, 200]
@@ -333,6 +366,8 @@ def body(server):
     """One that every write can read. None changes anything, but for a mapping that the next takes back."""
     state = re.search("data-state='(.*?)'", server.call("editor", "partners/north/editor").text)[1]
     unknown = dict.fromkeys(["name", "folder", "file", "table", "domain", "reason"], "unknown") | {"persons": "1"}
+    unknown |= {"partner_1": "north", "partner_2": "south", "decision": "", "was": ""}
+    unknown |= dict.fromkeys(["patient_1", "patient_2"], "0" * 32)
     return (
         json.loads(state) | unknown | {"vocabulary": "LAB", "code": "unused", "concept": DIABETES, "schedule": "@daily"}
     )
@@ -347,7 +382,9 @@ def statuses(server, user, routes, body, **headers):
 
 def test_every_route_refuses_an_anonymous_caller(server, routes, body):
     refused = {path: status for path, status in statuses(server, "editor", routes, body).items() if status != 200}
-    assert refused == dict.fromkeys(["partners", "partners/north/source/files", "partners/north/source/concepts"], 404)
+    assert refused == dict.fromkeys(
+        ["partners", "partners/north/source/files", "partners/north/source/concepts", "links"], 404
+    )
     routes = [*routes, ("get", "docs"), ("get", "openapi.json")]
     assert set(statuses(server, None, routes, body).values()) == {401}
     assert set(statuses(server, None, routes, body, Cookie="_token=forged").values()) == {401}
@@ -358,7 +395,7 @@ def test_every_write_refuses_a_viewer_and_another_origin(server, routes, body):
     writes = [route for route in routes if route[0] == "post"]
     refused = {path for path, status in statuses(server, "viewer", routes, body).items() if status != 200}
     lists = [f"cohorts/trial{name}" for name in ("", "/list.csv", "/list.json")]
-    assert refused == {"new", *lists, *of_editors, *(path for _, path in writes)}
+    assert refused == {"new", "links", *lists, *of_editors, *(path for _, path in writes)}
     assert not any(f'{path}"' in server.call("viewer", "partners/north/rules").text for path in of_editors)
     assert set(statuses(server, "viewer", writes, body).values()) == {403}
     for origin in ("http://example.org", f"{server.url}0", "null", None):

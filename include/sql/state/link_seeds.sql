@@ -1,12 +1,16 @@
--- The patients that changed, and those with a value that one of these no longer has.
-WITH former AS (
-    SELECT g.* FROM {replaced}, jsonb_populate_record(NULL::detl.linkage$given, old) AS g
-    WHERE target = 'linkage$given'
+-- The patients that changed, those with a value whose weight did, and all who were tied to these.
+-- A count's class is the number of its digits in base 4.
+WITH changed AS (
+    TABLE {patients}
+    UNION SELECT own_id FROM detl.link_key WHERE key = ANY (ARRAY(
+        SELECT key FROM {counts} WHERE before > 0 AND after > 0 AND CASE
+            WHEN kind = 'c' THEN (length(ltrim(before::bit(32)::text, '0')) + 1) / 2 <> (length(ltrim(after::bit(32)::text, '0')) + 1) / 2
+            WHEN kind IN ('x', 'p') THEN (before > {crowd}) <> (after > {crowd})
+        END
+    ))
 )
-TABLE {patients}
-UNION SELECT person_id FROM detl.linkage$given WHERE member_id IN (SELECT member_id FROM former) AND member_id IS NOT NULL
-UNION SELECT person_id FROM detl.linkage$given WHERE ssn IN (SELECT ssn FROM former) AND ssn IS NOT NULL
-UNION SELECT person_id FROM detl.linkage$given WHERE name IN (SELECT name FROM former) AND name IS NOT NULL
+TABLE changed
+UNION SELECT other_id FROM detl.link_tie WHERE own_id = ANY (ARRAY(TABLE changed))
 UNION SELECT unnest(ARRAY[own_id, other_id]) FROM (
     (TABLE {decisions} EXCEPT TABLE detl.link_decision) UNION (TABLE detl.link_decision EXCEPT TABLE {decisions})
-) AS changed
+) AS decided

@@ -42,7 +42,7 @@ OTHER_EVENTS = "observation"
 
 # The target that takes what patients are matched by. It is no table of the CDM.
 LINKAGE = "linkage"
-MATCH_FIELDS = ("member_id", "ssn", "given_name", "family_name", "birth_date", "sex")
+MATCH_FIELDS = ("member_id", "ssn", "given_name", "family_name", "birth_date", "sex", "postal_code")
 # What else a rule can give the linkage, each with the field that a partner must declare for it.
 MATCH_EXTRAS = {"further_names": "given_name", "birth_order": "birth_date", "contact": "family_name"}
 TRAITS = "traits"  # the column that holds those, hashed

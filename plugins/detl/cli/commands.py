@@ -19,6 +19,7 @@ from detl.cli import (
     reporting,
     servers,
     terminology,
+    tokens,
 )
 from detl.cli.output import failure_as_json, show
 from detl.errors import DetlError, UsageError
@@ -63,6 +64,7 @@ commands: tuple[Callable[..., None], ...] = (
     terminology.unmap,
     terminology.dictionary,
     links.links,
+    tokens.tokens,
     cohorts.cohorts,
     cohorts.look_up,
     database.export,

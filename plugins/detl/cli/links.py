@@ -19,7 +19,7 @@ from detl.state import link_report
 from detl.state.link_report import LinkReport, Match
 
 _SHOWN = 20
-_MORE_COLUMNS = ("finding", "person_id_1", "source_1", "person_id_2", "source_2")
+_MORE_COLUMNS = ("finding", "weight", "person_id_1", "source_1", "person_id_2", "source_2")
 
 
 def links(
@@ -47,15 +47,9 @@ def _lines(found: LinkReport, every: bool, output: Path | None) -> Iterator[str]
     for pair in found.pairs[:_SHOWN]:
         one = f"{pair.partner_1} person {pair.person_id_1} ({pair.source_1})"
         other = f"{pair.partner_2} person {pair.person_id_2} ({pair.source_2})"
-        yield f"  {one} and {other}: {_finding(pair)}"
+        yield f"  {one} and {other}: {pair.finding}"
     if len(found.pairs) > _SHOWN:
         yield "  --output FILE lists them all."
-
-
-def _finding(pair: Match) -> str:
-    if not pair.is_linked:
-        return f"not linked by {pair.matched_by}, as {pair.doubt}"
-    return f"linked by {pair.matched_by}, though {pair.doubt}" if pair.doubt else f"linked by {pair.matched_by}"
 
 
 def _write(path: Path, pairs: Sequence[Match]) -> None:
@@ -64,6 +58,6 @@ def _write(path: Path, pairs: Sequence[Match]) -> None:
     if path.exists():
         raise DetlError(f"{path} exists, and may hold decisions. Name a new file with --output.")
     columns = (*DECISION_COLUMNS, *_MORE_COLUMNS)
-    rows = ({**vars(pair), "finding": _finding(pair)} for pair in pairs)
+    rows = ({**vars(pair), "finding": pair.finding} for pair in pairs)
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         csv.writer(file).writerows([columns, *([inert(str(row.get(name) or "")) for name in columns] for row in rows)])

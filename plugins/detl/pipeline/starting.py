@@ -61,6 +61,8 @@ def begin(setup: Setup, db: Db, name: str, request: Request, lease_length: timed
     if not partner.is_scratch and (unknown := list(unknown_partners(db, project, decisions))):
         raise Refused(unknown)
     secret.settle(db, secret.supplied(project, setup.connections), binds=not partner.is_scratch)
+    if partner.match and (project.settings.linkage.secret_connection or not partner.is_scratch):
+        secret.settle_network(db, project, setup.connections)
     checking.settle(db, project, setup.plan, is_scratch=partner.is_scratch, warn=True)
     with db.transaction():
         has_begun = lease.begin(db, partner.name, name, lambda: _window(setup, db, request), lease_length)

@@ -49,6 +49,7 @@ Mishap = Literal[
     "rejected",
     "waiting",
     "gap",
+    "secret",
 ]
 MISHAPS: tuple[Mishap, ...] = get_args(Mishap)
 
@@ -127,8 +128,9 @@ class PartnerFile(Section):
         if unknown := [name for name in fields if name not in MATCH_FIELDS]:
             hint = suggestion(unknown[0], MATCH_FIELDS)
             raise ValueError(f'unknown field "{unknown[0]}".{hint} The fields are: {", ".join(MATCH_FIELDS)}')
-        if fields and not any(set(needed) <= set(fields) for needed in PASSES.values()):
-            raise ValueError(f"no pass can match by these. They need: {'; '.join(map(', '.join, PASSES.values()))}")
+        enough = (PASSES["member id"], PASSES["SSN"], ("given_name", "family_name", "birth_date"))
+        if fields and not any(set(needed) <= set(fields) for needed in enough):
+            raise ValueError(f"no pass can match by these. They need: {'; '.join(map(', '.join, enough))}")
         return fields
 
     @model_validator(mode="after")

@@ -17,6 +17,7 @@ class Linkage(Section):
     twin_check: Annotated[tuple[Literal["member id", "SSN"], ...], ONE_OR_MORE] = ("member id",)
     link_namesakes: bool = False
     share_opt_outs: bool = True
+    secret_connection: str | None = Field(default=None, min_length=1)
 
 
 class Cohorts(Section):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from detl.db.session import Db
 from detl.db.sql import ident, template
+from detl.db.temporary import Temp
 from detl.model.partner_tables import partner_schema, work_table
 from detl.state import plans
 
@@ -21,10 +22,26 @@ class Match:
     is_linked: bool
     matched_by: str
     doubt: str | None
+    weight: float | None  # None until the first run after an upgrade
+    agreement: dict[str, str] | None  # by field
     person_id_1: int
     person_id_2: int
     source_1: str | None = None  # the file and line, once they are looked up
     source_2: str | None = None
+
+    @property
+    def finding(self) -> str:
+        if not self.is_linked:
+            return f"not linked by {self.matched_by}, as {self.doubt}"
+        return f"linked by {self.matched_by}" + f", though {self.doubt}" * bool(self.doubt)
+
+
+@dataclass(frozen=True)
+class Known:
+    partner: str
+    key: str  # hashed
+    own_id: int
+    person_id: int
 
 
 @dataclass(frozen=True)
@@ -35,11 +52,25 @@ class LinkReport:
     pairs: list[Match]
 
 
-def links(db: Db, *, every: bool = False) -> LinkReport:
+def known(db: Db, named: Temp) -> dict[tuple[int, int], Known]:
+    """The loaded ones among some decisions' patients, by decision and side."""
+    query = (
+        "SELECT line, side, partner, detl_key::text, p.person_id AS own_id, "
+        "coalesce((SELECT person_id FROM detl.link WHERE own_id = p.person_id), p.person_id) AS person_id "
+        f"FROM {named} JOIN detl.person$given AS p ON (detl_partner, detl_occurrence) = (partner, 1) "
+        "AND detl_key = ANY (keys)"
+    )
+    return {(line, side): Known(*patient) for line, side, *patient in db.all(query)}
+
+
+def links(
+    db: Db, *, every: bool = False, partners: Sequence[str] | None = None, start: int = 0, most: int | None = None
+) -> LinkReport:
     """The pairs in doubt, or `every` one, each with its patients' places in the source and none of their values."""
     with db.transaction():
         db.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        pairs = db.rows(Match, template("state/link_report"), [every])
+        chosen = {"every": every, "partners": partners, "start": start, "most": most}
+        pairs = db.rows(Match, template("state/link_report"), chosen)
         places = dict(_places(db, pairs))
         return LinkReport(
             db.value("SELECT count(DISTINCT person_id) FROM detl.link"),

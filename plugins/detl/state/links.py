@@ -1,21 +1,28 @@
 """detl.link has the patients who share a person, detl.link_pair what matching found, detl.link_decision the sheet."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
 
 from detl.db.session import Db
 from detl.db.sql import template
 from detl.db.temporary import Temp, TempTable
+from detl.state.link_index import CROWD
 
 LINKS = "detl.link"  # for statements that join it: own_id, partner and person_id
 
-_FRONTIER = TempTable("frontier", own_id="bigint")
-_FURTHER = TempTable("further", own_id="bigint")
+_CHANGED = TempTable("rematched", own_id="bigint")
+_TIES = TempTable("link_ties", own_id="bigint", other_id="bigint")
 _REACHED = TempTable("reached", own_id="bigint")
 _NEW_LINKS = TempTable("links", own_id="bigint", partner="text", person_id="bigint")
 _NEW_PAIRS = TempTable(
-    "link_pairs", own_id="bigint", other_id="bigint", is_linked="boolean", matched_by="text", doubt="text"
+    "link_pairs",
+    own_id="bigint",
+    other_id="bigint",
+    is_linked="boolean",
+    matched_by="text",
+    doubt="text",
+    weight="real",
+    agreement="jsonb",
 )
 _DECISIONS = TempTable("decisions", own_id="bigint", other_id="bigint", is_link="boolean")
 _MOVES = TempTable(
@@ -29,15 +36,7 @@ _MOVES = TempTable(
 )
 
 Pair = tuple[int, int]  # of own ids, the smaller one first
-
-
-@dataclass(frozen=True)
-class Facts:
-    """One of the rows by which a patient is matched."""
-
-    own_id: int
-    partner: str
-    facts: Sequence[str | None]
+_Rows = Iterable[Sequence[object]]
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class Relinked:
 
 def are_possible(db: Db) -> bool:
     """Whether any patient has values to match by, or has been matched."""
-    return db.has_rows("detl.linkage$given") or db.has_rows("detl.link_pair")
+    return any(map(db.has_rows, ("detl.linkage$given", "detl.link_pair", "detl.link_count")))
 
 
 def paired_patients() -> str:
@@ -64,56 +63,38 @@ def persons_of(patients: Temp) -> str:
     return f"SELECT own_id AS person_id FROM {patients} UNION {linked}"
 
 
-class Neighbourhood:
-    """The patients whose links can depend on some that have changed. Their links are found anew, and then stored."""
+def changed(db: Db, patients: Temp, *, is_all: bool) -> Temp:
+    """Each of them once, or else all patients."""
+    every = f" UNION SELECT person_id FROM detl.linkage$given UNION {paired_patients()}" * is_all
+    return _CHANGED.fill(db, f"SELECT DISTINCT own_id FROM {patients}{every}")
 
-    def __init__(self, db: Db, reached: Temp) -> None:
-        self._db, self._reached = db, reached
-        self._links, self._pairs = _NEW_LINKS.create(db), _NEW_PAIRS.create(db)
 
-    @classmethod
-    def around(cls, db: Db, patients: Temp, replaced: Temp, decided: Mapping[Pair, bool]) -> Self | None:
-        """None if it is empty. `replaced` has the patients' former rows. Stores the decisions."""
-        decisions = _DECISIONS.create(db)
-        decisions.copy((*pair, is_link) for pair, is_link in decided.items())
-        frontier = _FRONTIER.fill(
-            db, template("state/link_seeds", patients=patients, replaced=replaced, decisions=decisions)
-        )
-        if not frontier.rows:
-            return None
+def seeds(db: Db, patients: Temp, counts: Temp, decided: Mapping[Pair, bool]) -> list[int]:
+    """The patients to match anew, after these and these counts have changed. Stores the decisions."""
+    decisions = _DECISIONS.create(db)
+    decisions.copy((*pair, is_link) for pair, is_link in decided.items())
+    found = db.column(template("state/link_seeds", patients=patients, counts=counts, decisions=decisions, crowd=CROWD))
+    if found:
         db.run(f"DELETE FROM detl.link_decision; INSERT INTO detl.link_decision TABLE {decisions}")
-        reached = _REACHED.fill(db, f"TABLE {frontier}")
-        while (
-            further := _FURTHER.fill(db, template("state/link_neighbours", frontier=frontier, reached=reached))
-        ).rows:
-            reached.add(f"TABLE {further}")
-            reached.analyze()
-            frontier = _FRONTIER.fill(db, f"TABLE {further}")
-        return cls(db, reached)
+    return found
 
-    def ties(self) -> Iterator[Pair]:
-        with self._db.connection.cursor("ties") as cursor:
-            cursor.itersize = 20_000
-            yield from cursor.execute(template("state/link_ties", reached=self._reached))
 
-    def facts(self, patients: Sequence[int], expression: str) -> list[Facts]:
-        query = (
-            f"SELECT p.person_id AS own_id, p.detl_partner AS partner, {expression} AS facts "
-            "FROM detl.person$given AS p LEFT JOIN detl.linkage$given USING (person_id) "
-            "WHERE p.person_id IN (SELECT unnest(%s::bigint[]))"
-        )
-        return self._db.rows(Facts, query, [patients])
+class Relinking:
+    """Collects what was found anew for some patients, and then stores it in the place of what they had."""
 
-    def add(
-        self, links: Iterable[tuple[int, str, int]], pairs: Iterable[tuple[int, int, bool, str, str | None]]
-    ) -> None:
-        """Rows of detl.link and of detl.link_pair."""
-        self._links.copy(links)
-        self._pairs.copy(pairs)
+    def __init__(self, db: Db) -> None:
+        self._db = db
+        tables = {"reached": _REACHED, "ties": _TIES, "links": _NEW_LINKS, "pairs": _NEW_PAIRS}
+        self._tables = {name: table.create(db) for name, table in tables.items()}
+
+    def add(self, patients: Iterable[int], ties: Iterable[Pair], links: _Rows, pairs: _Rows) -> None:
+        """`links` and `pairs` are rows of detl.link and of detl.link_pair."""
+        for table, rows in zip(self._tables.values(), (zip(patients), ties, links, pairs), strict=True):
+            table.copy(rows)
 
     def store(self) -> Relinked:
-        db, tables = self._db, {"reached": self._reached, "links": self._links, "pairs": self._pairs}
-        self._links.analyze()
+        db, tables = self._db, self._tables
+        db.run(f"ANALYZE {', '.join(map(str, tables.values()))}")
         moves = _MOVES.fill(db, template("state/link_moves", **tables))
         counts = db.one(template("state/link_news", moves=moves, **tables))
         db.run(template("state/link_store", moves=moves, **tables))

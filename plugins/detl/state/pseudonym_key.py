@@ -25,11 +25,15 @@ def check_value(db: Db) -> str | None:
     return found
 
 
+def blocks(key: bytes) -> list[bytes]:
+    block = (hashlib.sha256(key).digest() if len(key) > _BLOCK else key).ljust(_BLOCK, b"\0")
+    return [bytes(byte ^ pad for byte in block) for pad in (0x36, 0x5C)]
+
+
 def store(db: Db, key: bytes) -> None:
     """By COPY, so that the key is in no statement and no log of parameters."""
-    block = (hashlib.sha256(key).digest() if len(key) > _BLOCK else key).ljust(_BLOCK, b"\0")
     db.run("DELETE FROM detl.secret")
-    db.copy("detl.secret (inner_key, outer_key)", [[bytes(byte ^ pad for byte in block) for pad in (0x36, 0x5C)]])
+    db.copy("detl.secret (inner_key, outer_key)", [blocks(key)])
 
 
 # The arguments by which detl's SQL functions take the key.

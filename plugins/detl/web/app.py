@@ -12,7 +12,7 @@ from fastapi.responses import FileResponse
 from starlette.exceptions import HTTPException
 
 from detl.errors import DetlError, EditedMeanwhile, PassingError, UsageError, without_values
-from detl.web import codes, cohorts, data, editor, partners, rules, sources
+from detl.web import codes, cohorts, data, editor, links, partners, rules, sources
 from detl.web.rendering import STATIC_FILES, failure, sign_in
 
 log = logging.getLogger("detl")
@@ -29,7 +29,7 @@ _HEADERS = {
 _STATUSES = ((EditedMeanwhile, 409), (UsageError, 404), (PassingError, 503), (DetlError, 422))
 
 app = FastAPI(openapi_url=None)
-for module in (partners, sources, rules, editor, codes, data, cohorts):
+for module in (partners, sources, rules, editor, codes, data, cohorts, links):
     app.include_router(module.router)
 
 

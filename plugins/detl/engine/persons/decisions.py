@@ -10,7 +10,7 @@ from detl.db.sql import literal
 from detl.db.temporary import Temp, TempTable
 from detl.engine.persons.matching import Groups
 from detl.engine.runs.run import Run
-from detl.errors import Refused
+from detl.errors import Problem, refuse
 from detl.model.rules import Decision
 from detl.state.links import Pair
 from detl.state.pseudonym_key import salt
@@ -35,7 +35,7 @@ def resolve(run: Run, decisions: Sequence[Decision]) -> dict[Pair, bool]:
     run.report("warning", waiting)
     ids = {(row.line, row.side): row.own_id for row in found}
     pairs = [(sorted({ids[n, 0], ids[n, 1]}), each) for n, each in enumerate(decisions) if ids[n, 0] and ids[n, 1]]
-    _refuse_contradictions(pairs)
+    refuse(contradictions(pairs))
     return {(pair[0], pair[1]): each.is_link for pair, each in pairs if len(pair) == 2}
 
 
@@ -54,9 +54,9 @@ def _hash(patient: str) -> uuid.UUID | None:
     return None
 
 
-def _refuse_contradictions(pairs: Sequence[tuple[list[int], Decision]]) -> None:
+def contradictions(pairs: Sequence[tuple[list[int], Decision]]) -> list[Problem]:
+    """Each decision comes with its patients' own ids."""
     linked = Groups((pair[0], pair[-1]) for pair, each in pairs if each.is_link)
     splits = (each for pair, each in pairs if not each.is_link and linked.first(pair[0]) == linked.first(pair[-1]))
     message = "this splits two patients that other lines link. Remove one of the decisions."
-    if problems := [replace(each.place, message=message) for each in splits]:
-        raise Refused(problems)
+    return [replace(each.place, message=message) for each in splits]

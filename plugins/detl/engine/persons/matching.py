@@ -1,36 +1,31 @@
 """Which patients are one person. The result depends on their values alone, and not on their ids or order."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 
 from detl.cdm.events import PASSES
+from detl.engine.persons.comparing import Census, Patient, compare, merged, weigh
+from detl.engine.persons.objections import NAMESAKES, OTHER_BIRTHS, OTHER_CARDS, OTHER_NAMES, OTHER_SSNS, objection
 from detl.project.settings import Linkage
 from detl.state.links import Pair
 
-DECISION = "decision"  # in a pass's place
-CROWD = 20  # a value that more patients share is a placeholder
+DECISION, WEIGHT = "decision", "weight"  # in an exact pass's place
 
-_OTHER_NAMES = "the given names differ"
-_CONTRADICTIONS = {
-    **dict.fromkeys(("birth_date", "birth_year", "birth_month"), "the birth dates differ"),
+_ALWAYS = {
     **dict.fromkeys(("initial_1", "name_1", "initial_2", "name_2"), "the further given names differ"),
-    "given_start": _OTHER_NAMES,
-    **{"birth_order": "the birth orders differ", "sex": "the sexes differ", "ssn": "the SSNs differ"},
+    **{"birth_order": "the birth orders differ", "sex": "the sexes differ"},
 }
-_CONFIRMING = ("contact", "name_1")  # what namesakes must share as well
+_EXACTLY = {
+    **dict.fromkeys(("birth_date", "birth_year", "birth_month"), OTHER_BIRTHS),
+    **_ALWAYS,
+    **{"given_start": OTHER_NAMES, "ssn": OTHER_SSNS},
+}
+_CONFIRMING = ("contact", "postal_code", "name_1")  # what namesakes must share as well
 
-
-@dataclass(frozen=True)
-class Patient:
-    partner: str
-    rows: list[Mapping[str, str]] = field(default_factory=list)  # of hashed match fields
-
-    def add(self, facts: Iterable[str | None]) -> None:
-        """A row's values, each behind its label."""
-        pairs = [fact.partition(" ")[::2] for fact in facts if fact]
-        self.rows.extend([dict(pairs), *({label: value} for label, value in pairs if label == "contact")])
+Doubt = Callable[[int, int], str | None]  # about two persons
 
 
 @dataclass(frozen=True)
@@ -65,57 +60,100 @@ class Groups:
 
 
 def match(
-    patients: Mapping[int, Patient], decisions: Mapping[Pair, bool], settings: Linkage
+    patients: Mapping[int, Patient],
+    ties: Collection[Pair],
+    decisions: Mapping[Pair, bool],
+    settings: Linkage,
+    census: Census,
 ) -> tuple[dict[int, list[int]], dict[Pair, Finding]]:
     """The own ids of each person with several, and what was found. A decision is True for a link.
 
-    In the passes of `twin_check`, different given names keep two patients apart. In the others they are only noted.
+    The exact passes come first, so weights only add to their links.
     """
-    matcher = _Matcher(patients, decisions, settings)
+    matcher = _Matcher(patients, decisions, settings, census)
+    pairs = [(a, b) for a, b in sorted(ties) if patients[a].partner != patients[b].partner]
     for name in PASSES:
-        matcher.run_pass(name)
+        matcher.exact_pass(name, pairs)
+    matcher.weighted_pass(pairs)
     return matcher.persons.all(), matcher.open_findings()
 
 
 class _Matcher:
-    def __init__(self, patients: Mapping[int, Patient], decisions: Mapping[Pair, bool], settings: Linkage) -> None:
-        self.patients, self.settings, self.contradictions = patients, settings, _CONTRADICTIONS
+    def __init__(
+        self, patients: Mapping[int, Patient], decisions: Mapping[Pair, bool], settings: Linkage, census: Census
+    ) -> None:
+        self.patients, self.settings, self.census = patients, settings, census
         self.findings = {pair: Finding(True, DECISION) for pair, is_link in decisions.items() if is_link}
         self.splits = {pair for pair, is_link in decisions.items() if not is_link}
         self.persons = Groups(self.findings)
         self.members = self.persons.all()
-        holders = self._holders(("ssn",))
-        self.shared_ssns = {ssn for (ssn,), ids in holders.items() if self._are_several(ids)}
-        self.placeholders = {ssn for (ssn,), ids in holders.items() if len(ids) > CROWD}
+        holders = defaultdict(set)
+        for id_, patient in patients.items():
+            for ssn in patient.get("ssn"):
+                holders[ssn].add(self.persons.first(id_))
+        self.doubled_ssns = {ssn for ssn, persons in holders.items() if self._repeat_a_partner(persons)}
+        self.shared_ssns = self.doubled_ssns | {ssn for ssn, persons in holders.items() if self._births_differ(persons)}
 
-    def run_pass(self, name: str) -> None:
-        """The persons that a pass connects become one only if no two of them rule that out."""
-        self.contradictions = _CONTRADICTIONS | (
-            {"given_name": _OTHER_NAMES} if name in self.settings.twin_check else {}
-        )
+    def exact_pass(self, name: str, pairs: Iterable[Pair]) -> None:
+        """In the passes of `twin_check`, different given names keep two patients apart. Else they are only noted."""
+        contradictions = _EXACTLY | ({"given_name": OTHER_NAMES} if name in self.settings.twin_check else {})
         if name == "name":  # namesakes may share all else
-            self.contradictions["member_id"] = "the member ids differ"
+            contradictions["member_id"] = OTHER_CARDS
+        contradiction = partial(self._contradiction, contradictions)
+
+        def doubt(a: int, b: int) -> str | None:
+            one, other = self._person(a), self._person(b)
+            if name == "SSN" and {*one.get("ssn")} & {*other.get("ssn")} <= self.shared_ssns:
+                return "others have this SSN too"
+            if found := contradiction(a, b):
+                return found
+            if name == "name" and not (self.settings.link_namesakes or one.shares(other, *_CONFIRMING)):
+                return NAMESAKES
+            is_newborn = name in self.settings.twin_check and (one.get("newborn") or other.get("newborn"))
+            is_known = self._own_ssns(a) & self._own_ssns(b) or one.shares(other, "given_name", "birth_order")
+            return "a newborn without a name may be a twin" if is_newborn and not is_known else None
+
+        patients = self.patients
+        fitting = ((a, b) for a, b in pairs if all(patients[a].shares(patients[b], each) for each in PASSES[name]))
+        self._run(name, fitting, doubt, contradiction)
+
+    def weighted_pass(self, pairs: Iterable[Pair]) -> None:
+        def weight(a: int, b: int) -> float:
+            one, other = self._person(a), self._person(b)
+            return weigh(compare(one, other), one, other, self.census)
+
+        def against(a: int, b: int, weight: float = float("inf")) -> str | None:
+            one, other = self._person(a), self._person(b)
+            is_own_ssn = bool({*one.get("ssn")} & {*other.get("ssn")} - self.doubled_ssns)
+            ssn = {"is_own_ssn": is_own_ssn, "is_strict": "SSN" in self.settings.twin_check}
+            found = self._contradiction(_ALWAYS, a, b)
+            return found or objection(one, other, compare(one, other), weight, self.census, **ssn)
+
+        def doubt(a: int, b: int) -> str | None:
+            found = weight(a, b)
+            return against(a, b, found) or ("too little agrees" if found < self.census.sure else None)
+
+        apart = ((a, b) for a, b in pairs if self.persons.first(a) != self.persons.first(b))
+        self._run(WEIGHT, (pair for pair in apart if weight(*pair) >= self.census.possible), doubt, against)
+
+    def _run(self, name: str, pairs: Iterable[Pair], doubt: Doubt, contradiction: Doubt) -> None:
+        """The persons that a pass connects become one only if no two of them rule that out."""
         agreeing = []
-        for pair, ssn in self._candidates(PASSES[name]):
+        for pair in pairs:
             one, other = map(self.persons.first, pair)
             if one == other or self._are_split(one, other):
                 continue
-            doubt = "others have this SSN too" if ssn in self.shared_ssns else self._contradiction(one, other)
-            if name == "name" and not (doubt or self.settings.link_namesakes or self._share(one, other, _CONFIRMING)):
-                doubt = "they have nothing else in common"
-            if name in self.settings.twin_check and not doubt and self._may_be_twins(one, other):
-                doubt = "a newborn without a name may be a twin"
-            if doubt:
-                self.findings.setdefault(pair, Finding(False, name, doubt))
+            if reason := doubt(one, other):
+                self.findings.setdefault(pair, Finding(False, name, reason))
             else:
                 agreeing.append((pair, one, other))
         connected = Groups((one, other) for _, one, other in agreeing)
-        is_clear = {first: self._are_one(persons) for first, persons in connected.all().items()}
+        is_clear = {first: self._are_one(persons, contradiction) for first, persons in connected.all().items()}
         for pair, one, other in agreeing:
             if is_clear[connected.first(one)]:
-                self.findings[pair] = Finding(
-                    True, name, _OTHER_NAMES if self._differ(one, other, "given_name") else None
-                )
+                given = compare(self._person(one), self._person(other)).get("given_name")
+                is_odd = given == "differ" or (given == "near" and name != WEIGHT)
+                self.findings[pair] = Finding(True, name, OTHER_NAMES if is_odd else None)
             else:
                 self.findings.setdefault(pair, Finding(False, name, "more than one patient fits"))
         for pair, one, _ in agreeing:
@@ -132,55 +170,30 @@ class _Matcher:
 
         return {pair: found for pair, found in self.findings.items() if found.is_linked or not is_settled(pair)}
 
-    def _candidates(self, fields: Sequence[str]) -> Iterator[tuple[Pair, str | None]]:
-        """Patients of different partners with the same values, and their SSN if that is among these."""
-        for values, ids in sorted(self._holders(fields).items()):
-            ssn = dict(zip(fields, values, strict=True)).get("ssn")
-            if len(ids) <= CROWD and ssn not in self.placeholders:
-                pairs = combinations(sorted(ids), 2)
-                yield from (((a, b), ssn) for a, b in pairs if self.patients[a].partner != self.patients[b].partner)
-
-    def _holders(self, fields: Sequence[str]) -> dict[tuple[str, ...], set[int]]:
-        found = defaultdict(set)
-        for id_, patient in self.patients.items():
-            for row in patient.rows:
-                if all(values := tuple(row.get(name, "") for name in fields)):
-                    found[values].add(id_)
-        return found
-
-    def _are_several(self, ids: set[int]) -> bool:
-        """Whether these cannot all be one person."""
-        persons = set(map(self.persons.first, ids))
+    def _repeat_a_partner(self, persons: Iterable[int]) -> bool:
         partners = [partner for person in persons for partner in self._partners(person)]
-        if len(partners) > len(set(partners)):
-            return True
-        return any(self._differ(one, other, "birth_date") for one, other in combinations(persons, 2))
+        return len(partners) > len(set(partners))
 
-    def _are_one(self, persons: Sequence[int]) -> bool:
-        return not any(
-            self._partners(one) & self._partners(other)
-            or self._are_split(one, other)
-            or self._contradiction(one, other)
-            for one, other in combinations(persons, 2)
-        )
+    def _births_differ(self, persons: Iterable[int]) -> bool:
+        return any(a.differs(b, "birth_date") for a, b in combinations(map(self._person, persons), 2))
 
-    def _contradiction(self, one: int, other: int) -> str | None:
-        return next((doubt for name, doubt in self.contradictions.items() if self._differ(one, other, name)), None)
+    def _are_one(self, persons: Sequence[int], contradiction: Doubt) -> bool:
+        pairs = combinations(persons, 2)
+        return not (self._repeat_a_partner(persons) or any(self._are_split(*p) or contradiction(*p) for p in pairs))
 
-    def _may_be_twins(self, one: int, other: int) -> bool:
-        is_newborn = self._values(one, "newborn") or self._values(other, "newborn")
-        return bool(is_newborn) and not self._share(one, other, ("given_name", "ssn", "birth_order"))
+    def _contradiction(self, contradictions: Mapping[str, str], a: int, b: int) -> str | None:
+        """An SSN that others have too says nothing."""
+        one, other, ssns = self._person(a), self._person(b), (self._own_ssns(a), self._own_ssns(b))
+        for label, doubt in contradictions.items():
+            if (all(ssns) and not ssns[0] & ssns[1]) if label == "ssn" else one.differs(other, label):
+                return doubt
+        return None
 
-    def _share(self, one: int, other: int, names: Iterable[str]) -> bool:
-        return any(self._values(one, name) & self._values(other, name) for name in names)
+    def _own_ssns(self, person: int) -> set[str]:
+        return {ssn for id_ in self._ids(person) for ssn in self.patients[id_].get("ssn")} - self.shared_ssns
 
-    def _differ(self, one: int, other: int, name: str) -> bool:
-        ours, theirs = self._values(one, name), self._values(other, name)
-        return bool(ours and theirs) and ours.isdisjoint(theirs)
-
-    def _values(self, person: int, name: str) -> set[str]:
-        found = {value for id_ in self._ids(person) for row in self.patients[id_].rows if (value := row.get(name))}
-        return found - self.shared_ssns if name == "ssn" else found
+    def _person(self, id_: int) -> Patient:
+        return merged([self.patients[each] for each in self._ids(self.persons.first(id_))])
 
     def _are_split(self, one: int, other: int) -> bool:
         return any((min(a, b), max(a, b)) in self.splits for a in self._ids(one) for b in self._ids(other))

@@ -10,8 +10,9 @@ from detl.cdm.tables import OWN_PERSON, cdm_tables, has_own_person
 from detl.db.sql import literal, template
 from detl.db.temporary import Temp, TempTable
 from detl.engine.persons import decisions
+from detl.engine.persons.circles import census_of, circles
 from detl.engine.persons.facts import facts
-from detl.engine.persons.matching import Patient, match
+from detl.engine.persons.matching import match
 from detl.engine.privacy import remnants
 from detl.engine.runs.run import Run
 from detl.engine.targets.destinations import cdm_table
@@ -21,6 +22,7 @@ from detl.model.partner_tables import work_table
 from detl.model.rules import DERIVED_RULE, CompiledRule, Decision, Target
 from detl.project.settings import Linkage
 from detl.state import given, opt_outs
+from detl.state.link_index import Population
 from detl.state.links import LINKS, Pair
 from detl.state.partner_state import PartnerState
 
@@ -30,7 +32,6 @@ _VISITS = ("visit_detail", "visit_occurrence")
 _EVERYONE = TempTable(
     "everyone", id="bigint", partner="text", name="uuid", patient="uuid", is_listed="boolean", facts="text[]"
 )
-_TIES = TempTable("ties", id="bigint", value="text")
 _COVERED = TempTable("covered", partner="text", patient="uuid")
 _LEAVING = TempTable("leaving_patients", partner="text", patient="uuid", own_id="bigint", person_id="bigint")
 _LEAVING_ROWS = TempTable("leaving_rows", partner="text", domain="text", concept="integer", id="bigint")
@@ -56,21 +57,15 @@ def find(
     if not (_can_link(run, rules, decided) and (listed_keys.rows or opt_outs.any_listed(db))):
         return covered, None
     everyone, deciding = _everyone(run, rules, listed_keys), decisions.named_patients(db, decided)
-    ties = _TIES.fill(db, template("privacy/ties", everyone=everyone, deciding=deciding))
-    patients, keys, listed = dict[int, Patient](), {}, set[int]()
-    for row in db.all(template("privacy/near_listed", everyone=everyone, ties=ties)):
-        patients.setdefault(row.id, Patient(row.partner)).add(row.facts)
-        keys[row.id] = (run.partner.name if row.partner == real else row.partner), row.patient
-        if row.is_listed:
-            listed.add(row.id)
-    sides, pairs = defaultdict(set), {}
+    sides = defaultdict(set)
     named = f"{deciding} AS d, unnest(keys) AS key, {everyone} AS e WHERE (e.partner, e.name) = (d.partner, key)"
     for line, id_ in db.all(f"SELECT line, id FROM {named}"):
         sides[line].add(id_)
-    for line, ids in sides.items():
-        if len(ids) == 2 and ids <= patients.keys():
-            pairs[min(ids), max(ids)] = decided[line].is_link
-    covered.copy(map(keys.__getitem__, _covered(patients, pairs, listed, run.settings.linkage)))
+    pairs = {(min(ids), max(ids)): decided[line].is_link for line, ids in sides.items() if len(ids) == 2}
+    listed = set(db.column(f"SELECT id FROM {everyone} WHERE is_listed"))
+    ids = list(_covered(Population.of(db, everyone), pairs, listed, run.settings.linkage))
+    found = db.all(f"SELECT DISTINCT partner, patient FROM {everyone} WHERE id = ANY(%s::bigint[])", [ids])
+    covered.copy((run.partner.name if partner == real else partner, patient) for partner, patient in found)
     if run.is_scratch:
         return covered, None
     tables = {"covered": covered, "given": run.given("person"), "links": LINKS}
@@ -107,19 +102,16 @@ def _everyone(run: Run, rules: Sequence[CompiledRule], listed_keys: Temp) -> Tem
     return _EVERYONE.fill(run.db, query)
 
 
-def _covered(
-    patients: Mapping[int, Patient], decided: Mapping[Pair, bool], listed: set[int], settings: Linkage
-) -> set[int]:
+def _covered(population: Population, decided: Mapping[Pair, bool], listed: set[int], settings: Linkage) -> set[int]:
     """Also those whom only a third patient keeps from being linked, such as their own second registration."""
-    persons, findings = match(patients, decided, settings)
-    found = {id_ for ids in persons.values() if listed.intersection(ids) for id_ in ids}
-    for pair, finding in findings.items():
-        if (
-            not finding.is_linked
-            and listed.intersection(pair)
-            and match({id_: patients[id_] for id_ in pair}, {}, settings)[0]
-        ):
-            found.update(pair)
+    found, census = set[int](), census_of(population)
+    for circle in circles(population, census, listed, decided):
+        among = {pair: is_link for pair, is_link in decided.items() if pair[0] in circle.patients}
+        persons, findings = match(circle.patients, circle.ties, among, settings, census)
+        found.update(id_ for ids in persons.values() if listed.intersection(ids) for id_ in ids)
+        for pair in (pair for pair, each in findings.items() if not each.is_linked and listed.intersection(pair)):
+            if match({id_: circle.patients[id_] for id_ in pair}, [pair], {}, settings, census)[0]:
+                found.update(pair)
     return found - listed
 
 

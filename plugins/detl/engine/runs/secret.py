@@ -1,4 +1,4 @@
-"""The pseudonym key. A warehouse keeps the one that its first run used."""
+"""The pseudonym key, of which a warehouse keeps the one that its first run used, and the network's secret."""
 
 import hmac
 import os
@@ -7,7 +7,7 @@ from detl.db.connections import Connections
 from detl.db.session import Db
 from detl.errors import DetlError
 from detl.project.folder import Project
-from detl.state import pseudonym_key, runs, stored_settings
+from detl.state import network_secret, pseudonym_key, runs, stored_settings
 
 SHORTEST = 32
 
@@ -38,3 +38,17 @@ def settle(db: Db, supplied: str | None, *, binds: bool) -> None:
             pseudonym_key.store(db, supplied.encode())
         if binds:
             stored_settings.change(db, _SETTING, wanted)
+
+
+def settle_network(db: Db, project: Project, connections: Connections) -> None:
+    name = project.settings.linkage.secret_connection
+    secret = connections(name).password.strip() if name else ""
+    if name and len(secret) < SHORTEST:
+        raise DetlError(f'The password of "{name}", the network\'s secret, has fewer than {SHORTEST} characters.')
+    with db.transaction():
+        db.lock(_SETTING)
+        if not network_secret.keep(db, name, secret):
+            raise DetlError(
+                f'The network\'s secret in "{name}" is not the one that patients were matched under. Restore it. To '
+                "change it, put the new one into a new connection, and have every partner make its tokens anew."
+            )

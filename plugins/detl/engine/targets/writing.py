@@ -22,7 +22,6 @@ IDENTITY = "(t.detl_key, t.detl_occurrence, t.detl_n) = (r._key, r._occurrence, 
 
 _PERSONS = TempTable("persons", person_id="bigint")
 _PATIENTS = TempTable("patients", own_id="bigint")
-_REPLACED_GIVEN = TempTable("replaced_given", run="bigint", target="text", person_id="bigint", old="jsonb")
 _DOOMED = TempTable("doomed", target="text", _id="bigint")
 
 
@@ -39,7 +38,6 @@ class Writer:
         self._had_rows: dict[str, bool] = {}
         self.persons = _PERSONS.create(self.db)  # whose rows in the CDM have changed
         self.patients = _PATIENTS.create(self.db)  # of whom something else is given now
-        self.replaced_given = _REPLACED_GIVEN.create(self.db)  # what was given of them before
         self.doomed = _DOOMED.create(self.db)  # rows that others refer to, and that go last
         self.db.run(f"SET LOCAL {IS_RECORDED} = on")
 
@@ -126,13 +124,12 @@ class Writer:
         return count
 
     def _keep(self, table: Table, rows: str) -> int:
-        """Store the rows `t` as they are before the change. Returns how many there are."""
+        """Store the CDM's rows `t` as they are before the change. Returns how many there are."""
         person = "t.person_id" if self._has_persons(table) else "NULL::bigint"
-        store = self.replaced_given if given.is_given(table) else REPLACED_ROWS
+        old = f"{self.run.id}, {literal(self.label(table))}, {person}, jsonb_strip_nulls(to_jsonb(t.*))"
+        store = f"INSERT INTO {REPLACED_ROWS} SELECT {old} FROM {rows} RETURNING person_id"
         kept: int = self.db.value(
-            f"WITH kept AS (INSERT INTO {store} "
-            f"SELECT {self.run.id}, {literal(self.label(table))}, {person}, "
-            f"jsonb_strip_nulls(to_jsonb(t.*)) FROM {rows} RETURNING person_id), "
+            f"WITH kept AS ({f'SELECT {person} AS person_id FROM {rows}' if given.is_given(table) else store}), "
             f"touched AS (INSERT INTO {self._touched(table)} SELECT DISTINCT person_id FROM kept "
             "WHERE person_id IS NOT NULL) SELECT count(*) FROM kept"
         )

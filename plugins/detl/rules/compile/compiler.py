@@ -37,6 +37,8 @@ from detl.rules.sql.names import Names
 from detl.rules.sql.targets import LINEAGE_COLUMNS, OTHER_KEYS, check_target, missing_columns, requires, target_column
 from detl.rules.sql.translation import Translator, key_text, match_hash, match_traits
 from detl.rules.sql.vouching import words_table
+from detl.state import network_secret
+from detl.state.pseudonym_key import KEY_ARGUMENTS
 
 _EXTRAS = ("_updated", OTHER_KEYS, "_more_concepts", "_values", "_omitted", "_whole")
 _DAY = re.compile(r"(?!.*end_date|birth_).*date(time)?")
@@ -244,14 +246,17 @@ class _Compiler:
         return self.target.table != LINKAGE and column in known and known[column].base_type == "text"
 
     def _hash_match_fields(self) -> None:
-        traits = match_traits({name: output.sql for name, output in self.outputs.items()}, self.names.key)
+        key = self.names.key  # a preview has neither
+        network = self.names.settings.linkage.secret_connection if key == KEY_ARGUMENTS else None
+        traits = match_traits(
+            {name: output.sql for name, output in self.outputs.items()}, key, network_secret.arguments(network)
+        )
         self.outputs = {
             name: replace(output, sql=match_hash(name, output.sql, self.names.key)) if name in MATCH_FIELDS else output
             for name, output in self.outputs.items()
             if name not in MATCH_EXTRAS
         }
-        if traits:
-            self.outputs[TRAITS] = Fragment(traits, self.relations[0].row)
+        self.outputs[TRAITS] = Fragment(traits, self.relations[0].row)
 
     def _is_required(self, column: str) -> bool:
         known = cdm_target(self.target.table, self.version).columns if self.target.in_cdm else {}

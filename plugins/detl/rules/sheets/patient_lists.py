@@ -25,10 +25,15 @@ def read_opt_outs(project: Project, partner: Partner) -> list[tuple[int, str]]:
     return [(row.line, row["patient"].removeprefix(prefix)) for row in rows]
 
 
+def decisions_file(project: Project) -> str:
+    return project.settings.linkage.decisions or "include/link_decisions.csv"
+
+
 def read_decisions(project: Project) -> list[Decision]:
     """A row without a decision is still to be reviewed."""
-    file = project.settings.linkage.decisions
-    rows = [row for row in _rows(project.home, file, DECISION_COLUMNS) if row["decision"]] if file else []
+    file = decisions_file(project)
+    is_there = project.settings.linkage.decisions or (project.home / file).exists()
+    rows = [row for row in _rows(project.home, file, DECISION_COLUMNS) if row["decision"]] if is_there else []
     refuse(row.problem(*fault) for row in rows for fault in _faults(row))
     return [
         Decision(

@@ -176,16 +176,24 @@ def as_text(expression: str) -> str:
 
 def match_hash(field: str, expression: str, key: str) -> str:
     """Normalised and keyed, so that neither a work table nor a preview holds the value."""
-    return f"detl.pseudonym('{field} ' || detl.plain_{field}({as_text(expression)}), {key})"
+    return f"detl.pseudonym('{field} ' || detl.plain_{field}(detl.unless_token({as_text(expression)})), {key})"
 
 
-def match_traits(given: Mapping[str, str], key: str) -> str | None:
+def match_traits(given: Mapping[str, str], key: str, network_key: str) -> str:
     """From the expressions of a linkage rule's columns."""
-    names = ("given_name", "further_names", "birth_date", "birth_order")
-    if not given.keys() & {*names, "contact"}:
-        return None
-    texts = ", ".join(as_text(given.get(name, "NULL")) for name in names)
-    return f"detl.traits({texts}, ARRAY[{given.get('contact', 'NULL')}]::text[], {key})"
+    names = (
+        "member_id",
+        "ssn",
+        "given_name",
+        "family_name",
+        "postal_code",
+        "further_names",
+        "birth_date",
+        "birth_order",
+    )
+    *identifiers, born, order = (as_text(given.get(name, "NULL")) for name in names)
+    contacts = f"ARRAY[{given.get('contact', 'NULL')}]::text[]"
+    return f"detl.match_facts(ARRAY[{', '.join(identifiers)}], {born}, {order}, {contacts}, {key}, {network_key})"
 
 
 def key_text(parts: list[str]) -> str:

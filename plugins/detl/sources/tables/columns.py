@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 from detl.errors import Unfit
 from detl.files.limits import LONGEST_KEY
+from detl.model.tokens import is_token
 from detl.rules.sheets.layout import BOOLEANS, NUMBERS, TEXTS, LayoutColumn
 from detl.sources import values
 
@@ -93,7 +94,7 @@ class ColumnReader:
         if not limits:
             return
         typed = self.convert(cells)[0] if self._keeps_text else converted
-        distinct = {cell: value for cell, value in zip(cells, typed, strict=True) if value}
+        distinct = {cell: value for cell, value in zip(cells, typed, strict=True) if value and not is_token(cell)}
         for level, test in limits:
             if bad := {cell: fault for cell, value in distinct.items() if (fault := test(column, cell, value))}:
                 yield from (Fault(row, column.name, bad[cell], level) for row, cell in enumerate(cells) if cell in bad)

@@ -7,7 +7,7 @@ from detl.errors import DetlError
 from detl.system.resources import INCLUDE
 
 # Known without importing Alembic, which takes longer than a run without changes.
-HEAD = "0012"
+HEAD = "0013"
 
 
 def has_format(db: Db) -> bool:
@@ -26,10 +26,13 @@ def is_current(db: Db) -> bool:
     return stored(db) == HEAD
 
 
-def run_script(revision: str) -> None:
+def run_script(revision: str, **constants: str) -> None:
+    """Each constant takes the place of its name behind a colon."""
     from alembic import op
 
     script = (INCLUDE / "sql" / "migrations" / f"{revision}.sql").read_text(encoding="utf-8")
+    for name, sql in constants.items():
+        script = script.replace(f":{name}", sql)
     op.get_bind().exec_driver_sql(script, execution_options={"no_parameters": True})
 
 

@@ -1,0 +1,49 @@
+"""The command `tokens`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from detl.errors import UsageError, counted, suggestion
+from detl.model.tokens import FIELDS
+
+_SHORTEST = 32
+
+
+def tokens(
+    source: Annotated[Path, typer.Argument(help="A table's file, or a folder of such.")],
+    target: Annotated[Path, typer.Argument(help="A new folder for the copies.")],
+    secret_file: Annotated[Path, typer.Option(metavar="FILE", help="Holds the network's secret.")],
+    fields: Annotated[
+        list[str],
+        typer.Option("--field", metavar="FIELD=COLUMN", help=f"A column to replace. Fields: {', '.join(FIELDS)}."),
+    ],
+    emptied: Annotated[list[str] | None, typer.Option("--empty", metavar="COLUMN", help="A column to empty.")] = None,
+    encoding: Annotated[str, typer.Option(help="Of CSV files. The copies are in UTF-8.")] = "utf-8-sig",
+) -> None:
+    """Copy a partner's files with tokens in the place of names and numbers. Needs no project."""
+    from detl.operations.tokenizing import EMPTIED, tokenize
+
+    columns = dict.fromkeys(emptied or (), EMPTIED)
+    for name, _, column in (each.partition("=") for each in fields):
+        if name not in FIELDS:
+            raise UsageError(f'There is no field "{name}".{suggestion(name, FIELDS)} They are: {", ".join(FIELDS)}.')
+        columns[column or name] = name
+    try:
+        "".encode(encoding)
+        secret = secret_file.read_text("utf-8-sig").strip()
+    except LookupError:
+        raise UsageError(f'There is no encoding "{encoding}".') from None
+    except UnicodeError:
+        raise UsageError(f"{secret_file} is not text in UTF-8.") from None
+    if len(secret) < _SHORTEST:
+        raise UsageError(f"The secret has fewer than {_SHORTEST} characters. `openssl rand -hex 32` makes one.")
+    done = tokenize(source, target, columns, secret.encode(), encoding)
+    for column, cells in done.cells.items():
+        print(f"{column}: {counted(cells, 'cell')} replaced")
+    for file, kept in done.kept.items():
+        print(f"{file} keeps these columns as they were: {', '.join(kept)}")
+    if done.left_out:
+        print(f"Not copied, since they are no tables: {', '.join(done.left_out)}")
+    print(f"Written to {target}. Check that no other column has an identifier.")

@@ -1,0 +1,93 @@
+"""Copying a partner's tables with tokens in the place of its patients' identifiers. It needs nothing but the files."""
+
+import csv
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from detl.errors import DetlError, Problem, Refused, Unreadable, UsageError, suggestion
+from detl.files.tabular import heading, read_rows
+from detl.model.tokens import is_token, token
+from detl.sources.tables.table_files import TABLE_SUFFIX
+
+EMPTIED = "emptied"  # in a field's place
+
+
+@dataclass
+class Tokenized:
+    cells: Counter[str] = field(default_factory=Counter)  # by column
+    kept: dict[str, list[str]] = field(default_factory=dict)  # by file with a token, the columns that stay as they are
+    left_out: list[str] = field(default_factory=list)  # files that are no tables
+
+
+def tokenize(source: Path, target: Path, columns: Mapping[str, str], secret: bytes, encoding: str) -> Tokenized:
+    """`columns` has each one's field. The target appears whole or not at all, so that no half of it is sent."""
+    if not source.exists():
+        raise UsageError(f"There is no file or folder {source}.")
+    if target.exists() or target.resolve().is_relative_to(source.resolve()):
+        raise UsageError(f"Name a new folder for the copies, outside {source}.")
+    root = source if source.is_dir() else source.parent
+    files = sorted(path for path in (source.rglob("*") if source.is_dir() else [source]) if path.is_file())
+    done, wanted, seen = Tokenized(), {heading(name): kind for name, kind in columns.items()}, set[str]()
+    with tempfile.TemporaryDirectory(dir=target.resolve().parent) as draft:
+        for path, name in ((path, path.relative_to(root).as_posix()) for path in files):
+            if not TABLE_SUFFIX.search(name):
+                done.left_out.append(name)
+                continue
+            if (copy := Path(draft, "copies", TABLE_SUFFIX.sub(".csv", name))).exists():
+                raise DetlError(f"{name} and another file would both become {copy.name}. Keep one of the two.")
+            try:
+                seen.update(_copy(_rows(path, wanted, encoding), copy, name, wanted, secret, done))
+            except Unreadable as error:
+                raise Refused([Problem(name, error.line, str(error))], "Nothing was written.") from None
+        if not seen:
+            raise DetlError(f"{source} has no table. Tokens are made in CSV, Excel and Parquet files, and not in FHIR.")
+        for name in (name for name in columns if heading(name) not in map(heading, seen)):
+            raise DetlError(f'No file has a column "{name}", so nothing was written.{suggestion(name, seen)}')
+        shutil.move(Path(draft, "copies"), target)
+    return done
+
+
+def _rows(path: Path, wanted: Collection[str], encoding: str) -> Iterator[Sequence[str]]:
+    """A row that is out of step with the header would let an identifier through in another column."""
+
+    def swallowed(first: int, _: int) -> None:
+        raise Unreadable("a quote is not closed, so that one cell holds further rows.", first)
+
+    rows = read_rows(path, None, encoding, swallowed=swallowed)
+    _, header = next(rows)
+    yield header
+    for line, cells in rows:
+        if len(cells) != len(header):
+            raise Unreadable(f"the row has {len(cells)} cells, and the first line {len(header)}.", line)
+        if any(heading(cell) in wanted for cell in cells) and not any(heading(cell) in wanted for cell in header):
+            raise Unreadable("this looks like the header. Remove the lines above it.", line)
+        yield cells
+
+
+def _copy(
+    rows: Iterator[Sequence[str]], to: Path, name: str, wanted: Mapping[str, str], secret: bytes, done: Tokenized
+) -> Sequence[str]:
+    header = next(rows)
+    kinds = {place: wanted[heading(each)] for place, each in enumerate(header) if heading(each) in wanted}
+    further = [place for place, kind in kinds.items() if kind == "further_names"]
+    given = next((place for place, kind in kinds.items() if kind == "given_name"), None)
+    if kinds:
+        done.kept[name] = [each for place, each in enumerate(header) if place not in kinds]
+    to.parent.mkdir(parents=True, exist_ok=True)
+    with to.open("w", encoding="utf-8", newline="") as file:
+        (writer := csv.writer(file)).writerow(header)
+        for row in rows:
+            cells, copy = {place: row[place].strip() for place in kinds}, list(row)
+            if any(map(is_token, cells.values())):
+                raise Unreadable("this file has tokens already. Start from the one with the identifiers.")
+            names = " ".join(cells[place] for place in further) if given is not None and cells[given] else ""
+            for place, kind in kinds.items():
+                is_made = cells[place] and kind != EMPTIED and not (names and place in further)
+                copy[place] = token(kind, cells[place], secret, names * (place == given)) if is_made else ""
+                done.cells[header[place]] += bool(cells[place])
+            writer.writerow(copy)
+    return header

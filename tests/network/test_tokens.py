@@ -1,0 +1,174 @@
+"""Tokens that a partner makes in the place of its patients' identifiers."""
+
+import random
+import re
+import shutil
+
+import pytest
+
+from detl.cdm.events import MATCH_FIELDS
+from detl.db.connections import Connection
+from detl.errors import DetlError
+from detl.model.tokens import FIELDS, token
+from detl.sample.hospital import Hospital
+from detl.state.pseudonym_key import blocks
+from research_network import ANN
+from seeds import SEEDS
+
+SECRET = "a secret of more than 32 characters"
+COLUMNS = dict(zip(FIELDS, ("card", "ssn", "given", "further", "family", "zip", "home"), strict=True))
+KATE = {"given": "Katharina", "family": "Schröder", "born": "1980-02-03", "sex": "F", "zip": "50667"}
+BILL = {"given": "William", "family": "Okafor", "born": "1955-06-07", "sex": "M", "home": "14 Elm Street"}
+NORTH = {"a": ANN, "b": KATE, "c": BILL, "d": {**KATE, "given": "Maria", "born": "2001-01-05"}}
+SOUTH = {
+    "w": {**ANN, "card": "", "family": "Kim"},
+    "x": {**KATE, "family": "Schrodre"},
+    "y": {**BILL, "given": "Bill", "home": "14 ELM ST."},
+    "z": {**KATE, "given": "Marie", "born": "2001-01-05"},
+}
+WORDS = [
+    "Ann",
+    "Müller",
+    "Mueller",
+    "O'Neß",
+    "Ørn",
+    "van",
+    "der",
+    "Bill",
+    "Chris",
+    "Baby",
+    "Girl",
+    "Twin",
+    "Doe",
+    "Test",
+    "李",
+    "Иван",
+    "Jr",
+    "L.",
+    "x",
+    "14",
+    "Elm",
+    "Street",
+    "Hauptstraße",
+    "Apt",
+    "#2",
+    "a@b.org",
+    "999-10-2030",
+    "12345678",
+    "000-00-0000",
+    "02118",
+    "02118-1234",
+    "99999",
+    "C-17",
+    "(617) 555-0134",
+    "Zoë",
+    "Æsa",
+    "North",
+]
+
+
+def tokenize(site, source, target, *more, secret=SECRET, columns=COLUMNS):
+    fields = (f"--field={field}={column}" for field, column in columns.items())
+    return site.cli("tokens", source, target, "--secret-file", site.write("secret", secret + "\n"), *fields, *more)
+
+
+def deliver_tokens(network, partner, people, secret=SECRET):
+    network.deliver(partner, people)
+    folder = network.site.home / "data" / partner
+    clear = folder.rename(folder.with_name("clear"))
+    done = tokenize(network.site, clear, folder, secret=secret)
+    assert done.returncode == 0, done.stderr
+    shutil.rmtree(clear)
+
+
+def share_secret(network, secret=SECRET, name="network"):
+    network.site.connections[name] = Connection(name, "generic", password=secret)
+    network.settings(secret_connection=name)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_token_has_the_facts_that_the_warehouse_makes_of_the_value(site, seed):
+    chance, key = random.Random(seed), blocks(SECRET.encode())
+    query = "SELECT detl.match_facts(%s::text[], NULL, NULL, %s::text[], 'k', 'k', %s::bytea, %s::bytea)"
+
+    def facts(db, row, *key):
+        order = ("member_id", "ssn", "given_name", "family_name", "postal_code", "further_names")
+        return set(db.value(query, [[row.get(name) for name in order], [row.get("contact")], *key]) or ())
+
+    with site.db() as db:
+        for _ in range(600):
+            field, cell = (
+                chance.choice(FIELDS),
+                chance.choice(" -").join(chance.sample(WORDS, chance.choice((1, 1, 2, 3)))),
+            )
+            row = {field: cell, **({"contact": cell} if field == "postal_code" else {})}
+            made = facts(db, {field: token(field, cell, SECRET.encode())}, None, None)
+            expected = facts(db, row, *key) - facts(db, row, None, None)
+            assert {each for each in made if not each.startswith("secret ")} == expected, row
+
+
+@pytest.mark.parametrize("north_has_names", [False, True])
+def test_tokens_link_as_names_do(network, north_has_names):
+    if north_has_names:
+        network.load("north", NORTH)
+        share_secret(network)
+    else:
+        deliver_tokens(network, "north", NORTH)
+    deliver_tokens(network, "south", SOUTH)
+    text = (network.site.home / "data/south/people.csv").read_text()
+    assert not re.search(r"Kim|Schrodre|Bill|Marie|ELM|999-10|50667\b", text)
+    network.site.run("south"), network.site.run("north")
+    assert network.persons() == ["a+w", "b+x", "c+y", "d", "z"]
+    assert network.site.holding(SECRET) == []
+
+
+def test_a_wrong_secret_and_a_changed_one_are_noticed(network):
+    site = network.site
+    network.load("north", NORTH)
+    deliver_tokens(network, "south", SOUTH, secret=SECRET.upper())
+    with pytest.raises(DetlError, match="some patients have tokens and others names"):
+        site.run("south")
+    share_secret(network)
+    with pytest.raises(DetlError, match="not made under the secret"):
+        site.run("south")
+    share_secret(network, SECRET.upper())
+    with pytest.raises(DetlError, match="is not the one that patients were matched under"):
+        site.run("north")
+    share_secret(network, SECRET.upper(), "renewed")
+    site.run("north"), site.run("south")
+    assert network.persons() == ["a+w", "b+x", "c+y", "d", "z"]
+
+
+def test_a_built_in_set_loads_tokens_with_the_same_places(site):
+    Hospital(4).write_csv(clear := site.home / "data/a")
+    columns = {"ssn": "SSN", "given_name": "FIRST", "family_name": "LAST"}
+    (folder := site.home / "data/b").parent.mkdir(exist_ok=True)
+    shutil.copytree(clear, folder)
+    done = tokenize(
+        site, clear / "patients.csv", site.home / "out", "--empty=MAIDEN", columns=columns | {"postal_code": "ZIP"}
+    )
+    assert "patients.csv keeps these columns as they were: Id, BIRTHDATE" in done.stdout, done.stderr
+    shutil.copy(site.home / "out/patients.csv", folder)
+    site.connections["n"] = Connection("n", "generic", password=SECRET)
+    site.write("detl.yaml", "linkage: {secret_connection: n}")
+    for name in "ab":
+        site.partner(name, "synthea-csv", match=[each for each in MATCH_FIELDS if each != "member_id"])
+        site.run(name)
+    assert site.count("detl.link") == 2 * site.count("person") > 0
+    zips = "SELECT zip FROM location WHERE detl_rule = 'homes' AND detl_partner = %s ORDER BY 1"
+    assert site.column(zips, ["a"]) == site.column(zips, ["b"]) != []
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,given\n1,Quimby,Lee", "line 2: the row has 3 cells"),
+        ("id,givn\n1,Quimby", 'No file has a column "given", so nothing was written. Did you mean "givn"'),
+        ("Export,today\nid,given\n1,Quimby", "line 2: this looks like the header"),
+        ("id,given\n1,detl1.secret-00", "has tokens already"),
+    ],
+)
+def test_a_file_that_could_let_a_name_through_gives_no_copy(site, text, message):
+    done = tokenize(site, site.write("in/people.csv", text).parent, site.home / "out", columns={"given_name": "given"})
+    assert (done.returncode, (site.home / "out").exists()) == (1, False)
+    assert message in done.stderr and "Quimby" not in done.stderr
