@@ -164,7 +164,7 @@ def test_a_built_in_set_loads_tokens_with_the_same_places(site):
     [
         ("id,given\n1,Quimby,Lee", "line 2: the row has 3 cells"),
         ("id,givn\n1,Quimby", 'No file has a column "given", so nothing was written. Did you mean "givn"'),
-        ("Export,today\nid,given\n1,Quimby", "line 2: this looks like the header"),
+        ('id,given,note\n1,Ann,"a\n2,Quimby,b\n3,Quimby,c"', "a quote is not closed"),
         ("id,given\n1,detl1.secret-00", "has tokens already"),
     ],
 )

@@ -338,7 +338,7 @@ def test_a_pair_in_doubt_is_linked_undone_and_split(page, frame, site):
     finally:
         (site.home / "include/link_decisions.csv").unlink(missing_ok=True)
         for name in twins:
-            assert site.cli("remove", name, "--yes").returncode == 0
+            assert site.cli("partner", "remove", name).returncode == 0
             (site.home / f"include/partners/{name}.yaml").unlink(missing_ok=True)
 
 

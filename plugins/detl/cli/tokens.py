@@ -44,6 +44,8 @@ def tokens(
         print(f"{column}: {counted(cells, 'cell')} replaced")
     for file, kept in done.kept.items():
         print(f"{file} keeps these columns as they were: {', '.join(kept)}")
+    if done.unchanged:
+        print(f"Copied as they were, since they have none of these columns: {', '.join(done.unchanged)}")
     if done.left_out:
         print(f"Not copied, since they are no tables: {', '.join(done.left_out)}")
     print(f"Written to {target}. Check that no other column has an identifier.")

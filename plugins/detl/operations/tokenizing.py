@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from detl.errors import DetlError, Problem, Refused, Unreadable, UsageError, suggestion
-from detl.files.tabular import heading, read_rows
+from detl.files.tabular import NoHeader, heading, read_rows
 from detl.model.tokens import is_token, token
 from detl.sources.tables.table_files import TABLE_SUFFIX
 
@@ -20,6 +20,7 @@ EMPTIED = "emptied"  # in a field's place
 class Tokenized:
     cells: Counter[str] = field(default_factory=Counter)  # by column
     kept: dict[str, list[str]] = field(default_factory=dict)  # by file with a token, the columns that stay as they are
+    unchanged: list[str] = field(default_factory=list)  # files with none of the columns
     left_out: list[str] = field(default_factory=list)  # files that are no tables
 
 
@@ -57,14 +58,14 @@ def _rows(path: Path, wanted: Collection[str], encoding: str) -> Iterator[Sequen
     def swallowed(first: int, _: int) -> None:
         raise Unreadable("a quote is not closed, so that one cell holds further rows.", first)
 
-    rows = read_rows(path, None, encoding, swallowed=swallowed)
-    _, header = next(rows)
+    try:
+        _, header = next(rows := read_rows(path, wanted, encoding, swallowed=swallowed))
+    except NoHeader:  # a table without identifiers
+        _, header = next(rows := read_rows(path, None, encoding, swallowed=swallowed), (0, []))
     yield header
     for line, cells in rows:
         if len(cells) != len(header):
-            raise Unreadable(f"the row has {len(cells)} cells, and the first line {len(header)}.", line)
-        if any(heading(cell) in wanted for cell in cells) and not any(heading(cell) in wanted for cell in header):
-            raise Unreadable("this looks like the header. Remove the lines above it.", line)
+            raise Unreadable(f"the row has {len(cells)} cells, and the header {len(header)}.", line)
         yield cells
 
 
@@ -77,6 +78,8 @@ def _copy(
     given = next((place for place, kind in kinds.items() if kind == "given_name"), None)
     if kinds:
         done.kept[name] = [each for place, each in enumerate(header) if place not in kinds]
+    else:
+        done.unchanged.append(name)
     to.parent.mkdir(parents=True, exist_ok=True)
     with to.open("w", encoding="utf-8", newline="") as file:
         (writer := csv.writer(file)).writerow(header)
