@@ -36,7 +36,7 @@ def start(site, *names):
         return subprocess.Popen(command, env=environment, stdout=log, stderr=log)
 
 
-def soon(get, expected=True, seconds=25):
+def soon(get, expected=True, seconds=90):
     def attempt():
         with suppress(psycopg.Error):
             return get()

@@ -62,16 +62,18 @@ def _compare(network: Network, lists: Registers, halves: dict[str, Callable[[int
     seconds = network.load(lists)
     true = by_splink.pairs((who(row["id"]), partner, row["id"]) for partner, rows in lists.items() for row in rows)
     theirs, their_seconds = by_splink.linked(lists)
+    found = {"detl": network.linked(), "  with those in doubt": network.linked() | network.in_doubt()}
+    found |= {"  without family_checks": network.without_family_checks(next(iter(lists))), "Splink": theirs}
     for half, is_in in halves.items():
-        _show(f"detl, {half}", network.linked(), true, is_in, seconds)
-        _show("  with those in doubt", network.linked() | network.in_doubt(), true, is_in, seconds)
-        _show(f"Splink, {half}", theirs, true, is_in, their_seconds)
+        for what, pairs in found.items():
+            _show(f"{half}: {what}", pairs, true, is_in)
+    print(f"  detl's whole loads take {seconds:.1f} s, and Splink's linking {their_seconds:.1f} s", flush=True)
 
 
-def _show(what: str, found: Pairs, true: Pairs, is_in: Callable[[int], bool], seconds: float) -> None:
+def _show(what: str, found: Pairs, true: Pairs, is_in: Callable[[int], bool]) -> None:
     found, true = ({pair for pair in each if is_in(min(map(who, pair)))} for each in (found, true))
     share = f"{len(found & true):,} of {len(true):,} ({len(found & true) / len(true):.1%})"
-    print(f"  {what:24} found {share}, false {len(found - true):,}, {seconds:.1f} s", flush=True)
+    print(f"  {what:32} found {share}, false {len(found - true):,}", flush=True)
 
 
 def main() -> None:

@@ -70,6 +70,12 @@ class Network:
     def linked(self) -> Pairs:
         return self._pairs(_LINKED)
 
+    def without_family_checks(self, partner: str) -> Pairs:
+        (settings := self.home / "detl.yaml").write_text("linkage: {family_checks: false}")
+        self.detl("run", partner, "--skip-reports")
+        settings.write_text("")
+        return self.linked()
+
     def in_doubt(self) -> Pairs:
         return self._pairs(f"{_DOUBTED} WHERE NOT is_linked")
 

@@ -193,7 +193,7 @@ def test_cdm_5_3_parquet_and_what_is_refused(new_site, out):
     ]
     assert not list(out.parent.iterdir())
     done = site.cli("export", out, "--deidentify", "--most-shift", 7, "--format", "parquet", "--json")
-    assert json.loads(done.stdout)["tables"]["condition_occurrence"]["rows"] == 1
+    assert json.loads(done.stdout)["tables"]["condition_occurrence"]["rows"] in (1, 2)  # by the shift
 
 
 def test_a_studys_ids_are_a_permutation(site):

@@ -137,3 +137,17 @@ def test_a_column_that_cannot_be_followed_is_named(site, execute):
         site.partner(source={"connection": "x", "queries": {"people": query}})
         with pytest.raises(DetlError, match=message):
             site.run()
+
+
+@pytest.mark.parametrize("execute", ["postgres"], indirect=True)
+def test_bad_rows_among_the_changes_are_judged_against_the_whole_table(site, execute):
+    execute("INSERT INTO people SELECT n, 1950, '2024-01-01'::date - n FROM generate_series(1, 2000) AS n")
+    set_up(site)
+    query = {"sql": "SELECT nullif(id, 'none') AS id, born, changed FROM people", "changed": "changed"}
+    site.partner(source={"connection": "x", "queries": {"people": query}}, validation="loose")
+    site.run()
+    execute("INSERT INTO people SELECT 'none', 1950, '2024-02-01' FROM generate_series(1, 12)")
+    put(execute, "new", 1960, 1)
+    site.run(accept=["rejected"])
+    site.run()
+    assert site.count("person") == 2001

@@ -53,7 +53,7 @@ def test_messages_reach_the_list_through_edits_faults_and_other_runs(site, kafka
         soon(lambda: site.count("results.detl_cohort"), 2)
         assert notices(site) == []
     assert notices(site) == []
-    assert site.count("results.achilles_results") > 0
+    assert site.count("detl.run_quality") > 0
 
 
 def test_a_lost_broker_is_waited_out_and_shows_as_lag(site, kafka, monkeypatch):
@@ -104,7 +104,7 @@ def test_batches_are_added_up_and_the_reports_follow_several_at_once(site, kafka
     for n in range(6):
         kafka.send(bundle(patient(f"new{n}", 1960 + n), patient("p0", 1970 + n), deleted=[f"Patient/p{n + 1}"]))
         last = batch(site)
-    assert "13 persons" in site.cli("achilles").stdout
+    assert "last refresh: 13." in site.cli("achilles").stdout
     kept, before = site.query(results), site.query(sums)
     with site.db() as db:
         Runs(db, "p").fold_batches(last)
@@ -124,9 +124,10 @@ def test_the_limit_on_deletes_counts_a_day_of_batches_together(site, kafka):
     batch(site)
     kafka.send(bundle(deleted=[f"Patient/p{n}" for n in range(150, 300)]))
     with pytest.raises(
-        DetlError, match=r"The batches of the last day would delete more than .* 300 of 1,000 in person"
+        DetlError, match=r"the batches of the last day would delete more than .* 300 of 1,000 in person"
     ):
         batch(site)
+    assert site.cli("run", "p").returncode == 1
     site.run(allow_deletes=True)
     kafka.send(bundle(deleted=["Patient/p999"]))
     batch(site)

@@ -100,7 +100,7 @@ def test_messages_lost_to_retention_stop_the_run_until_that_is_accepted(site, ka
         assert (done.returncode, set(years(site))) == (1, {"a"})
         assert "fhir.msg partition 0: Kafka has dropped the offsets 1 to" in done.stderr
         assert "--accept gap" in done.stderr
-    site.run(accept=["gap"])
+    assert "has dropped the offsets 1 to" in site.run(accept=["gap"])["problems"][0]["message"]
     kafka.send(patient("b"))
     site.run()
     assert set(years(site)) == {"a", "filler", "b"}
@@ -209,3 +209,20 @@ def test_a_password_goes_over_tls_and_into_no_message(site, new_kafka):
     with pytest.raises(DetlError, match=r'Check "security\.protocol"') as raised:
         site.run()
     assert "s3cret" not in str(raised.value)
+
+
+def test_what_compaction_dropped_stays_and_can_still_be_changed(site, kafka, monkeypatch):
+    from detl.sources.remote.kafka_client import Client
+
+    def compacted(*given, messages=Client.messages):
+        yield from (each for each in messages(*given) if each[1].offset())
+
+    kafka.send(bundle(patient("a"), patient("b")), timestamp=4 * 10**12)  # a clock far ahead
+    kafka.send(bundle(patient("a", 1960)))
+    site.run()
+    monkeypatch.setattr(Client, "messages", compacted)  # the cluster does not compact
+    site.run(mode="bulk")
+    assert years(site) == {"a": 1960, "b": 1950}
+    kafka.send(patient("a", 1970))
+    site.run()
+    assert years(site) == {"a": 1970, "b": 1950}

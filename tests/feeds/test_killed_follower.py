@@ -14,6 +14,7 @@ from site_under_test import assert_same_content
 
 pytestmark = pytest.mark.long
 
+LAST_PART = "SELECT coalesce(max(id), 0) FROM detl.part"
 COHORT = "SELECT DISTINCT person_id FROM measurement"
 MEMBERS = "SELECT person_source_value FROM results.detl_cohort JOIN person ON person_id = subject_id ORDER BY 1"
 COUNTS = "SELECT * FROM results.achilles_results WHERE analysis_id IN (1, 3, 200, 401, 1801) ORDER BY 1, 2"
@@ -41,10 +42,10 @@ def test_it_ends_equal_to_a_bulk_load(tmp_path, sample_vocabulary, new_kafka, se
         process = start(site, "p")
         try:
             for day, victim in enumerate(chance.sample(["follower", "postgres"] * 2, 4)):
-                hospital, last = Hospital(5, seed, day, churn=1.0), site.value("SELECT count(*) FROM detl.part")
+                hospital, last = Hospital(5, seed, day, churn=1.0), site.value(LAST_PART)
                 for message in messages(hospital, chance):
                     kafka.send(message, partition=chance.randrange(4))
-                soon(lambda: site.count("detl.part") > last)  # noqa: B023
+                soon(lambda: site.value(LAST_PART) > last)  # noqa: B023
                 time.sleep(chance.random() * 1.5)
                 if victim == "follower":
                     process.kill()

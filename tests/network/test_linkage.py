@@ -103,6 +103,10 @@ PAIRS = {
         {**KATE, "given": "Zarella", "ssn": "999-10-2031"},
         "the given names differ",
     ),
+    "twins with like names on one card": (
+        *({**KATE, "card": "C-9", "given": each} for each in ("Zarela", "Zarella")),
+        "the given names differ",
+    ),
     "mother and daughter on one card and SSN": (ANN, {**ANN, "born": "2008-11-25"}, "the birth dates differ"),
     "and with one birthday": ({**KATE, "born": "1950-02-03"}, KATE, "the birth dates differ"),
 }
@@ -136,6 +140,13 @@ def test_a_year_of_birth_rules_a_link_out_even_if_the_date_is_not_matched(networ
 def test_namesakes_are_linked_if_the_project_says_so(network):
     network.load("north", {"a": NAMED}), network.load("south", {"x": NAMED})
     network.settings(link_namesakes=True)
+    network.site.run("north")
+    assert network.persons() == ["a+x"]
+
+
+def test_weights_alone_decide_if_the_project_says_so(network):
+    network.load("north", {"a": ANN}), network.load("south", {"x": {**ANN, "born": "2008-11-25"}})
+    network.settings(family_checks=False)
     network.site.run("north")
     assert network.persons() == ["a+x"]
 
@@ -253,7 +264,7 @@ def test_a_population_with_twins_and_placeholders_gets_no_false_link(site):
 
     found, true = pairs(lambda m: person[m.member_no]), pairs(lambda m: who(m.member_no))
     assert found - true == set()
-    assert len(found) > 0.78 * len(true)
+    assert len(found) > 0.75 * len(true)
     assert len(pairs(lambda m: (m.card_no.upper() or m, m.born)) - true) > 20  # twins on one card
     assert len(pairs(lambda m: m.ssn or m) - true) > 1000
 

@@ -72,13 +72,13 @@ def tokenize(site, source, target, *more, secret=SECRET, columns=COLUMNS):
     return site.cli("tokens", source, target, "--secret-file", site.write("secret", secret + "\n"), *fields, *more)
 
 
-def deliver_tokens(network, partner, people, secret=SECRET):
-    network.deliver(partner, people)
+def deliver_tokens(network, partner, people, secret=SECRET, **settings):
+    network.deliver(partner, people, **settings)
     folder = network.site.home / "data" / partner
-    clear = folder.rename(folder.with_name("clear"))
-    done = tokenize(network.site, clear, folder, secret=secret)
+    done = tokenize(network.site, folder / "people.csv", copies := folder.with_name("copies"), secret=secret)
     assert done.returncode == 0, done.stderr
-    shutil.rmtree(clear)
+    (copies / "people.csv").replace(folder / "people.csv")
+    copies.rmdir()
 
 
 def share_secret(network, secret=SECRET, name="network"):
@@ -139,6 +139,21 @@ def test_a_wrong_secret_and_a_changed_one_are_noticed(network):
     assert network.persons() == ["a+w", "b+x", "c+y", "d", "z"]
 
 
+def test_an_opt_out_holds_while_partners_turn_to_tokens_and_change_the_secret(network):
+    site, south = network.site, {"x": KATE, "y": BILL}
+    site.write("out.csv", "patient\nb")
+    network.load("north", {"a": ANN, "b": KATE}, opt_out="out.csv"), network.load("south", south)
+    for name, secret in (("first", SECRET), ("second", SECRET.upper())):
+        share_secret(network, secret, name)
+        deliver_tokens(network, "south", south, secret)
+        for partner in ("south", "north", "south") if name == "first" else ["south"]:
+            site.run(partner)
+            assert network.persons() == ["a", "y"]
+        deliver_tokens(network, "north", {"a": ANN, "b": KATE}, secret, opt_out="out.csv")
+        site.run("north", accept=["secret"])
+        assert network.persons() == ["a", "y"]
+
+
 def test_a_built_in_set_loads_tokens_with_the_same_places(site):
     Hospital(4).write_csv(clear := site.home / "data/a")
     columns = {"ssn": "SSN", "given_name": "FIRST", "family_name": "LAST"}
@@ -163,12 +178,12 @@ def test_a_built_in_set_loads_tokens_with_the_same_places(site):
     ("text", "message"),
     [
         ("id,given\n1,Quimby,Lee", "line 2: the row has 3 cells"),
-        ("id,givn\n1,Quimby", 'No file has a column "given", so nothing was written. Did you mean "givn"'),
+        ("1,Quimby", "is a header with the expected column names"),
         ('id,given,note\n1,Ann,"a\n2,Quimby,b\n3,Quimby,c"', "a quote is not closed"),
         ("id,given\n1,detl1.secret-00", "has tokens already"),
     ],
 )
 def test_a_file_that_could_let_a_name_through_gives_no_copy(site, text, message):
-    done = tokenize(site, site.write("in/people.csv", text).parent, site.home / "out", columns={"given_name": "given"})
+    done = tokenize(site, site.write("in/people.csv", text), site.home / "out", columns={"given_name": "given"})
     assert (done.returncode, (site.home / "out").exists()) == (1, False)
     assert message in done.stderr and "Quimby" not in done.stderr

@@ -38,12 +38,15 @@ def test_typed_values_keep_their_digits_and_their_zone(tmp_path):
         "single": (pa.array([0.1], pa.float32()), "0.1"),
         "missing": ([float("nan")], ""),
         "exact": ([Decimal("1.50")], "1.50"),
-        "zoned": (pa.array([datetime(2020, 1, 1, 23, tzinfo=UTC)], pa.timestamp("ns", "CET")), "2020-01-01 23:00:00Z"),
+        "zoned": (
+            pa.array([datetime(2020, 1, 1, 23, tzinfo=UTC)], pa.timestamp("ns", "CET")),
+            "2020-01-02 00:00:00+01:00",
+        ),
         "category": (pa.array(["x"]).dictionary_encode(), "x"),
         "unread": ([[1, 2]], ""),
     }
     path = write(tmp_path / "t.parquet", **{name: values for name, (values, _) in columns.items()})
-    assert [row for _, row in read_rows(path, None)] == [list(columns), [text for _, text in columns.values()]]
+    assert [row for _, row in read_rows(path, {"zoned"})] == [list(columns), [text for _, text in columns.values()]]
 
 
 def test_a_file_that_is_cut_off_or_has_lists_is_refused(site):

@@ -7,7 +7,7 @@ CREATE TABLE detl.link_key (key bigint NOT NULL, own_id bigint NOT NULL, kind "c
 CREATE INDEX ON detl.link_key (key);
 CREATE INDEX ON detl.link_key (own_id);
 CREATE TABLE detl.link_count (key bigint PRIMARY KEY, holders integer NOT NULL, kind "char" NOT NULL);
-CREATE INDEX ON detl.link_count (kind) WHERE kind = 's' OR kind = 'k' AND holders > 1;
+CREATE INDEX ON detl.link_count (kind) WHERE kind = 's';
 
 -- The pairs of patients who bear on each other's links, each in both orders.
 CREATE TABLE detl.link_tie (own_id bigint NOT NULL, other_id bigint NOT NULL);
@@ -108,7 +108,7 @@ BEGIN
     found := found || detl.traits(given, further, birth_date, birth_order, contacts, inner_key, outer_key)
              || detl.likenesses(member_id, ssn, given, family, birth_date, postal_code, inner_key, outer_key);
     IF network_inner IS NULL THEN
-        RETURN nullif(found || CASE WHEN coalesce(given, family) IS NOT NULL THEN '{secret none}'::text[] END, '{}');
+        RETURN nullif(found || CASE WHEN coalesce(ssn, given, family) IS NOT NULL THEN '{secret none}'::text[] END, '{}');
     END IF;
     RETURN nullif(found || detl.traits(given, further, NULL, NULL, contacts, network_inner, network_outer)
         || detl.likenesses(member_id, ssn, given, family, NULL, postal_code, network_inner, network_outer) || ARRAY(

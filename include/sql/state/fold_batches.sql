@@ -37,4 +37,5 @@ WHERE (run, id) = (of_run, first) AND run <> heir;
 UPDATE detl.run_remap SET run = heir FROM {heirs} WHERE run = id AND id <> heir;
 UPDATE detl.part SET run = heir FROM {heirs} AS h WHERE run = h.id AND h.id <> heir;
 UPDATE detl.cohort_move SET run = heir FROM {heirs} WHERE run = id AND id <> heir;
+UPDATE detl.cohort_person SET entered_run = heir FROM {heirs} WHERE entered_run = id AND id <> heir;
 DELETE FROM detl.run WHERE id IN (SELECT id FROM {heirs} WHERE id <> heir)

@@ -1,6 +1,6 @@
 -- Each patient's keys, by kind. Patients are compared if they share one of the first two kinds that is not crowded.
 -- x: what an exact pass needs.  p: a pair of values, with the names in any order.  c: a value whose rarity counts.
--- k: what relatives in one partner's register share.  s: the secret of their tokens.  n: one that all have.
+-- s: the secret of their tokens.  n: one that all have.
 SELECT DISTINCT ON (own_id, key) hashtextextended(value, 0) AS key, own_id, kind::"char", partner
 FROM (
     SELECT own_id, partner,
@@ -25,8 +25,6 @@ FROM (
     UNION ALL SELECT 'p', a || b FROM unnest(first || last || postal) a, unnest(born) b
     UNION ALL SELECT 'p', a || b FROM unnest(first || last) a, unnest(postal) b
     UNION ALL SELECT 'c', unnest(given || family || born || postal || contacts)
-    UNION ALL SELECT 'k', partner || a || b FROM unnest(family) a, unnest(born) b
-    UNION ALL SELECT 'k', partner || unnest(ssns)
     UNION ALL SELECT 's', unnest(secrets)
     UNION ALL SELECT 'n', 'everyone'
 ) AS keys (kind, value)

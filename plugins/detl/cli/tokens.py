@@ -12,7 +12,7 @@ _SHORTEST = 32
 
 
 def tokens(
-    source: Annotated[Path, typer.Argument(help="A table's file, or a folder of such.")],
+    files: Annotated[list[Path], typer.Argument(help="The tables that have the patients' identifiers.")],
     target: Annotated[Path, typer.Argument(help="A new folder for the copies.")],
     secret_file: Annotated[Path, typer.Option(metavar="FILE", help="Holds the network's secret.")],
     fields: Annotated[
@@ -29,7 +29,8 @@ def tokens(
     for name, _, column in (each.partition("=") for each in fields):
         if name not in FIELDS:
             raise UsageError(f'There is no field "{name}".{suggestion(name, FIELDS)} They are: {", ".join(FIELDS)}.')
-        columns[column or name] = name
+        if columns.setdefault(column or name, name) != name:
+            raise UsageError(f'The column "{column or name}" is named twice. A postal code is a contact by itself.')
     try:
         "".encode(encoding)
         secret = secret_file.read_text("utf-8-sig").strip()
@@ -39,13 +40,9 @@ def tokens(
         raise UsageError(f"{secret_file} is not text in UTF-8.") from None
     if len(secret) < _SHORTEST:
         raise UsageError(f"The secret has fewer than {_SHORTEST} characters. `openssl rand -hex 32` makes one.")
-    done = tokenize(source, target, columns, secret.encode(), encoding)
+    done = tokenize(files, target, columns, secret.encode(), encoding)
     for column, cells in done.cells.items():
         print(f"{column}: {counted(cells, 'cell')} replaced")
     for file, kept in done.kept.items():
         print(f"{file} keeps these columns as they were: {', '.join(kept)}")
-    if done.unchanged:
-        print(f"Copied as they were, since they have none of these columns: {', '.join(done.unchanged)}")
-    if done.left_out:
-        print(f"Not copied, since they are no tables: {', '.join(done.left_out)}")
-    print(f"Written to {target}. Check that no other column has an identifier.")
+    print(f"Written to {target}. Check that no other column or file has an identifier.")

@@ -28,13 +28,16 @@ def parquet_rows(path: Path, is_read: Callable[[str], bool], decimal_mark: str) 
         if isinstance(error, OSError) and error.errno:
             raise
         raise Unreadable("this is no Parquet file, or it is cut off or damaged.") from None
+    except (ValueError, OverflowError):
+        raise Unreadable("a column has text that is not UTF-8, or a time outside the years 1 to 9999.") from None
 
 
 def _texts(name: str, column: pa.Array, is_read: bool, decimal_mark: str) -> list[str]:
     if pa.types.is_floating(column.type):
         column = compute.if_else(compute.is_nan(column), None, column)  # pandas' missing value
     elif pa.types.is_timestamp(column.type):
-        column = column.cast(pa.timestamp("us", column.type.tz and "UTC"), safe=False)
+        moments = column.cast(pa.timestamp("us", column.type.tz), safe=False).to_pylist() if is_read else ()
+        return [str(each or "") for each in moments] or [""] * len(column)
     try:
         texts = column.cast(pa.string())
     except pa.ArrowException:
@@ -44,7 +47,5 @@ def _texts(name: str, column: pa.Array, is_read: bool, decimal_mark: str) -> lis
     if pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
         # Without exponents, since pandas keeps ids as floats if one is missing.
         return [f"{Decimal(text):f}".replace(".", decimal_mark) if text else "" for text in texts.to_pylist()]
-    if pa.types.is_timestamp(column.type):
-        texts = compute.replace_substring(texts, ".000000", "")
     found: list[str] = texts.fill_null("").to_pylist()
     return found

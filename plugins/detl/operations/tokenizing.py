@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from detl.errors import DetlError, Problem, Refused, Unreadable, UsageError, suggestion
-from detl.files.tabular import NoHeader, heading, read_rows
+from detl.files.tabular import heading, read_rows
 from detl.model.tokens import is_token, token
 from detl.sources.tables.table_files import TABLE_SUFFIX
 
@@ -19,33 +19,26 @@ EMPTIED = "emptied"  # in a field's place
 @dataclass
 class Tokenized:
     cells: Counter[str] = field(default_factory=Counter)  # by column
-    kept: dict[str, list[str]] = field(default_factory=dict)  # by file with a token, the columns that stay as they are
-    unchanged: list[str] = field(default_factory=list)  # files with none of the columns
-    left_out: list[str] = field(default_factory=list)  # files that are no tables
+    kept: dict[str, list[str]] = field(default_factory=dict)  # by file, the columns that stay as they are
 
 
-def tokenize(source: Path, target: Path, columns: Mapping[str, str], secret: bytes, encoding: str) -> Tokenized:
+def tokenize(
+    files: Sequence[Path], target: Path, columns: Mapping[str, str], secret: bytes, encoding: str
+) -> Tokenized:
     """`columns` has each one's field. The target appears whole or not at all, so that no half of it is sent."""
-    if not source.exists():
-        raise UsageError(f"There is no file or folder {source}.")
-    if target.exists() or target.resolve().is_relative_to(source.resolve()):
-        raise UsageError(f"Name a new folder for the copies, outside {source}.")
-    root = source if source.is_dir() else source.parent
-    files = sorted(path for path in (source.rglob("*") if source.is_dir() else [source]) if path.is_file())
+    if target.exists():
+        raise UsageError(f"{target} exists. Name a new folder for the copies, after the files.")
+    for path in (path for path in files if not (path.is_file() and TABLE_SUFFIX.search(path.name))):
+        raise UsageError(f"{path} is no CSV, Excel or Parquet file. Name those that have the identifiers.")
     done, wanted, seen = Tokenized(), {heading(name): kind for name, kind in columns.items()}, set[str]()
     with tempfile.TemporaryDirectory(dir=target.resolve().parent) as draft:
-        for path, name in ((path, path.relative_to(root).as_posix()) for path in files):
-            if not TABLE_SUFFIX.search(name):
-                done.left_out.append(name)
-                continue
-            if (copy := Path(draft, "copies", TABLE_SUFFIX.sub(".csv", name))).exists():
-                raise DetlError(f"{name} and another file would both become {copy.name}. Keep one of the two.")
+        for path in files:
+            if (copy := Path(draft, "copies", TABLE_SUFFIX.sub(".csv", path.name))).exists():
+                raise UsageError(f"{path} and another file would both become {copy.name}.")
             try:
-                seen.update(_copy(_rows(path, wanted, encoding), copy, name, wanted, secret, done))
+                seen.update(_copy(_rows(path, wanted, encoding), copy, path.name, wanted, secret, done))
             except Unreadable as error:
-                raise Refused([Problem(name, error.line, str(error))], "Nothing was written.") from None
-        if not seen:
-            raise DetlError(f"{source} has no table. Tokens are made in CSV, Excel and Parquet files, and not in FHIR.")
+                raise Refused([Problem(path.name, error.line, str(error))], "Nothing was written.") from None
         for name in (name for name in columns if heading(name) not in map(heading, seen)):
             raise DetlError(f'No file has a column "{name}", so nothing was written.{suggestion(name, seen)}')
         shutil.move(Path(draft, "copies"), target)
@@ -58,10 +51,7 @@ def _rows(path: Path, wanted: Collection[str], encoding: str) -> Iterator[Sequen
     def swallowed(first: int, _: int) -> None:
         raise Unreadable("a quote is not closed, so that one cell holds further rows.", first)
 
-    try:
-        _, header = next(rows := read_rows(path, wanted, encoding, swallowed=swallowed))
-    except NoHeader:  # a table without identifiers
-        _, header = next(rows := read_rows(path, None, encoding, swallowed=swallowed), (0, []))
+    _, header = next(rows := read_rows(path, wanted, encoding, swallowed=swallowed))
     yield header
     for line, cells in rows:
         if len(cells) != len(header):
@@ -76,10 +66,7 @@ def _copy(
     kinds = {place: wanted[heading(each)] for place, each in enumerate(header) if heading(each) in wanted}
     further = [place for place, kind in kinds.items() if kind == "further_names"]
     given = next((place for place, kind in kinds.items() if kind == "given_name"), None)
-    if kinds:
-        done.kept[name] = [each for place, each in enumerate(header) if place not in kinds]
-    else:
-        done.unchanged.append(name)
+    done.kept[name] = [each for place, each in enumerate(header) if place not in kinds]
     to.parent.mkdir(parents=True, exist_ok=True)
     with to.open("w", encoding="utf-8", newline="") as file:
         (writer := csv.writer(file)).writerow(header)

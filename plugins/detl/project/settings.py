@@ -16,6 +16,7 @@ class Linkage(Section):
     decisions: str | None = Field(default=None, min_length=1)
     twin_check: Annotated[tuple[Literal["member id", "SSN"], ...], ONE_OR_MORE] = ("member id",)
     link_namesakes: bool = False
+    family_checks: bool = True
     share_opt_outs: bool = True
     secret_connection: str | None = Field(default=None, min_length=1)
 

@@ -130,7 +130,7 @@ class Ledgers(OfPartner):
         return Counter(dict(self.db.all(template("state/held_rows"), [self.partner])))
 
     def lost_by_batches(self) -> Counter[str]:
-        """By table, how many rows fewer the batches of the last 24 hours have left, since the last other run."""
+        """By table, how many rows fewer the batches of the last 24 hours have left."""
         return +Counter(dict(self.db.all(template("state/lost_by_batches"), {"partner": self.partner})))
 
     def files_last_noted(self, message: str) -> set[str]:

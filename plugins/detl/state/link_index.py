@@ -62,10 +62,6 @@ class Population:
         """How many patients have values to match by."""
         return self.holders(["everyone"]).get("everyone", 0)
 
-    def relatives(self) -> int:
-        """How often patients of one partner share an SSN, or a family name and a birth date."""
-        return int(self.db.value(f"SELECT count(*) FROM {self.counts} WHERE kind = 'k' AND holders > 1"))
-
     def holders(self, facts: Collection[str]) -> dict[str, int]:
         count = f"SELECT holders FROM {self.counts} WHERE key = hashtextextended(fact, 0) OFFSET 0"
         query = f"SELECT fact, holders FROM unnest(%s::text[]) AS fact, LATERAL ({count}) AS counted"

@@ -14,6 +14,8 @@ from detl.db.sql import fingerprint, literal, template
 from detl.db.temporary import Temp
 from detl.state.owner import IS_REAL, OfPartner
 
+COVERED = "SELECT partner, name FROM detl.opt_out WHERE NOT is_listed"  # for statements that join them
+
 
 def any_listed(db: Db) -> bool:
     """At any partner."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from detl.engine.persons.comparing import NUMBERS, RARITY, Census, Patient, compare, weigh
+from detl.project.settings import Linkage
 from detl.state.link_index import CROWD, Population
 from detl.state.links import Pair
 
@@ -21,8 +22,8 @@ class Circle:
     ties: set[Pair] = field(default_factory=set)  # they share what an exact pass needs, or weigh enough to be one
 
 
-def census_of(population: Population) -> Census:
-    return Census.of(population.size(), population.relatives())
+def census_of(population: Population, settings: Linkage) -> Census:
+    return Census(population.size().bit_length(), settings.family_checks)
 
 
 def circles(population: Population, census: Census, seeds: Iterable[int], decided: Iterable[Pair]) -> Iterator[Circle]:

@@ -68,11 +68,7 @@ class Census:
     """What weights take from the whole population. It is rounded, so that few deliveries change it."""
 
     bits: int  # of the number of patients
-    has_families: bool  # unless large registers show that they have no twins, and no relatives on one SSN
-
-    @classmethod
-    def of(cls, patients: int, relatives: int) -> "Census":
-        return cls(patients.bit_length(), patients < _LARGE or relatives * 1000 >= patients)
+    has_families: bool
 
     @property
     def is_large(self) -> bool:

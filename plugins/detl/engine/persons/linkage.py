@@ -34,7 +34,7 @@ def update(writer: Writer, sheet: Sequence[Decision]) -> Temp | None:
     changed = links.changed(db, writer.patients, is_all=population.is_empty())
     counts = population.reindex(changed)
     _check_secrets(run, population, changed)
-    census = census_of(population)
+    census = census_of(population, settings)
     if stored_settings.change(
         db, "weights", fingerprint(astuple(census), settings.twin_check, settings.link_namesakes)
     ):

@@ -8,7 +8,15 @@ from itertools import combinations
 
 from detl.cdm.events import PASSES
 from detl.engine.persons.comparing import Census, Patient, compare, merged, weigh
-from detl.engine.persons.objections import NAMESAKES, OTHER_BIRTHS, OTHER_CARDS, OTHER_NAMES, OTHER_SSNS, objection
+from detl.engine.persons.objections import (
+    NAMESAKES,
+    OTHER_BIRTHS,
+    OTHER_CARDS,
+    OTHER_NAMES,
+    OTHER_SSNS,
+    TOO_LITTLE,
+    objection,
+)
 from detl.project.settings import Linkage
 from detl.state.links import Pair
 
@@ -123,15 +131,15 @@ class _Matcher:
             return weigh(compare(one, other), one, other, self.census)
 
         def against(a: int, b: int, weight: float = float("inf")) -> str | None:
+            if (found := self._contradiction(_ALWAYS, a, b)) or not self.census.has_families:
+                return found
             one, other = self._person(a), self._person(b)
             is_own_ssn = bool({*one.get("ssn")} & {*other.get("ssn")} - self.doubled_ssns)
-            ssn = {"is_own_ssn": is_own_ssn, "is_strict": "SSN" in self.settings.twin_check}
-            found = self._contradiction(_ALWAYS, a, b)
-            return found or objection(one, other, compare(one, other), weight, self.census, **ssn)
+            return objection(one, other, weight, self.census, self.settings.twin_check, is_own_ssn=is_own_ssn)
 
         def doubt(a: int, b: int) -> str | None:
             found = weight(a, b)
-            return against(a, b, found) or ("too little agrees" if found < self.census.sure else None)
+            return against(a, b, found) or (TOO_LITTLE if found < self.census.sure else None)
 
         apart = ((a, b) for a, b in pairs if self.persons.first(a) != self.persons.first(b))
         self._run(WEIGHT, (pair for pair in apart if weight(*pair) >= self.census.possible), doubt, against)

@@ -13,6 +13,7 @@ from detl.engine.persons import decisions
 from detl.engine.persons.circles import census_of, circles
 from detl.engine.persons.facts import facts
 from detl.engine.persons.matching import match
+from detl.engine.persons.objections import TOO_LITTLE
 from detl.engine.privacy import remnants
 from detl.engine.runs.run import Run
 from detl.engine.targets.destinations import cdm_table
@@ -63,7 +64,10 @@ def find(
         sides[line].add(id_)
     pairs = {(min(ids), max(ids)): decided[line].is_link for line, ids in sides.items() if len(ids) == 2}
     listed = set(db.column(f"SELECT id FROM {everyone} WHERE is_listed"))
-    ids = list(_covered(Population.of(db, everyone), pairs, listed, run.settings.linkage))
+    population = Population.of(db, everyone)
+    ids = list(_covered(population, pairs, listed, run.settings.linkage))
+    if len(population.secrets()) > 1:  # not all can be compared, so nobody is let back in
+        ids += db.column(f"SELECT id FROM {everyone} WHERE NOT is_listed AND (partner, name) IN ({opt_outs.COVERED})")
     found = db.all(f"SELECT DISTINCT partner, patient FROM {everyone} WHERE id = ANY(%s::bigint[])", [ids])
     covered.copy((run.partner.name if partner == real else partner, patient) for partner, patient in found)
     if run.is_scratch:
@@ -103,14 +107,18 @@ def _everyone(run: Run, rules: Sequence[CompiledRule], listed_keys: Temp) -> Tem
 
 
 def _covered(population: Population, decided: Mapping[Pair, bool], listed: set[int], settings: Linkage) -> set[int]:
-    """Also those whom only a third patient keeps from being linked, such as their own second registration."""
-    found, census = set[int](), census_of(population)
+    """Also those whom only a third patient keeps from being linked, such as their own second registration.
+
+    And those who fall just short by weight, since weights sink as their names get more common.
+    """
+    found, census = set[int](), census_of(population, settings)
     for circle in circles(population, census, listed, decided):
         among = {pair: is_link for pair, is_link in decided.items() if pair[0] in circle.patients}
         persons, findings = match(circle.patients, circle.ties, among, settings, census)
         found.update(id_ for ids in persons.values() if listed.intersection(ids) for id_ in ids)
         for pair in (pair for pair, each in findings.items() if not each.is_linked and listed.intersection(pair)):
-            if match({id_: circle.patients[id_] for id_ in pair}, [pair], {}, settings, census)[0]:
+            _, alone = match({id_: circle.patients[id_] for id_ in pair}, [pair], {}, settings, census)
+            if any(each.is_linked or each.doubt == TOO_LITTLE for each in alone.values()):
                 found.update(pair)
     return found - listed
 

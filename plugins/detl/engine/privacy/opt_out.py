@@ -98,7 +98,7 @@ def _may_release(run: Run, rules: Sequence[CompiledRule], released: str, is_whol
     db, window, erased = run.db, run.window, run.own(ERASED)
     is_partial = bool(window.types or window.was_given or not window.read_until)
     if run.is_scratch or (window.mode == "bulk" and not is_partial):
-        stored_settings.change(db, f"matched {run.partner.name}", " ".join(run.partner.match))
+        stored_settings.change(db, f"matched {run.partner.name}", _matched_by(run))
         return True
     theirs = f"{erased} WHERE patient IN ({released}) OR patient IS NULL AND EXISTS ({released})"
     is_missing = db.has_rows(theirs)
@@ -109,9 +109,15 @@ def _may_release(run: Run, rules: Sequence[CompiledRule], released: str, is_whol
     return not is_missing
 
 
+def _matched_by(run: Run) -> str:
+    """What decides the facts that are kept of an erased patient."""
+    secret = run.settings.linkage.secret_connection
+    return f"{' '.join(run.partner.match)}, with near forms, under {secret}" if run.partner.match else ""
+
+
 def _may_be_misjudged(run: Run, rules: Sequence[CompiledRule], is_whole: bool) -> bool:
-    """Whether the remnants could be others now: under other match fields, or where a joined table gives `_keys`."""
-    setting, match = f"matched {run.partner.name}", " ".join(run.partner.match)
+    """Whether the remnants could be others now: under other match settings, or where a joined table gives `_keys`."""
+    setting, match = f"matched {run.partner.name}", _matched_by(run)
     before = stored_settings.get(run.db, setting)
     if stored_settings.change(run.db, setting, match) and before is not None and match:
         return True

@@ -14,8 +14,8 @@ _FILES = 10  # that a stop names
 
 def limit_deletes(writer: Writer, excused: Counter[str]) -> None:
     """A cut-off export or an emptied server looks just like mass deletion. `excused` rows of a table do not count."""
-    held, limit, is_batch = _held_before(writer), writer.run.partner.max_deletes, writer.run.window.is_batch
-    earlier = writer.run.state.ledgers.lost_by_batches() if is_batch and +writer.lost else Counter()
+    held, limit = _held_before(writer), writer.run.partner.max_deletes
+    earlier = writer.run.state.ledgers.lost_by_batches() if +writer.lost else Counter()
     earlier.update({name + given.SUFFIX: earlier[name] for name in given.ELECTED if name in earlier})  # not on record
     over = [
         f"{lost + earlier[table]:,} of {had:,} in {table.removesuffix(given.SUFFIX)}"
@@ -23,7 +23,7 @@ def limit_deletes(writer: Writer, excused: Counter[str]) -> None:
         if (had := held[table] + earlier[table]) >= SMALL_TABLE and lost + earlier[table] - excused[table] > limit * had
     ]
     if over:
-        who = "The batches of the last day" if earlier else "This run"
+        who = "This run and the batches of the last day" if earlier else "This run"
         what = f"{who} would delete more than {limit:.0%} of the partner's rows: {', '.join(over)}."
         files = [_loss(each) for each in writer.run.state.parts.shrunk()[:_FILES]]
         raise Stopped(files, f"{what} The CDM is unchanged. If that is right, {ALLOW_DELETES}.")

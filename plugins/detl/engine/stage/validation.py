@@ -4,9 +4,10 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from detl.engine.runs.run import Run
+from detl.engine.stage.delivery_checks import CHANGES
 from detl.errors import Problem, Refused, counted
 from detl.files.spreadsheet_text import inert
 from detl.state.ledger import Severity
@@ -22,20 +23,25 @@ class Delivery:
     records: Counter[str]  # by table or resource type
     problems: Counter[str]  # by severity
     staged_ids: list[int] = field(default_factory=list)  # those that the parts have once they are staged
+    unchanged: int = 0  # the staged rows of a table of which only the changes were read
 
     def is_refused(self, max_unreadable: float) -> bool:
-        tolerated = max(max_unreadable * (self.records.total() or 1), _ALWAYS_TOLERATED) if max_unreadable else 0
+        whole = self.records.total() + self.unchanged or 1
+        tolerated = max(max_unreadable * whole, _ALWAYS_TOLERATED) if max_unreadable else 0
         return bool(self.problems["error"]) or self.problems["set aside"] > tolerated
 
 
 def delivery(run: Run, feeds: Sequence[str]) -> Delivery:
     found = Delivery([], Counter(), Counter())
-    for part in run.state.parts.incoming(feeds):
+    parts = run.state.parts.incoming(feeds)
+    for part in parts:
         found.parts.append(part.id)
         found.staged_ids.append(part.staged_id)
         found.records.update(part.records)
         found.problems.update(part.problems)
-    return found
+    changes = (part for part in parts if not part.file and part.path.startswith(CHANGES))
+    tables = {name for part in changes for name in part.records} if found.problems["set aside"] else ()
+    return replace(found, unchanged=sum(run.db.value(f"SELECT count(*) FROM {run.own(name)}") for name in tables))
 
 
 def judge(run: Run, feeds: Sequence[str], found: Delivery) -> None:

@@ -127,6 +127,10 @@ class _Reading:
         delivery = validation.delivery(self.run, [_FEED])
         if delivery.problems["set aside"] and not (delivery.records or self.before.partitions):
             raise DetlError("No message on the topics is FHIR in JSON. Check `source.topics`, and their format.")
+        now = msgspec.convert(self.cursor["positions"], Positions).partitions
+        before = ((now[name], each) for name, each in self.before.partitions.items() if name in now)
+        if self.cursor["replaces"] and any(new.found_again < old.count for new, old in before):  # by compaction
+            self.cursor["replaces"], self.cursor["positions"]["has_gap"] = False, True
         self.cursor["memory"] = self.cursor["positions"]
         return self.intake.finish([p for p in self.intake.parts() if p.is_staged] if self.cursor["replaces"] else ())
 
@@ -147,21 +151,23 @@ class _Reading:
             ends = {name: each.next for name, each in real.items()}
         if is_again and can_replay:
             now.partitions = {name: each for name, each in now.partitions.items() if name in ends}
-        self._note_news(known)
         self.intake.discard_incoming()
         self.cursor.clear()
         self.cursor.update(ends=ends, remade=sorted(remade), replaces=is_again and can_replay)
         self.cursor["positions"] = msgspec.to_builtins(now)
+        for each in (*(gap.problem for gap in gaps), *self._news(known)):
+            with self.intake.part(each.file, 1) as writer:  # the ledger takes a delivery's problems from its parts
+                writer.problem("warning", None, "", each.message)
         self.intake.save_cursor()
 
-    def _note_news(self, known: Mapping[str, Position]) -> None:
+    def _news(self, known: Mapping[str, Position]) -> Iterator[Problem]:
         topics = {partition.topic for partition in self.spans if str(partition) in known}
         for partition, span in ((each, span) for each, span in self.spans.items() if str(each) not in known):
             if partition.topic in topics:
-                self.run.report("note", [Problem(str(partition), None, "it is new, and is read from its start.")])
+                yield Problem(str(partition), None, "it is new, and is read from its start.")
             elif span.start:
                 message = f"it starts at offset {span.start}. What Kafka has dropped before that is not loaded."
-                self.run.report("warning", [Problem(str(partition), None, message)])
+                yield Problem(str(partition), None, message)
 
     def _store(self) -> None:
         positions = msgspec.convert(self.cursor["positions"], Positions).partitions
@@ -198,6 +204,10 @@ class _Reading:
                 if offset < position.next:
                     continue
                 position.next, position.sent, position.last = offset + 1, max(position.sent, mark[1]), mark
+                position.count += 1
+                if before := known.get(name):
+                    position.found_again += offset < before.next
+                    position.sent = max(position.sent, before.sent * (position.next >= before.next))
                 held[name].append(Message(offset, position.sent, None if value else found.key(), value))
                 sizes[name] += mark[2] + 100
                 if sizes[name] > PIECE or (not offset % 100 and sizes.total() > _MOST_HELD):

@@ -20,6 +20,8 @@ class Position(msgspec.Struct):
     sent: int = 0  # the latest time of a message so far
     # The offset, time and size of the last message. A topic that was made anew has another one there.
     last: tuple[int, int, int] | None = None
+    count: int = 0  # of the messages so far
+    found_again: int = 0  # of those that were read before, in a run that reads all again
 
 
 class Positions(msgspec.Struct):

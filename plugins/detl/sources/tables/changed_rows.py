@@ -24,7 +24,7 @@ from detl.sources.tables.database import Database, Rows, as_text, cell
 from detl.sources.tables.records import RecordReader
 
 _KEYS = TempTable("source_keys")  # the table's key columns
-_EAST = timedelta(hours=14)  # how far a time without a zone can be ahead of UTC
+_WEST = timedelta(hours=12)  # how far a time without a zone can be behind UTC
 
 Mark = datetime | int
 
@@ -103,7 +103,7 @@ class ChangedRows:
         """Without the column of changes, unless the layout has it. A time in the future must not move the watermark."""
         header, now = next(rows), self.run.window.source_time
         zone = self.run.partner.timezone
-        local = (now.astimezone(ZoneInfo(zone)) if zone else now.astimezone(UTC) + _EAST).replace(tzinfo=None)
+        local = (now.astimezone(ZoneInfo(zone)) if zone else now.astimezone(UTC) - _WEST).replace(tzinfo=None)
         place = self._place(header)
         is_read = heading(header[place]) in self.reader.headings
         yield header if is_read else [*header[:place], *header[place + 1 :]]
@@ -171,6 +171,8 @@ class ChangedRows:
         )
         if db.value(f"SELECT count(*) FROM (TABLE {keys} EXCEPT ({staged}) EXCEPT {new}) AS unknown") > erased:
             return False
+        if db.has_rows(f"(SELECT FROM {keys} GROUP BY {idents(self.table.key)} HAVING count(*) > 1) AS twice"):
+            return False  # the last of such rows wins, which only the whole result tells
         gone = f"(({staged}) EXCEPT TABLE {keys} EXCEPT {new}) AS gone"
         if db.has_rows(gone):
             (part,) = self.run.state.parts.reserve(1)
