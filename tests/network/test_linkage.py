@@ -108,7 +108,8 @@ PAIRS = {
         "the given names differ",
     ),
     "mother and daughter on one card and SSN": (ANN, {**ANN, "born": "2008-11-25"}, "the birth dates differ"),
-    "and with one birthday": ({**KATE, "born": "1950-02-03"}, KATE, "the birth dates differ"),
+    "a wrong birth date": (ANN, {**ANN, "born": "1983-11-25"}, "weight"),
+    "mother and daughter with one birthday": ({**KATE, "born": "1950-02-03"}, KATE, "the birth dates differ"),
 }
 
 

@@ -18,8 +18,12 @@ CREATE TABLE detl.network_secret (name text PRIMARY KEY, inner_key bytea NOT NUL
 
 CREATE FUNCTION detl.plain_postal_code(value text) RETURNS text
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN substring(regexp_replace(regexp_replace(detl.plain_text(value), '^([0-9]{5})[0-9]{4}$', '\1'), '^0+', '') FROM
+RETURN substring(ltrim(regexp_replace(detl.plain_text(value), '^([0-9]{5})[0-9]{4}$', '\1'), '0') FROM
     '^(?!9+$|12345$)(?=.*[0-9]).{3,10}$');
+
+CREATE FUNCTION detl.without_umlauts(value text) RETURNS text
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN replace(replace(replace(value, 'ae', 'a'), 'oe', 'o'), 'ue', 'u');
 
 -- NULL for a name that is not common.
 CREATE FUNCTION detl.full_names(name text) RETURNS jsonb
@@ -52,7 +56,7 @@ BEGIN
     FOR n IN 1..6 LOOP
         CONTINUE WHEN plain[n] IS NULL;
         kind := CASE WHEN n IN (3, 4) THEN 'name' ELSE fields[n] END || ' ';
-        value := CASE WHEN n IN (3, 4) THEN regexp_replace(plain[n], '([aou])e', '\1', 'g') ELSE plain[n] END;
+        value := CASE WHEN n IN (3, 4) THEN detl.without_umlauts(plain[n]) ELSE plain[n] END;
         forms := '{}';
         IF length(value) BETWEEN 4 AND 24 THEN
             FOR place IN (n = 3)::integer + 1..length(value) LOOP
@@ -61,9 +65,9 @@ BEGIN
         END IF;
         IF n = 5 THEN
             forms := forms || (left(value, 4) || right(value, 2) || substr(value, 5, 2));
-        ELSIF n = 3 AND btrim(given) ~ ' ' OR n = 4 AND family ~ '[ -]' THEN
-            FOREACH word IN ARRAY CASE n WHEN 3 THEN ARRAY[split_part(btrim(given), ' ', 1)] ELSE regexp_split_to_array(family, '[ -]') END LOOP
-                forms := forms || substring(regexp_replace(detl.plain_text(word), '([aou])e', '\1', 'g') FROM '^(?!(?:v[ao]n|de[lnr]|l[ao]s)$).{3,}');
+        ELSIF n = 3 AND btrim(given) LIKE '% %' OR n = 4 AND translate(family, '-', ' ') LIKE '% %' THEN
+            FOREACH word IN ARRAY CASE n WHEN 3 THEN ARRAY[split_part(btrim(given), ' ', 1)] ELSE string_to_array(translate(family, '-', ' '), ' ') END LOOP
+                forms := forms || substring(detl.without_umlauts(detl.plain_text(word)) FROM '^(?!(?:v[ao]n|de[lnr]|l[ao]s)$).{3,}');
             END LOOP;
         END IF;
         found := found || ('near_' || fields[n] || ' ' || left(detl.pseudonym(kind || value, inner_key, outer_key), 8) || coalesce((

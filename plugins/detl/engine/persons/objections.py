@@ -46,7 +46,8 @@ def _may_be_generations(one: Patient, other: Patient, found: Agreement) -> bool:
         return not has_ssn and min(gaps, default=0) >= _GENERATION
     if not born:
         return (min(gaps) > 0 or one.differs(other, "birth_month")) if gaps else not has_ssn
-    return born == "differ"
+    is_a_slip = found.get("ssn") == found.get("given_name") == "agree" and min(gaps, default=_GENERATION) < _GENERATION
+    return born == "differ" and not is_a_slip
 
 
 def _is_short_form(patient: Patient) -> bool:
