@@ -64,7 +64,7 @@ def _days(warehouse: loads.Warehouse, folder: Path) -> list[float]:
     for day in sorted(set(folder.glob("day-*")) - {folder / "day-0000"}):
         warehouse.deliver(day)
         with open_warehouse(warehouse.bench.url_of(warehouse.name), project.settings) as db:
-            run = steps.run_all(Setup.of(project, warehouse.name, str), db)
+            run = steps.run_all(Setup(project, project.partner(warehouse.name).accepting(["waiting"]), str), db)
             persons = db.value("SELECT count(*) FROM detl.touched_person WHERE run = %s", [run.id])
         seconds.append(_refresh(warehouse))
         show(f"after a day that changes {persons:,} persons", seconds[-1])
