@@ -7,8 +7,8 @@ from itertools import count
 
 from detl.sample.hospital import Hospital
 
-# Text markers; the digits of SSNs, coordinates and postal codes.
-MARKER = r"zq\d+qz|987-?65-?4\d{3}|[47]\d\.7654321|021987"
+# Text markers; the digits of SSNs, coordinates and postal codes, unless they are part of a hash.
+MARKER = r"zq\d+qz|[47]\d\.7654321|(?<![0-9a-f])(?:987-?65-?4\d{3}|021987)(?![0-9a-f])"
 
 _CSV_IDENTIFIERS = {
     *("PATIENT", "DRIVERS", "PASSPORT", "FIRST", "LAST", "MAIDEN", "BIRTHPLACE", "ADDRESS"),

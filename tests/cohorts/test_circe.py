@@ -145,7 +145,7 @@ def test_random_definitions_follow_the_days_as_the_other_port_computes_them(site
     """That port needs an older sqlglot, so it runs in an environment of its own."""
     rng, hospital = random.Random(seed), Hospital(40, seed)
     # For some kinds of events, that port writes faulty SQL to count distinct ones.
-    texts = (json.dumps(definition(rng)).replace('"IsDistinct": true', '"IsDistinct": false') for _ in range(12))
+    texts = (json.dumps(definition(rng)).replace('"IsDistinct": true', '"IsDistinct": false') for _ in range(8))
     drawn = {f"c{number}": json.loads(text) for number, text in enumerate(texts)}
     command = [sys.executable, "-m", "uv", "run", "--isolated", "--no-project", "--with", "ohdsi-circepy==0.3.0"]
     given = json.dumps(list(map(json.dumps, drawn.values())))

@@ -15,7 +15,7 @@ from site_under_test import Site
 WOMEN = "SELECT person_id FROM person WHERE gender_concept_id = 8532"
 EXTRAS = """
 UPDATE person SET year_of_birth = 1921 WHERE person_id = (SELECT min(person_id) FROM person WHERE gender_concept_id = 8532);
-UPDATE location SET zip = CASE WHEN location_id % 2 = 0 THEN '03601' ELSE '02139' END, state = 'MA';
+UPDATE location SET zip = CASE WHEN location_id = (SELECT location_id FROM person WHERE year_of_birth = 1921) THEN '03601' ELSE '02139' END, state = 'MA';
 UPDATE measurement SET value_as_number = measurement_id, value_source_value = 'Typed text';
 UPDATE measurement SET unit_concept_id = 9448, value_as_number = 97 WHERE measurement_concept_id = 3027018;
 INSERT INTO concept VALUES (9448, 'year', 'Unit', 'UCUM', 'Unit', 'S', 'a', '1970-01-01', '2099-12-31'),
@@ -43,8 +43,9 @@ def clinic(_server, sample_vocabulary, tmp_path_factory):
     _server.made.pop()  # else the first test's end would drop it
     Hospital(30).write_csv(site.home / "data/p")
     site.partner(rules="synthea-csv", extract_date="2024-01-01")
+    site.query("UPDATE detl.secret SET inner_key = 'so that ids and shifts', outer_key = 'are the same each time'")
     site.run()
-    site.query(f"{EXTRAS}; UPDATE detl.secret SET inner_key = 'so that the shifts are the same each time'")
+    site.query(EXTRAS)
     define(site, "women", WOMEN)
     return site
 

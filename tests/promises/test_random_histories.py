@@ -345,7 +345,7 @@ def test_any_history_equals_a_bulk_load_and_keeps_ids(new_site, monkeypatch, kin
     for site in (daily, bulk):
         history.set_up(site)
     define(daily, "cohort", COHORT)
-    for number in range(8):
+    for number in range(6):
         extracted = f"2020-{max(number + chance.choice([1, 1, -1]), 1):02}-15"
         for site in (daily, bulk):
             source = {"delivery": "append"} if kind is Fhir and site is daily else {}

@@ -134,7 +134,8 @@ def test_a_stopped_publish_goes_on_once_the_file_is_back_and_history_then_stays(
         assert api.wait(dag, run) == "success"
 
     def ledger():
-        return [site.query(f"SELECT * FROM detl.{name} ORDER BY 1, 2") for name in ("run", "run_input", "run_rule")]
+        rows = "SELECT to_jsonb(t) - 'is_forgotten' FROM detl.{} AS t ORDER BY t"  # which any later change sets
+        return [site.column(rows.format(name)) for name in ("run", "run_input", "run_rule")]
 
     deliver(site, "data/north", people=f"{EVERYONE} new,1990")
     again("publish")

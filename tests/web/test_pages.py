@@ -383,7 +383,7 @@ def statuses(server, user, routes, body, **headers):
 def test_every_route_refuses_an_anonymous_caller(server, routes, body):
     refused = {path: status for path, status in statuses(server, "editor", routes, body).items() if status != 200}
     assert refused == dict.fromkeys(
-        ["partners", "partners/north/source/files", "partners/north/source/concepts", "links"], 404
+        ["partners", "partners/north/source/files", "partners/north/source/concepts", "links/decide"], 404
     )
     routes = [*routes, ("get", "docs"), ("get", "openapi.json")]
     assert set(statuses(server, None, routes, body).values()) == {401}

@@ -54,7 +54,7 @@ def links_page(visit: Visit, start: Annotated[int, Query(ge=0, lt=2**31)] = 0, e
     )
 
 
-@router.post("")
+@router.post("/decide")
 def decide(visit: Visit, verdict: Verdict) -> dict[str, str]:
     sides = ((verdict.partner_1, str(verdict.patient_1)), (verdict.partner_2, str(verdict.patient_2)))
     for partner, _ in sides:
