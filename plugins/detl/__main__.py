@@ -1,3 +1,3 @@
-from detl.cli.commands import main
+from detl.cli import main
 
 main()

@@ -73,7 +73,7 @@ def test_it_holds_further_databases(shared):
         ("server_encoding", "UTF8"),
         ("fsync", "on"),
         ("synchronous_commit", "on"),
-        ("shared_buffers", "256MB"),
+        ("wal_buffers", "64MB"),
         ("wal_level", "minimal"),
     ],
 )

@@ -12,7 +12,7 @@ COLUMNS = "*id person visit code day:date until:date vocabulary"
 @pytest.fixture
 def compiled(monkeypatch):
     """The names of the rules that are compiled from now on."""
-    plan._recent.clear()
+    plan.shared.cache_clear()
     names, compile_rule = [], plan.compile_rule
     monkeypatch.setattr(plan, "compile_rule", lambda rule, *more: names.append(rule.name) or compile_rule(rule, *more))
     return names
@@ -28,7 +28,7 @@ def test_stored_rules_are_the_compiled_ones(site, compiled, rules):
     assert site.process("run", "p", "--skip-reports").returncode == 0  # which orders sets in its own way
     expected, setup = site.setup().plan.all(), site.setup()
     compiled.clear()
-    plan._recent.clear()
+    plan.shared.cache_clear()
     with site.db() as db:
         setup.recall(db)
     assert (setup.plan.all(), compiled) == (expected, [])
@@ -43,7 +43,7 @@ def test_stored_rules_are_the_compiled_ones(site, compiled, rules):
         lambda site: site.cli("map", "SNOMED", "12345", 201826),
         lambda site: site.write("include/plain_words.csv", "word\nquixby"),
         lambda site: site.write("include/rules/own/lookups/signs.csv", "sign\n+"),
-        lambda site: site.cli("run", "p", "--rule", "people", "--skip-reports") and plan._recent.clear(),
+        lambda site: site.cli("run", "p", "--rule", "people", "--skip-reports") and plan.shared.cache_clear(),
     ],
     ids=["rule", "layout", "partner", "mapping", "words", "lookup", "rerun"],
 )

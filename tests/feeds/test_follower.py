@@ -1,4 +1,5 @@
 import signal
+import socket
 
 import psutil
 import pytest
@@ -151,3 +152,32 @@ def test_without_a_partner_it_keeps_a_process_for_each_and_ends_on_sigterm(site,
     assert supervisor.wait(30) == 0
     assert site.query("SELECT has_ended FROM detl.follower") == [(True,)]
     assert "Traceback" not in (site.home / "follow.log").read_text()
+
+
+@pytest.mark.long
+def test_it_sends_metrics_follows_opt_outs_and_ends_in_time_though_the_broker_is_silent(site, kafka, monkeypatch):
+    with socket.socket(type=socket.SOCK_DGRAM) as statsd, socket.create_server(("127.0.0.1", 0)) as silent:
+        statsd.bind(("127.0.0.1", 0))
+        statsd.settimeout(30)
+        monkeypatch.setenv("AIRFLOW_HOME", str(site.home / "airflow"))
+        for name, value in {"ON": "true", "HOST": "127.0.0.1", "PORT": statsd.getsockname()[1]}.items():
+            monkeypatch.setenv(f"AIRFLOW__METRICS__STATSD_{name}", str(value))
+        site.write("out.csv", "patient")
+        settings = {"opt_out": "out.csv", "follow": {"poll_seconds": 1}}
+        site.partner(source={"type": "fhir-kafka", **kafka.source}, **settings)
+        kafka.send(patient("a"), patient("b"))
+        process = start(site, "p")
+        try:
+            expected = {f"airflow.detl.p.{each}" for each in ("records.read:2|c", "follower.alive:1|g")}
+            while expected:
+                expected.discard(statsd.recv(1000).decode())
+            site.write("out.csv", "patient\na")
+            soon(lambda: set(years(site)), {"b"})
+            address = f"kafka://127.0.0.1:{silent.getsockname()[1]}"
+            site.partner(source={"type": "fhir-kafka", **kafka.source, "url": address}, **settings)
+            silent.settimeout(30)
+            asking, _ = silent.accept()
+        finally:
+            process.terminate()
+        with asking:
+            assert process.wait(12) == 0  # Kafka's client would wait for 15 seconds

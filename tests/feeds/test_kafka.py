@@ -60,6 +60,16 @@ def test_which_of_two_versions_on_different_partitions_wins(site, kafka, is_one_
     assert site.unverified() == []
 
 
+def test_a_beaten_tombstone_still_deletes_what_was_sent_before_it_and_comes_late(site, kafka):
+    kafka.send(None, key="Patient/a", partition=0, timestamp=2000)
+    kafka.send(patient("a", meta={"lastUpdated": "2024-01-01T00:00:00Z"}), patient("b"), partition=1, timestamp=3000)
+    site.run()
+    assert set(years(site)) == {"a", "b"}
+    kafka.send(patient("a", meta={"lastUpdated": "2024-01-02T00:00:00Z"}), partition=2, timestamp=1000)
+    site.run()
+    assert (set(years(site)), site.unverified()) == ({"b"}, [])
+
+
 def test_unreadable_messages_are_set_aside_by_their_place_and_never_quoted(site, kafka, caplog):
     kafka.send(patient("a"))
     site.run()

@@ -137,7 +137,7 @@ def test_a_failed_start_names_the_log_and_leaves_nothing(airflow, monkeypatch):
 def test_in_the_foreground_it_restarts_its_database_and_a_signal_stops_all(airflow):
     """With stand-ins for Airflow's components."""
     code = f"""
-from detl.cli.commands import main
+from detl.cli import main
 from detl.local import airflow, keeper
 airflow._AIRFLOW = airflow._PRELOADED = {SLEEP!r}
 airflow.LocalAirflow.prepare = airflow.LocalAirflow._await_health = lambda *_: None

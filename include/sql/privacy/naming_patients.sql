@@ -17,21 +17,30 @@ WITH givers AS NOT MATERIALIZED (
     SELECT value, CASE WHEN is_town THEN 'town' ELSE 'alone' END, 0, needle
     FROM texts, regexp_replace(' ' || array_to_string(words, '  ') || ' ', {around_a_name}, '', 'g') AS rest, btrim(rest) AS needle
     WHERE octet_length(needle) > 2 AND needle !~ '[0-9 ]' AND NOT coalesce({ordinary_words} ? needle AND NOT {names} ? needle, false)
+), needles AS MATERIALIZED (
+    SELECT value, kind, place, detl.hashed(needle, {salt}) AS needle FROM sought
+), erased AS MATERIALIZED (
+    SELECT fact::bigint AS needle, kept.patient, hashtext(kept.facts[1]) AS part
+    FROM ({remnants}) AS kept, unnest(kept.facts) AS fact WHERE fact IN (SELECT needle::text FROM needles)
+), held AS NOT MATERIALIZED (
+    SELECT needle, name AS patient, part FROM {marks} UNION ALL TABLE erased
 ), found AS MATERIALIZED (
-    SELECT value, kind, place, m.needle, m.name AS patient, m.part::text
-    FROM sought JOIN {marks} AS m ON m.needle = detl.hashed(sought.needle, {salt})
-    UNION ALL
-    SELECT value, sought.kind, place, fact::bigint, kept.patient, kept.facts[1]
-    FROM ({remnants}) AS kept, unnest(kept.facts) AS fact, sought
-    WHERE fact = detl.hashed(sought.needle, {salt})::text
+    SELECT * FROM needles WHERE EXISTS (SELECT FROM held WHERE held.needle = needles.needle OFFSET 0)
+), pairs AS MATERIALIZED (
+    SELECT value, one.needle AS one, next.needle AS next
+    FROM found AS one JOIN found AS next USING (value, kind)
+    WHERE next.place = one.place + 1 AND next.needle <> one.needle
+), holders AS MATERIALIZED (
+    SELECT held.* FROM (SELECT one FROM pairs UNION SELECT next FROM pairs) AS wanted (needle) JOIN held USING (needle)
+), namesakes AS MATERIALIZED (
+    SELECT DISTINCT one.needle AS one, next.needle AS next
+    FROM holders AS one JOIN holders AS next USING (patient) WHERE next.part <> one.part
 ), towns AS MATERIALIZED (
-    SELECT value, patient FROM found WHERE kind = 'town'
+    SELECT value, patient FROM found JOIN held USING (needle) WHERE kind = 'town'
 )
 SELECT value COLLATE "C" FROM found WHERE kind IN ('number', 'alone')
 UNION
-SELECT one.value FROM found AS one
-JOIN found AS next ON (next.value, next.patient, next.kind, next.place) = (one.value, one.patient, one.kind, one.place + 1)
-WHERE next.part <> one.part AND next.needle <> one.needle
+SELECT value FROM pairs JOIN namesakes USING (one, next)
 UNION (
     SELECT value FROM towns
     EXCEPT

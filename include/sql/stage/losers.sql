@@ -1,6 +1,7 @@
 -- The records that rules must not see: all but the newest version of a key, and that one too if it is a delete.
 -- A higher version number counts as no older than a lower one, unless that one's time is beyond its horizon: then the
 -- numbers have started anew. A version without a time or a number counts as no older than those placed before it.
+-- So the last version without a time is needed even if it loses: one that arrives late may yet be placed before it.
 WITH versions AS (
     SELECT {key}, _record, min(_line) AS _line, min(_gone) AS _gone,
            min({updated}) AS _updated, min({number}) AS _number, min({origin}) AS _origin, min({sent}) AS _sent,
@@ -38,12 +39,13 @@ WITH versions AS (
            _time IS NOT DISTINCT FROM first_value(_time) OVER newest_first
                AND _height IS NOT DISTINCT FROM first_value(_height) OVER newest_first AS _lost_by_place,
            _updated > coalesce(first_value(_updated) OVER newest_first, '-infinity')
-               OR _number IS NOT NULL AND first_value(_number) OVER newest_first IS NULL AS _dates_winner
+               OR _number IS NOT NULL AND first_value(_number) OVER newest_first IS NULL AS _dates_winner,
+           _place = max(_place) FILTER (WHERE _updated IS NULL) OVER (PARTITION BY {key}) AS _may_return
     FROM placed
     WINDOW newest_first AS (PARTITION BY {key} ORDER BY _time DESC NULLS LAST, _height DESC NULLS LAST, _place DESC)
 )
 SELECT _record, _line, _winner, _winners_line, _is_rival AND NOT _wins AS _is_rival,
-       _wins OR _dates_winner IS TRUE AS _is_needed, _lost_by_place AND NOT _is_same AS _lost_by_place,
+       (_wins OR _dates_winner OR _may_return) IS TRUE AS _is_needed, _lost_by_place AND NOT _is_same AS _lost_by_place,
        _origin, _winners_origin, _is_same,
        coalesce(_gone, CASE WHEN _is_same THEN 'duplicate' ELSE 'superseded' END) AS _outcome
 FROM ranked

@@ -6,7 +6,7 @@ from detl.cdm.events import EVENTS
 from detl.db.session import Db
 from detl.db.sql import ident
 
-_STANDARD = {
+STANDARD = {
     "concept": ("concept_code", "vocabulary_id", "domain_id", "concept_class_id"),
     "concept_relationship": ("concept_id_1", "concept_id_2", "relationship_id"),
     "concept_ancestor": ("ancestor_concept_id", "descendant_concept_id"),
@@ -36,7 +36,7 @@ WHERE indrelid = %s::regclass AND indisvalid AND indpred IS NULL
 
 
 def standard_indexes(db: Db, schema: str, table: str) -> list[str]:
-    return missing_indexes(db, ident(schema, table), _STANDARD.get(table, ()))
+    return missing_indexes(db, ident(schema, table), STANDARD.get(table, ()))
 
 
 def missing_indexes(db: Db, table: str, columns: Iterable[str]) -> list[str]:

@@ -1,6 +1,5 @@
 """All commands, and how one ends."""
 
-import gc
 import logging
 import sys
 from collections.abc import Callable, Sequence
@@ -23,7 +22,6 @@ from detl.cli import (
 )
 from detl.cli.output import failure_as_json, show
 from detl.errors import DetlError, UsageError
-from detl.system.processes import collect_garbage_rarely
 
 app = typer.Typer(
     help="Load CSV and FHIR health data into the OMOP Common Data Model.",
@@ -80,14 +78,6 @@ partners.command("remove")(loading.remove)
 app.add_typer(partners, name="partner")
 app.add_typer(warehouse, name="db")
 app.add_typer(vocabulary, name="vocab")
-
-
-def main() -> None:
-    collect_garbage_rarely()
-    try:
-        execute(sys.argv[1:])
-    finally:
-        gc.freeze()  # else Python's exit looks through all objects, several times
 
 
 def execute(arguments: Sequence[str]) -> None:

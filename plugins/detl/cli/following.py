@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import threading
+import time
 from contextlib import suppress
 from typing import Annotated
 
@@ -14,6 +15,7 @@ from detl.orchestration.connections import for_command_line
 from detl.project.folder import Project
 
 _GRACE = 5  # seconds for the batch at hand. `detl down` waits 8, and Docker 10
+_ENDING = (signal.SIGTERM, signal.SIGINT)
 
 
 def follow(
@@ -26,17 +28,31 @@ def follow(
     for handler in logging.getLogger("detl").handlers:
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
 
-    def end(*_: object) -> None:
-        if not stop.is_set():
-            threading.Thread(target=stop.set).start()  # the interrupted code may hold the event's lock
-            signal.alarm(_GRACE if partner else 0)
-
-    signal.signal(signal.SIGALRM, signal.default_int_handler)
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, end)
+    _watch_signals(stop, is_hurried=bool(partner))
     with suppress(KeyboardInterrupt):
         _follow(project, partner, stop)
-    signal.alarm(0)
+    signal.signal(signal.SIGALRM, signal.SIG_IGN)
+
+
+def _watch_signals(stop: threading.Event, *, is_hurried: bool) -> None:
+    """In a thread, since Python's handlers wait for as long as a library's own code does, as for a silent broker."""
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    signal.set_wakeup_fd(writing)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    for number in _ENDING:
+        signal.signal(number, lambda *_: None)
+
+    def watch() -> None:
+        while os.read(reading, 1)[0] not in _ENDING:
+            pass
+        stop.set()
+        if is_hurried:
+            signal.alarm(_GRACE)
+            time.sleep(_GRACE + 2)
+            os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _follow(project: Project, partner: str | None, stop: threading.Event) -> None:

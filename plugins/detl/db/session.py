@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import cached_property
 from typing import Any, TypeVar
 
 import psycopg
@@ -43,7 +44,12 @@ class Db:
 
     def __init__(self, connection: psycopg.Connection[Any], url: str = "") -> None:
         self.connection, self.url = connection, url
-        self.is_helper = False  # of another session, which holds the partner's lock for both
+        self.closing = ExitStack()  # of what lasts as long as the session
+
+    @cached_property
+    def helper(self) -> "Db":
+        """A second session. It is kept, since a new one is slow until it has read the catalog."""
+        return self.closing.enter_context(connect(self.url))
 
     @property
     def can_share(self) -> bool:
@@ -52,6 +58,11 @@ class Db:
 
     def run(self, statement: str, params: Params = None) -> int:
         return self.connection.execute(statement, params).rowcount
+
+    def run_each(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
+        """Without waiting for the server in between."""
+        with self.connection.cursor() as cursor:
+            cursor.executemany(statement, rows)
 
     def all(self, statement: str, params: Params = None) -> list[Any]:
         return self.connection.execute(statement, params).fetchall()
@@ -136,6 +147,10 @@ class Db:
     def has_rows(self, table: str) -> bool:
         return bool(self.value(f"SELECT EXISTS (SELECT FROM {table})"))
 
+    def filled(self, tables: Iterable[str]) -> list[str]:
+        """Those that have been written to since they were made or truncated."""
+        return self.column("SELECT name FROM unnest(%s::text[]) AS name WHERE pg_relation_size(name) > 0", [[*tables]])
+
     def analyze(self, table: str = "", columns: Sequence[str] = ()) -> None:
         """By default all tables. With the server's size of sample: a bare ANALYZE takes this session's smaller one."""
         self.run(
@@ -155,7 +170,9 @@ def connect(url: str) -> Iterator[Db]:
             connection.execute(_PINNED + _TUNED + _WATCHFUL + _QUICK_SAMPLE)
             with suppress(psycopg.errors.InvalidParameterValue):  # on a server under Windows
                 connection.execute("SET client_connection_check_interval = '5s'")  # ends a killed task's statement
-            yield Db(connection, url)
+            db = Db(connection, url)
+            with db.closing:
+                yield db
         except psycopg.Error as error:
             raise translated(error) from None
 

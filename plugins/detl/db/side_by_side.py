@@ -65,14 +65,14 @@ class _Sessions:
     """The caller's own connection, and more as they are needed."""
 
     def __init__(self, db: Db, stack: ExitStack) -> None:
-        self._url, self._stack, self._lock = db.url, stack, threading.Lock()
+        self._db, self._stack, self._lock = db, stack, threading.Lock()
         self._all, self._idle = [db], [db]
 
     def call(self, work: Callable[[Db, Job], object], job: Job) -> object:
         with self._lock:
             if not self._idle:
-                self._all.append(self._stack.enter_context(connect(self._url)))
-                self._all[-1].is_helper = True
+                is_second = len(self._all) == 1
+                self._all.append(self._db.helper if is_second else self._stack.enter_context(connect(self._db.url)))
                 self._idle.append(self._all[-1])
             db = self._idle.pop()
         try:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
+from weakref import WeakKeyDictionary
 
 from detl.db.connections import Connections
 from detl.db.session import Db
@@ -14,10 +15,12 @@ from detl.model.rules import CompiledRule
 from detl.project.folder import Project
 from detl.project.partner import Partner
 from detl.rules.ownership import ownership
-from detl.rules.plan import Plan, partner_plan
+from detl.rules.plan import Plan, partner_plan, shared
 from detl.rules.sheets.ruleset import Drafts
 from detl.sources.base import Source, open_source
 from detl.state import plans
+
+_ownerships = WeakKeyDictionary[Plan, list[Ownership]]()
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Setup:
 
     @cached_property
     def plan(self) -> Plan:
-        return partner_plan(self.project, self.partner, self.stands_for, self.drafts)
+        return shared(partner_plan(self.project, self.partner, self.stands_for, self.drafts))
 
     @cached_property
     def source(self) -> Source:
@@ -50,9 +53,11 @@ class Setup:
     def tables(self) -> list[StagedTable]:
         return [table for feed in self.feeds for table in feed.tables]
 
-    @cached_property
+    @property
     def ownership(self) -> list[Ownership]:
-        return ownership(self.plan, self.tables)
+        if self.plan not in _ownerships:
+            _ownerships[self.plan] = ownership(self.plan, self.tables)
+        return _ownerships[self.plan]
 
     def recall(self, db: Db) -> None:
         """Takes the rules as they were last published, unless anything that they are compiled from has changed."""

@@ -115,14 +115,20 @@ def catch_up(setup: Setup, run: Run, step: str, *, allow_deletes: bool = False) 
 
 def transform(setup: Setup, run: Run, *, allow_deletes: bool = False) -> None:
     """All rules, side by side where none reads the other's rows, and then publish."""
-    computation, idle = setup.computation(_vocabulary(run)), idle_rules(setup, run)
+    with lease.step(run, "rules"):
+        computation = setup.computation(_vocabulary(run))
+        computation.look(run, setup.plan.all())
 
-    def step(db: Db, name: str) -> None:
-        if name not in idle:
-            compute(setup, run if db is run.db else replace(run, db=db), name, computation)
+        def step(db: Db, name: str) -> None:
+            rule, own = setup.plan.compiled(name), run if db is run.db else replace(run, db=db)
+            try:
+                computation.rule(own, rule)
+            except DetlError:
+                own.ledger.note_rule(rule)
+                raise
 
-    graph = {name: setup.plan.upstream(name) for name in setup.plan.run_order()}
-    side_by_side.run_all(run.db, graph, step, staging.connections(run))
+        graph = {name: setup.plan.upstream(name) for name in setup.plan.run_order()}
+        side_by_side.run_all(run.db, graph, step, staging.connections(run))
     publish(setup, run, allow_deletes=allow_deletes, computation=computation)
 
 
@@ -134,12 +140,11 @@ def idle_rules(setup: Setup, run: Run) -> list[str]:
     return []
 
 
-def compute(setup: Setup, run: Run, name: str, computation: Computation | None = None) -> None:
-    """One rule. Steps in one process share a `computation`, so that what several rules read is looked at once."""
+def compute(setup: Setup, run: Run, name: str) -> None:
     with lease.step(run, f"rule.{name}"):
         rule = setup.plan.compiled(name)
         run.ledger.note_rule(rule)
-        (computation or setup.computation(_vocabulary(run))).rule(run, rule)
+        setup.computation(_vocabulary(run)).rule(run, rule)
 
 
 def publish(

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from graphlib import TopologicalSorter
 from importlib.metadata import version
 
@@ -25,17 +25,22 @@ from detl.rules.sql.names import Names
 from detl.rules.sql.vouching import read_words, words_table
 from detl.system.resources import code_digest
 
-_MOST_RECENT = 8
-_recent: dict[str, list[CompiledRule]] = {}  # by a plan's digest, the rules that this process has compiled
+_MOST_RECENT = 8  # plans that a process keeps
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
     """A faulty rule does not hide the others, so that it fails as a task of its own and can be mended there."""
 
     names: Names
     _unchecked: dict[str, CompiledRule] = field(default_factory=dict, init=False, repr=False, compare=False)
     _results: dict[str, CompiledRule] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Plan) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
 
     @property
     def rules(self) -> Mapping[str, Rule]:
@@ -53,12 +58,14 @@ class Plan:
         parts = (names, sorted(rule_set.plain_words), code_digest(), version("sqlglot"))
         return hashlib.sha256(msgspec.msgpack.encode(parts, enc_hook=repr)).hexdigest()
 
-    def recall(self, stored: Callable[[], Iterable[CompiledRule]] = tuple) -> None:
-        """Takes the rules that this process has compiled under this plan's digest, or else those that were stored."""
+    def recall(self, stored: Callable[[], Iterable[CompiledRule]]) -> None:
+        """Takes the rules that were stored under this plan's digest, unless it has compiled them."""
+        if len(self._results) == len(self.rules):
+            return
         rule_set = self.names.rule_set
         own = (rule_set.systems_table, rule_set.mappings_table, words_table(rule_set.plain_words))
         tables = {each.name: each for each in (*rule_set.lookups.values(), *own)}
-        for rule in _recent.get(self.digest) or stored():
+        for rule in stored():
             whole = replace(rule, constants=tuple(tables[each.name] for each in rule.constants))
             self._results[rule.name] = self._unchecked[rule.name] = whole
 
@@ -86,17 +93,15 @@ class Plan:
 
     def all(self) -> list[CompiledRule]:
         """In rule order. Raises Refused with the faults of all rules."""
-        if rules := _recent.get(self.digest):
-            self.recall()
-            return list(rules)
+        return list(self._all)
+
+    @cached_property
+    def _all(self) -> list[CompiledRule]:
         problems = [problem for name in self.rules for problem in self.faults(name)]
         if problems := [*problems, *self.identifiers.setting_problems()]:
             raise Refused(problems, "The rules were refused.")
         rules = [self.compiled(name) for name in self.rules]
         refuse_circles(rules)
-        _recent[self.digest] = list(rules)
-        for oldest in list(_recent)[:-_MOST_RECENT]:
-            _recent.pop(oldest, None)
         return rules
 
     def writers(self, table: str) -> list[str]:
@@ -141,6 +146,12 @@ class Plan:
         except Refused as error:
             return error.problems
         return ()
+
+
+@lru_cache(maxsize=_MOST_RECENT)
+def shared(plan: Plan) -> Plan:
+    """An equal one that this process has used before, with all that was worked out for it. Else this one."""
+    return plan
 
 
 def partner_plan(

@@ -66,27 +66,27 @@ class Ledger:
         return [Problem(*row[:4]) for row in rows], rows[0].total if rows else 0
 
     def record_inputs(self, inputs: Mapping[str, Mapping[str, int]]) -> None:
-        for name, counts in inputs.items():
-            self.db.run(
-                "INSERT INTO detl.run_input VALUES (%s, %s, %s) "
-                "ON CONFLICT (run, input) DO UPDATE SET counts = excluded.counts",
-                [self.run, name, Jsonb(dict(counts))],
-            )
+        self.db.run_each(
+            "INSERT INTO detl.run_input VALUES (%s, %s, %s) "
+            "ON CONFLICT (run, input) DO UPDATE SET counts = excluded.counts",
+            ((self.run, name, Jsonb(dict(counts))) for name, counts in inputs.items()),
+        )
 
     def note_rule(self, rule: CompiledRule) -> None:
-        """Before it is computed. What the run has published of it stays."""
+        """Before it is published. What the run has published of it stays."""
         self.db.run(
             "INSERT INTO detl.run_rule AS r VALUES (%s, %s, %s, %s, '{}', '{}') ON CONFLICT (run, rule) "
             "DO UPDATE SET target = excluded.target, statement = excluded.statement WHERE r.counts = '{}'",
             [self.run, rule.name, str(rule.target), rule.select],
         )
 
-    def record_rule(self, rule: CompiledRule, counts: Mapping[str, int], reasons: Mapping[str, int]) -> None:
-        self.db.run(
+    def record_rules(self, rules: Iterable[tuple[CompiledRule, Mapping[str, int], Mapping[str, int]]]) -> None:
+        """Each with its counts by outcome, and by reason."""
+        self.db.run_each(
             "INSERT INTO detl.run_rule VALUES (%s, %s, %s, %s, %s, %s) ON CONFLICT (run, rule) DO UPDATE SET "
             "target = excluded.target, statement = excluded.statement, "
             "counts = excluded.counts, reasons = excluded.reasons",
-            [self.run, rule.name, str(rule.target), rule.select, Jsonb(counts), Jsonb(reasons)],
+            [(self.run, rule.name, str(rule.target), rule.select, *map(Jsonb, counts)) for rule, *counts in rules],
         )
 
     def rules(self) -> dict[str, RuleEntry]:

@@ -26,8 +26,9 @@ def record_outcomes(run: Run, rules: Sequence[CompiledRule]) -> None:
     """Once the rules are published."""
     set_aside = [each for scope in run.state.scopes.all().values() for each in scope.set_aside]
     accounts = _Accounts(run)
-    for rule in rules:
-        run.ledger.record_rule(rule, *accounts.outcomes(rule, [each for each in set_aside if each.rule == rule.name]))
+    run.ledger.record_rules(
+        (rule, *accounts.outcomes(rule, [each for each in set_aside if each.rule == rule.name])) for rule in rules
+    )
     has_rejected = any(each.outcome == "rejected" for each in set_aside)
     run.ledger.record_rejections(run.own(SET_ASIDE) if has_rejected else None)
 

@@ -10,6 +10,7 @@ from detl.engine.targets import destinations
 from detl.errors import DetlError
 from detl.model.feeds import Feed
 from detl.model.rules import CompiledRule
+from detl.state.versions import StagedState, WorkState
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,20 @@ class Computation:
     writers: Callable[[str], Sequence[CompiledRule]]  # of an intermediate table
     vocabulary: str
     _done: set[tuple[str, str]] = field(default_factory=set)
+    _staged: dict[str, StagedState] = field(default_factory=dict)
+    _works: dict[str, WorkState] = field(default_factory=dict)
+    _is_intact: dict[str, bool] = field(default_factory=dict)  # by rule
+
+    def look(self, run: Run, rules: Iterable[CompiledRule]) -> None:
+        """At the versions of all tables. Most rules have nothing to do, which a few statements show for all of them."""
+        if names := [rule.name for rule in rules if rule.name not in self._is_intact]:
+            self._staged.update(run.state.staged.of())
+            self._works.update(run.state.work.of())
+            intact = work.intact(run, {name: self._works[name] for name in names if name in self._works})
+            self._is_intact.update((name, name in intact) for name in names)
 
     def all(self, run: Run, rules: Sequence[CompiledRule]) -> None:
-        self._pass_over_current(run, [rule for rule in rules if ("rule", rule.name) not in self._done])
+        self.look(run, rules)
         for rule in rules:
             self.rule(run, rule)
         for table in dict.fromkeys(rule.fills for rule in rules if rule.fills):
@@ -36,9 +48,16 @@ class Computation:
                 f"Rule {rule.name} needs {feed.name} as the rule set now defines it, which was not extracted. "
                 "Clear this run from its validate task, or start a new run that reads everything."
             )
+        self.look(run, [rule])
         for table in rule.reads:
             self._table(run, table)
-        work.compute(run, rule, self.vocabulary)
+        is_intact = self._is_intact[rule.name]
+        if not (is_intact and work.has_seen(run, rule, self.vocabulary, self._works[rule.name], self._staged)):
+            constants = {("constant", each.digest): each for each in rule.constants}
+            work.store_constants(run, [constants[each] for each in constants if each not in self._done])
+            self._done.update(constants)
+            self._works[rule.name] = work.compute(run, rule, self.vocabulary, is_intact=is_intact)
+        destinations.prepare(run, rule)
         self._done.add(("rule", rule.name))
 
     def idle(self, run: Run, rules: Iterable[CompiledRule]) -> list[str]:
@@ -52,45 +71,16 @@ class Computation:
         for rule in rules:
             if self._unstaged(run, rule):
                 continue
-            states = {table: staged[table] for table in rule.reads if table in staged}
             primary, last = rule.primary or "", works.get(rule.name)
-            is_empty = filled_by(primary, empty) if self.writers(primary) else primary in states
-            had_rows = (primary in states and states[primary].records) or (last and last.row_count)
+            is_empty = filled_by(primary, empty) if self.writers(primary) else primary in staged
+            had_rows = (primary in staged and staged[primary].records) or (last and last.row_count)
             if is_empty and not had_rows and rule.affected is not None:
                 empty.append(rule.name)
-            elif (
-                len(states) == len(rule.reads)
-                and all(filled_by(table, unchanged + empty) for table in rule.reads)
-                and work.has_seen(run, rule, self.vocabulary, last, states)
+            elif all(filled_by(table, unchanged + empty) for table in rule.reads) and work.has_seen(
+                run, rule, self.vocabulary, last, staged
             ):
                 unchanged.append(rule.name)
         return unchanged + empty
-
-    def _pass_over_current(self, run: Run, rules: Sequence[CompiledRule]) -> None:
-        """Most have nothing to do, which a few statements show for all of them."""
-        staged, works = run.state.staged.of(), run.state.work.of()
-        intact = work.intact(run, {rule.name: works[rule.name] for rule in rules if rule.name in works})
-
-        def is_settled(table: str) -> bool:
-            writers = self.writers(table)
-            if writers and ("table", table) not in self._done:
-                if not (all(map(is_current, writers)) and intermediates.is_settled(staged.get(table), writers, works)):
-                    return False
-                self._done.add(("table", table))
-            return table in staged
-
-        def is_current(rule: CompiledRule) -> bool:
-            if rule.name in intact and not self._unstaged(run, rule):
-                intact.remove(rule.name)  # it is looked at once
-                if all(map(is_settled, rule.reads)) and work.has_seen(
-                    run, rule, self.vocabulary, works[rule.name], {table: staged[table] for table in rule.reads}
-                ):
-                    destinations.prepare(run, rule)
-                    self._done.add(("rule", rule.name))
-            return ("rule", rule.name) in self._done
-
-        for rule in rules:
-            is_current(rule)
 
     def _unstaged(self, run: Run, rule: CompiledRule) -> Feed | None:
         for feed in self.feeds:
@@ -105,5 +95,7 @@ class Computation:
         if ("table", table) not in self._done and (writers := self.writers(table)):
             for writer in writers:
                 self.rule(run, writer)
-            intermediates.settle(run, table, writers)
+            if not intermediates.is_settled(self._staged.get(table), writers, self._works):
+                intermediates.settle(run, table, writers)
+                self._staged[table] = run.state.staged[table]
             self._done.add(("table", table))

@@ -8,7 +8,7 @@ from datetime import date
 import psycopg
 
 from detl.db.session import is_passing
-from detl.db.sql import fingerprint, ident, literal
+from detl.db.sql import fingerprint, ident, literal, template
 from detl.db.temporary import TempTable
 from detl.engine.compute import failures, left_out
 from detl.engine.compute.keys import NO_KEY, key_hash
@@ -21,31 +21,41 @@ from detl.model.rules import EXTRACT_DATE, CompiledRule, ConstantTable, Query, T
 from detl.state.versions import StagedState, WorkState, can_follow, versions
 
 _DIRTY = TempTable("dirty", _record="bigint")  # the PRIMARY records that are computed again
-_DIGESTS = TempTable("digests", _key="uuid", digest="bytea")  # of their rows before that
+_EXCHANGED = "_key, _record, _kept, sha256(convert_to((w.*)::text, 'UTF8')) AS digest"
 _OUTSIDE, _DAY = "$run", "$day"  # inputs that are no tables
 
 
-def compute(run: Run, rule: CompiledRule, vocabulary: str) -> None:
-    work = _Work(run, rule, vocabulary)
-    if not work.is_current():
-        store_constants(run, rule.constants)
-        with run.db.transaction():
-            run.db.lock(f"work {run.own(rule.name)}")
-            extract_dates.localize(run)
-            work.look()  # another task may have done it meanwhile
-            work.update()
-            run.db.run("SET LOCAL TimeZone = 'UTC'")
-    destinations.prepare(run, rule)
+def compute(run: Run, rule: CompiledRule, vocabulary: str, *, is_intact: bool) -> WorkState:
+    """Its constant tables must be stored. `is_intact`: its table is known to have kept its rows."""
+    with run.db.transaction():
+        run.db.lock(f"work {run.own(rule.name)}")
+        extract_dates.localize(run)
+        state = _Work(run, rule, vocabulary).update(is_intact)
+        run.db.run("SET LOCAL TimeZone = 'UTC'")
+    return state
 
 
 def has_seen(
-    run: Run, rule: CompiledRule, vocabulary: str, state: WorkState | None, read: Mapping[str, StagedState]
+    run: Run, rule: CompiledRule, vocabulary: str, state: WorkState | None, staged: Mapping[str, StagedState]
 ) -> bool:
-    """Whether it was last computed as it is now, from the tables as they are now."""
-    return state is not None and (state.fingerprint, state.inputs) == (
-        _made_by(run, rule, typed_select(run, rule), vocabulary),
-        _inputs(run, rule, read),
-    )
+    """Whether it was last computed as it is now, from all that matters of the tables as they are now."""
+    if not (state and all(table in staged for table in rule.reads)):
+        return False
+    read = {table: staged[table] for table in rule.reads}
+    is_current = _stays_empty(rule, state, read) or state.inputs == _inputs(run, rule, read)
+    return is_current and state.fingerprint == _made_by(run, rule, typed_select(run, rule), vocabulary)
+
+
+def _stays_empty(rule: CompiledRule, state: WorkState, read: Mapping[str, StagedState]) -> bool:
+    """While a staging table has no records, changes in the tables that are joined to it are of no account."""
+    if not (rule.is_incremental and rule.primary and _can_follow(state, read)):
+        return False
+    primary = read[rule.primary]
+    return state.inputs[rule.primary] == primary.version and not (primary.records or primary.inputs or state.row_count)
+
+
+def _can_follow(state: WorkState, read: Mapping[str, StagedState]) -> bool:
+    return can_follow({table: version for table, version in state.inputs.items() if table != _DAY}, read)
 
 
 def intact(run: Run, states: Mapping[str, WorkState]) -> list[str]:
@@ -114,36 +124,21 @@ class _Work:
         self.left_out: Counter[str] = Counter()
         self.differs = True  # from the rows that the table held before
         self.made_by = _made_by(run, rule, self.select, vocabulary)
-        self.look()
+        self.read = run.state.staged.of(rule.reads)
+        self.inputs = _inputs(run, rule, self.read)
 
-    def look(self) -> None:
-        """At the versions of the work table and of those that it reads."""
-        state, self.read = self.run.state.work.get(self.rule.name), self.run.state.staged.of(self.rule.reads)
-        self.inputs = _inputs(self.run, self.rule, self.read)
-        self.state = state if state and state.fingerprint == self.made_by else None  # of the rule as it is now
-        self.can_follow = self.state is not None and can_follow(
-            {table: version for table, version in self.state.inputs.items() if table != _DAY}, self.read
-        )
-
-    def is_current(self) -> bool:
-        return self.state is not None and self.state.inputs == self.inputs and self._is_intact(self.state)
-
-    def update(self) -> None:
-        state = self.state
-        if self.is_current():
-            return
-        if state and self.can_follow and self._is_intact(state):
+    def update(self, is_intact: bool) -> WorkState:
+        name, state = self.rule.name, self.run.state.work.get(self.rule.name)
+        if state and state.fingerprint == self.made_by and (is_intact or intact(self.run, {name: state})):
+            if state.inputs == self.inputs:  # another task has done it meanwhile
+                return state
             changed = [table for table, version in self.inputs.items() if state.inputs.get(table) != version]
-            if counts := self._try_changes(changed, state):
-                self._record(counts, state)
-                return
+            if _can_follow(state, self.read) and (counts := self._try_changes(changed, state)):
+                return self._record(counts, state)
             self.differs = True
         counts = self._whole()
         self.left_out = left_out.replace(self.run, self.rule, counts["records"])
-        self._record(counts, None)
-
-    def _is_intact(self, state: WorkState) -> bool:
-        return bool(intact(self.run, {self.rule.name: state}))
+        return self._record(counts, None)
 
     def _whole(self) -> Counter[str]:
         self.db.run(f"DROP TABLE IF EXISTS {self.table}, {self.touched}; CREATE TABLE {self.touched} (_key uuid)")
@@ -156,9 +151,9 @@ class _Work:
         if is_empty:
             return Counter()
         self.db.run(f"ANALYZE {self.table}")
-        if self.all_keys and (error := self.db.objection(self._dropped_keys(self.all_keys.text()))):
+        if self.all_keys and (error := self.db.objection(self._dropped_keys(self.all_keys.text(), self.table))):
             raise failures.key_refusal(self.run, self.rule, self.all_keys, error)
-        return self._census("true")
+        return Counter(self.db.one(template("compute/census", work=self.table))._asdict())
 
     def _try_changes(self, changed: list[str], state: WorkState) -> Counter[str] | None:
         """None where all must be computed. An old version of a row may break an expression that the new one suits."""
@@ -189,42 +184,40 @@ class _Work:
         self.left_out = Counter(state.left_out)
         if not self.differs:
             return counts
-        counts.subtract(self._census(among))
-        digests = f"SELECT _key, sha256(convert_to((w.*)::text, 'UTF8')) AS digest FROM {self.table} AS w WHERE {among}"
-        before = _DIGESTS.fill(self.db, digests)
-        select = self.select.for_records(among)
-        self.db.run(f"DELETE FROM {self.table} WHERE {among}; INSERT INTO {self.table} {select}")
-        if self.all_keys:
-            self.db.run(self._dropped_keys(self.all_keys.for_records(among)))
-        signed = f"SELECT *, 1 AS sign FROM ({digests}) AS new UNION ALL SELECT *, -1 FROM {before}"
-        differing = f"SELECT _key FROM ({signed}) AS both_versions GROUP BY _key, digest HAVING sum(sign) <> 0"
-        self.differs = bool(self.db.run(f"INSERT INTO {self.touched} {differing}"))
-        counts.update(self._census(among))
+        dropped = self.all_keys and self._dropped_keys(self.all_keys.for_records(among), '"come$"')
+        exchange = template(
+            "compute/exchange",
+            work=self.table,
+            touched=self.touched,
+            among=among,
+            select=self.select.for_records(among),
+            dropped=f"{dropped} RETURNING {_EXCHANGED}" if dropped else 'SELECT * FROM "come$" WHERE false',
+            exchanged=_EXCHANGED,
+        )
+        change = self.db.one(exchange)._asdict()
+        self.differs = change.pop("differs")
+        counts.update(change)
         self.left_out.update(left_out.update(self.run, self.rule, among))
         return counts
 
-    def _dropped_keys(self, all_keys: str) -> str:
+    def _dropped_keys(self, all_keys: str, kept: str) -> str:
+        """A statement that adds a row for each key of a record that has none among the `kept` ones."""
         key = key_hash(self.run, "row_key", "_key", self.rule.scope)
         return (
-            f"INSERT INTO {self.table} (_key, _record, _kept) SELECT DISTINCT _key, _record, false "
+            f"INSERT INTO {self.table} AS w (_key, _record, _kept) SELECT DISTINCT _key, _record, false "
             f"FROM (SELECT {key} AS _key, r._record FROM ({all_keys}) AS r) AS k "
             f"WHERE _key IS NOT NULL AND _record IS NOT NULL "
-            f"AND NOT EXISTS (SELECT FROM {self.table} AS w WHERE w._record = k._record AND w._key = k._key)"
+            f"AND NOT EXISTS (SELECT FROM {kept} AS kept WHERE kept._record = k._record AND kept._key = k._key)"
         )
 
-    def _census(self, among: str) -> Counter[str]:
-        row = self.db.one(
-            "SELECT count(*) AS rows, count(*) FILTER (WHERE _kept) AS kept, "
-            f"count(DISTINCT _record) FILTER (WHERE _kept AND _record <> 0) AS records FROM {self.table} WHERE {among}"
-        )
-        return Counter(row._asdict())
-
-    def _record(self, counts: Counter[str], before: WorkState | None) -> None:
+    def _record(self, counts: Counter[str], before: WorkState | None) -> WorkState:
         """`before` is the state that the touched keys lead from, if the table was not replaced."""
         work = self.run.state.work
         version = before.version if before and not self.differs else work.next_version()
         made = (self.made_by, version, before.replaced if before else version, self.inputs)
-        work.save(self.rule.name, WorkState(*made, counts["records"], counts["rows"], counts["kept"], +self.left_out))
+        state = WorkState(*made, counts["records"], counts["rows"], counts["kept"], +self.left_out)
+        work.save(self.rule.name, state)
+        return state
 
 
 def store_constants(run: Run, constants: Collection[ConstantTable]) -> None:

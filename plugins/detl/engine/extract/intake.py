@@ -38,6 +38,11 @@ def create_incoming(run: Run, feed: Feed) -> None:
     run.db.run("; ".join(definition(run.own(incoming(table.name)), table) for table in feed.tables))
 
 
+def drop_incoming(run: Run, feed: Feed) -> None:
+    """When they may have another shape than the feed's tables."""
+    run.db.run(f"DROP TABLE IF EXISTS {', '.join(run.own(incoming(table.name)) for table in feed.tables)}")
+
+
 def _copy(run: Run, rows: Rows) -> None:
     statement = f"COPY {run.own(incoming(rows.table))} ({idents(rows.columns)}) FROM STDIN (NULL {literal(rows.null)})"
     if rows.table == LINES:
@@ -172,8 +177,7 @@ class Intake:
     def _start_anew(self) -> None:
         self._parts.delete_incoming(self.feed.name)
         self.run.state.assignments.delete(self.feed.name)
-        for table in self.feed.tables:
-            self._db.run(f"DROP TABLE IF EXISTS {self.run.own(incoming(table.name))}")
+        drop_incoming(self.run, self.feed)
 
     def _create_tables(self) -> None:
         if not self._has_tables:

@@ -26,19 +26,19 @@ _CLAIMS = TempTable("claims", **_ENTRY)
 class Directories:
     """A partner's, during one publish."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, scopes: Sequence[Scope]) -> None:
         self.run, self.db = run, run.db
         self.new: set[str] = set()  # scopes whose directory is new, so that all who refer to them must be looked at
         self.changed: set[str] = set()  # scopes in which a key now leads elsewhere
         self._moved = _MOVED.create(run.db)
-
-    def prepare(self, scope: Scope) -> None:
-        table = self.run.own(directory_table(scope.name))
-        if not scope.is_referred:
-            self.db.run(f"DROP TABLE IF EXISTS {table}")
-        elif not self.db.exists(table):
-            self.db.run(f"CREATE TABLE {table} ({', '.join(f'{name} {type_}' for name, type_ in _ENTRY.items())})")
-            self.new.add(scope.name)
+        tables = {run.own(directory_table(scope.name)): scope for scope in scopes}
+        missing = self.db.missing(tables)
+        for table, scope in tables.items():
+            if scope.is_referred and table in missing:
+                self.db.run(f"CREATE TABLE {table} ({', '.join(f'{name} {type_}' for name, type_ in _ENTRY.items())})")
+                self.new.add(scope.name)
+            elif not (scope.is_referred or table in missing):
+                self.db.run(f"DROP TABLE {table}")
 
     def update(self, scope: Scope, destinations: Sequence[Destination], resolved: Temp, among: str) -> bool:
         """Brings the entries for some keys in line with their rows. Returns whether any key now leads elsewhere."""

@@ -22,16 +22,22 @@ _LATER = TempTable("later", _key="uuid")
 
 
 class ScopeUpdater:
-    def __init__(self, writer: Writer, vocabulary: str, ownership: Sequence[Ownership], remarked: Temp | None) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        scopes: Sequence[Scope],
+        vocabulary: str,
+        ownership: Sequence[Ownership],
+        remarked: Temp | None,
+    ) -> None:
         """`remarked` has the keys of the patients whose marked values have changed."""
         self.writer, self.run, self.db = writer, writer.run, writer.db
         self.vocabulary, self.ownership, self.remarked = vocabulary, ownership, remarked
-        self.directories, self.works = Directories(self.run), self.run.state.work.of()
+        self.directories, self.works = Directories(self.run, scopes), self.run.state.work.of()
         set_aside.create(self.run)
 
     def update(self, scope: Scope) -> None:
         """After those that it refers to."""
-        self.directories.prepare(scope)
         self._update(scope)
         if scope.name == "person" and scope.rules:
             self.directories.move_remarked(self.remarked)
@@ -43,8 +49,9 @@ class ScopeUpdater:
         was_made_by, _, was_suspected = last.fingerprint.partition(" ")
         follows = was_made_by == made_by and can_follow(last.inputs, works)
         follows = follows and not referred & self.directories.new and run.window.mode != "bulk"
-        is_idle = follows and last.inputs == versions(works) and not referred & self.directories.changed
-        if is_idle and not self.remarked:
+        is_current = follows and last.inputs == versions(works)
+        is_idle = is_current and not referred & self.directories.changed
+        if (is_idle and not self.remarked) or (is_current and not any(each.row_count for each in works.values())):
             return
         change = ScopeChange(self.writer, self.directories, scope, suspicion(run, scope, self.ownership))
         suspected = fingerprint(change.suspicion)

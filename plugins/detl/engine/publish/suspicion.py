@@ -28,11 +28,12 @@ class Suspicion:
 
 
 def suspicion(run: Run, scope: Scope, ownership: Sequence[Ownership]) -> Suspicion:
+    types = [_types(run, rule) if rule.origins else {} for rule in scope.rules]
     origins = {
         (index, name, origin)
         for index, rule in enumerate(scope.rules)
         for name, origin in rule.origins
-        if name in _types(run, rule)
+        if name in types[index]
     }
     holding = _holding_marks(run, {origin for *_, origin in origins}, ownership)
     columns = sorted({(index, name) for index, name, origin in origins if origin in holding})

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import psycopg
 
-from detl.db.sql import literal
 from detl.engine.compute import accounting, work
 from detl.engine.derive import cdm_source, derived_tables
 from detl.engine.persons import election, linkage, moving
@@ -69,13 +68,13 @@ def publish(run: Run, what: Publication, gates: Sequence[Gate] = ()) -> None:
 def _write(run: Run, what: Publication) -> Writer:
     writer, rules = Writer(run), what.rules
     remarked = marking.update(run, rules, what.ownership)
-    updater = ScopeUpdater(writer, what.vocabulary, what.ownership, remarked)
     if what.leavers:
         covering.take_out(writer, what.leavers)
     long_numbers.recheck(run, remarked)
     states = run.state.scopes.all()
     states.pop(DERIVED_RULE, None)
     early, late = in_order(rules, states)
+    updater = ScopeUpdater(writer, [*early, *late], what.vocabulary, what.ownership, remarked)
     for scope in early:
         updater.update(scope)
     _settle_persons(writer, what)
@@ -107,6 +106,5 @@ def _clear_changes(run: Run, rules: Sequence[CompiledRule]) -> None:
     for name in run.state.work.of().keys() - current:
         work.drop(run, name)
     tables = [run.own(name) for name in (*map(pending, run.state.staged.of()), *map(touched_table, current))]
-    tests = (f"SELECT {literal(table)} WHERE EXISTS (SELECT FROM {table})" for table in tables)
-    if filled := tables and run.db.column(" UNION ALL ".join(tests)):
+    if filled := run.db.filled(tables):
         run.db.run(f"TRUNCATE {', '.join(filled)}")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 
-from detl.cdm.indexes import missing_indexes, standard_indexes
+from detl.cdm.indexes import STANDARD, missing_indexes
 from detl.cdm.tables import DERIVED
 from detl.db import side_by_side
 from detl.db.session import Db
@@ -83,8 +83,7 @@ def _statements(run: Run, place: tuple[str, str], has_keys: bool) -> list[str]:
     name, own = ident(schema, table), ["detl_key"] if has_keys else []
     if has_keys and run.partner.identity == "identifier" and _has_identifier(run, name):
         own.append("fhir_identifier")
-    standard = standard_indexes(run.db, schema, table) if schema == run.cdm_schema else []
-    return standard + missing_indexes(run.db, name, own)
+    return missing_indexes(run.db, name, [*(STANDARD.get(table, ()) if schema == run.cdm_schema else ()), *own])
 
 
 def _has_identifier(run: Run, table: str) -> bool:

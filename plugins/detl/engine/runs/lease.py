@@ -51,9 +51,6 @@ def try_lock(db: Db, partner: str) -> bool:
 @contextmanager
 def held(db: Db, partner: str, *, alone: bool = False) -> Iterator[None]:
     """Keep newer runs waiting. `alone` also waits for this run's other steps."""
-    if db.is_helper:  # asking would put it behind whoever waits for its principal, which waits for it
-        yield
-        return
     kind = "" if alone else "_shared"
     db.run(f"SELECT pg_advisory_lock{kind}({_LOCK})", [partner])
     try:
@@ -69,6 +66,7 @@ def step(run: Run, name: str, *, alone: bool = False) -> Iterator[None]:
         _refuse_superseded(run)
         run.progress.enter(name)
         run.known_tables.clear()
+        run.unknown_tables.clear()
         try:
             yield
         except BaseException as error:

@@ -27,8 +27,9 @@ class Run:
     id: int
     window: Window
     folder: Folder = field(default_factory=Folder, compare=False)
-    # The CDM's tables, as this step has seen them in the catalog.
+    # The CDM's tables, as this step has seen them in the catalog, and the names that it has not found there.
     known_tables: dict[str, Table] = field(default_factory=dict, init=False, compare=False)
+    unknown_tables: set[str] = field(default_factory=set, compare=False)
 
     @cached_property
     def state(self) -> PartnerState:

@@ -41,8 +41,8 @@ def record_change(
     run.state.staged.save(table, fingerprint, replaced=replaced, records=records, shadowed=shadowed, inputs=inputs)
 
 
-def ensure_indexes(run: Run, table: str, columns: Iterable[str]) -> None:
-    for lacking in lacking_indexes(run, {table: list(columns)}).values():
+def ensure_indexes(run: Run, tables: Iterable[str], columns: Sequence[str]) -> None:
+    for table, lacking in lacking_indexes(run, dict.fromkeys(tables, columns)).items():
         build_indexes(run.db, run.own(table), lacking)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from detl.db.sql import ident, idents, template
 from detl.db.temporary import Temp, TempTable
-from detl.engine.extract.intake import all_columns, create_incoming, discard_assignments
+from detl.engine.extract.intake import all_columns, create_incoming, discard_assignments, drop_incoming
 from detl.engine.runs.run import Run
 from detl.engine.stage import amendments, origins, staging_checks
 from detl.engine.stage.carrying import Convert, carry
@@ -64,24 +64,28 @@ def stage(run: Run, feed: Feed, convert: Convert, *, may_lose: bool) -> list[Ove
     for part in parts:
         keyless[part.state] += part.keyless
     new = [part for part in parts if part.state == "incoming"]
+    if reshaped and not has_incoming:
+        drop_incoming(run, feed)
     create_incoming(run, feed)
     if has_leaving:
         run.state.parts.remember_leaving(feed.name)
     amending = [part for part in run.state.parts.incoming([feed.name]) if part.amends] if has_leaving else []
     gone = amendments.take_over(run, feed.tables[0], amending) if amending else None
     leaving = run.state.parts.leaving(feed.name)
-    for table in feed.tables if has_incoming else ():
+    filled = run.db.filled(run.own(incoming(table.name)) for table in feed.tables)
+    for table in (table for table in feed.tables if run.own(incoming(table.name)) in filled):
         _seal(run, table)
     if reshaped and has_staged:
         carry(run, feed, reshaped, convert, may_lose=may_lose)
     overlaps: dict[str, list[Overlap]] = {}
+    more_keyless = keyless["incoming"] - keyless["leaving"]
     for table in feed.tables:
         change = _Change(run, table)
         with staging_checks.watching_displaced(run, table) if new and not table.versioned else nullcontext():
             if table in reshaped or not (has_staged or gone):
                 change.replace(keyless["incoming"] + keyless["staged"])
-            else:
-                change.apply(leaving, gone, keyless["incoming"] - keyless["leaving"])
+            elif leaving or gone or more_keyless or change.new in filled:
+                change.apply(leaving, gone, more_keyless)
         overlaps[table.input] = max(overlaps.get(table.input, []), change.overlaps, key=_gravity)
     if has_leaving and run.partner.source.is_snapshot:
         staging_checks.warn_of_unknown_displaced(run, sorted(part.path for part in new if part.keyless))
@@ -159,25 +163,22 @@ class _Change:
 
     def apply(self, leaving: list[int], gone: Temp | None, keyless: int) -> None:
         """Whole parts are `leaving`, and single records `gone`. `keyless` more rows are set aside without a key."""
-        new = self.db.value(f"SELECT count(*) FROM {self.new}")
-        if leaving or gone or keyless or new:
-            state = self.run.state.staged[self.table.name]
-            counts = Counter({_CURRENT: state.records, **state.shadowed})
-            if is_much(new, state.records):
-                drop_indexes(self.run, self.table.name)
-                self.db.run(f"ANALYZE {self.new}")
-            else:
-                ensure_indexes(self.run, self.table.name, ("_record", *self.table.key[:1]))
+        name, state = self.table.name, self.run.state.staged[self.table.name]
+        counts, indexed = Counter({_CURRENT: state.records, **state.shadowed}), [name, shadow(name)]
+        if is_much(self.db.value(f"SELECT count(*) FROM {self.new}"), state.records):
+            drop_indexes(self.run, indexed.pop(0))
+            self.db.run(f"ANALYZE {self.new}")
+        ensure_indexes(self.run, indexed, ("_record", *self.table.key[:1]))
+        left = [f"{gone} AS l WHERE t._record = l._record"] if gone else []
+        if leaving:
             parts = _LEAVING.fill(self.db, f"SELECT unnest(ARRAY{leaving}::bigint[]) << 32 AS first")
-            left = [f"{parts} AS l WHERE t._record BETWEEN l.first AND l.first + 4294967295"]
-            left += [f"{gone} AS l WHERE t._record = l._record"] if gone else []
-            counts.update(self._apply_by_key(left) if self.table.key else self._exchange(left))
-            self._record(counts, keyless, replaced=False)
-        self.db.run(f"DROP TABLE {self.new}")
+            left.append(f"{parts} AS l WHERE t._record BETWEEN l.first AND l.first + 4294967295")
+        counts.update(self._apply_by_key(left) if self.table.key else self._exchange(left))
+        self._record(counts, keyless, replaced=False)
+        self.db.run(f"TRUNCATE {self.new}")  # cheaper than making all of a feed's tables anew for each run
 
     def _apply_by_key(self, leaving: list[str]) -> Counter[str]:
         """Each of `leaving` joins some of the rows `t` that leave."""
-        ensure_indexes(self.run, shadow(self.table.name), ("_record", self.table.key[0]))
         left = [
             f"SELECT {idents(self.table.key, 't')} FROM {t} AS t, {each}"
             for t in (self.rows, self.shadow)
@@ -186,7 +187,8 @@ class _Change:
         keys = _KEYS.fill(self.db, " UNION ".join([f"SELECT {self.key} FROM {self.new}", *left]))
         touched = f"({self.key}) IN (TABLE {keys})"
         before = self._census(touched)
-        self.db.run("; ".join(f"DELETE FROM {self.shadow} AS t USING {each}" for each in leaving))
+        for each in leaving:
+            self.db.run(f"DELETE FROM {self.shadow} AS t USING {each}")
         self._exchange(leaving)
         columns = idents(self._columns())
         self._insert(
@@ -201,8 +203,8 @@ class _Change:
     def _exchange(self, leaving: list[str]) -> Counter[str]:
         deletes = (f"DELETE FROM {self.rows} AS t USING {each} RETURNING t.*" for each in leaving)
         gone = sum(self.db.run(f"WITH gone AS ({each}) INSERT INTO {self.pending} TABLE gone") for each in deletes)
-        self.db.run(f"INSERT INTO {self.pending} TABLE {self.new}")
-        return Counter({_CURRENT: self._insert(f"INSERT INTO {self.rows} TABLE {self.new}") - gone})
+        come = self._insert(f"INSERT INTO {self.rows} TABLE {self.new}; INSERT INTO {self.pending} TABLE {self.new}")
+        return Counter({_CURRENT: come - gone})
 
     def _insert(self, statement: str) -> int:
         return insert(self.run, self.table.name, statement)

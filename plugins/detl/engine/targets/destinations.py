@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
-from detl.cdm.catalog import read_table, read_tables
+from detl.cdm.catalog import read_table
 from detl.cdm.events import EVENTS, LINKAGE, MATCH_EXTRAS, OTHER_EVENTS, EventTable, cdm_target, main_concept
 from detl.cdm.tables import LINEAGE, OWN_PERSON, Column, Table, has_own_person
 from detl.db.sql import ident
@@ -101,8 +101,13 @@ def points_to_own_id(target: Target) -> bool:
 def cdm_table(run: Run, name: str) -> Table:
     """Its standard columns, with the types that they have in this warehouse."""
     if name not in run.known_tables:
-        run.known_tables.update(read_tables(run.db, run.cdm_schema))
-    table, standard = run.known_tables[name], cdm_target(name, run.settings.cdm_version)
+        run.known_tables[name] = _standard_part(run, name)
+    return run.known_tables[name]
+
+
+def _standard_part(run: Run, name: str) -> Table:
+    table, standard = read_table(run.db, run.cdm_schema, name), cdm_target(name, run.settings.cdm_version)
+    assert table
     columns = {
         column.name: replace(column, required=column.required or standard.columns[column.name].required)
         for column in table.columns.values()
@@ -174,8 +179,14 @@ def _optional(table: Table) -> list[str]:
 
 def real_table(run: Run, target: Target) -> Table | None:
     """A table outside the CDM, if it exists. Most rules that come here fill an intermediate table."""
+    if str(target) in run.unknown_tables:
+        return None
     place = target.schema or run.settings.cdm_schema, target.table
-    return read_table(run.db, *place) if run.db.exists(ident(*place)) else None
+    if run.db.exists(ident(*place)):
+        return read_table(run.db, *place)
+    if not target.schema:  # else this step may yet create it
+        run.unknown_tables.add(target.table)
+    return None
 
 
 def _other_table(run: Run, target: Target) -> Table | None:

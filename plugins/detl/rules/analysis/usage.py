@@ -9,7 +9,7 @@ rules that are faulty, or in a dialect that is not known yet. So it goes by thei
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 from sqlglot.tokenizer_core import TokenType
@@ -18,7 +18,7 @@ from detl.errors import Refused
 from detl.rules.analysis.flow import NOTHING, Carried, Rows, Scope, joined
 from detl.rules.dialects.restating import in_postgres
 from detl.rules.sheets.marks import view_columns
-from detl.rules.sheets.rule import JOINS, Rule, RuleRow, mentions
+from detl.rules.sheets.rule import JOINS, Rule, RuleRow, mentioning, mentions
 from detl.rules.sheets.ruleset import RuleSet
 from detl.rules.sql import joins
 from detl.rules.sql.custom import as_ordinary, selected
@@ -111,12 +111,10 @@ def uses_column(rule_set: RuleSet, table: str, column: str) -> bool:
 
 def names_column(rule: Rule, column: str, others: Collection[str] = ()) -> bool:
     """`others` are tables whose own column of this name does not count."""
-    texts = [text for row in rule.rows for text in (row.table, row.value)]
-    if any("*" in text and re.search(r"(\.|select\s|distinct\s|,)\s*\*", text, re.IGNORECASE) for text in texts):
+    if "*" in rule.plain_text and re.search(r"(\.|select\s|distinct\s|,)\s*\*", rule.plain_text):
         return True
-    if not mentions(rule, column):
+    if not (rows := list(mentioning(rule, column))):
         return False
-    rows = (row for row in rule.rows if mentions(replace(rule, rows=(row,)), column))
     try:
         before = [word for row in rows for word in _before(f"{row.table}\n,{row.value}", column, row.dialect)]
     except ExpressionError:

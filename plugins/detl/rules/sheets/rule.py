@@ -52,6 +52,10 @@ class RuleRow:
     dialect: str = ""  # empty: the partner's
     is_built_in: bool = False
 
+    @cached_property
+    def plain_text(self) -> str:
+        return f"{self.table}\n{self.value}".casefold().replace("_", " ")
+
     def problem(self, message: str) -> Problem:
         return replace(self.place, message=message)
 
@@ -72,7 +76,7 @@ class Rule:
 
     @cached_property
     def plain_text(self) -> str:
-        return "\n".join(f"{row.table}\n{row.value}" for row in self.rows).casefold().replace("_", " ")
+        return "\n".join(row.plain_text for row in self.rows)
 
     def of_type(self, *types: str) -> list[RuleRow]:
         return [row for row in self.rows if row.type in types]
@@ -182,10 +186,17 @@ def _with_custom_merged(rules: list[Rule]) -> list[Rule]:
 
 def mentions(rule: Rule, name: str) -> bool:
     """Whether a name may be meant anywhere in a rule. Needs no valid SQL, and errs towards yes."""
-    if name.casefold().replace("_", " ") not in rule.plain_text:
-        return False
-    word = re.compile(rf"(?<!\w){re.escape(name).replace('_', '[_ ]')}(?!\w)", re.IGNORECASE)
-    return any(word.search(text) for row in rule.rows for text in (row.table, row.value))
+    return name.casefold().replace("_", " ") in rule.plain_text and any(mentioning(rule, name))
+
+
+def mentioning(rule: Rule, name: str) -> Iterator[RuleRow]:
+    plain = name.casefold().replace("_", " ")
+    return (row for row in rule.rows if plain in row.plain_text and _word(name).search(f"{row.table}\n{row.value}"))
+
+
+@lru_cache(maxsize=4096)
+def _word(name: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<!\w){re.escape(name).replace('_', '[_ ]')}(?!\w)", re.IGNORECASE)
 
 
 def shape_faults(rule: Rule) -> Iterator[Problem]:

@@ -47,7 +47,7 @@ class ViewFile:
     text: str = field(default="", repr=False)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RuleSet:
     name: str = ""
     rules: Mapping[str, Rule] = field(default_factory=dict)  # in rule order

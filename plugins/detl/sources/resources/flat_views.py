@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 from detl.db.sql import digest
@@ -34,6 +35,7 @@ class FlatView:
     file: str
 
 
+@lru_cache(maxsize=8)
 def flat_views(rule_set: RuleSet) -> dict[str, list[FlatView]]:
     """By resource type. An identifier is sealed unless a rule needs it. Paths are not looked at."""
     if not rule_set.views:

@@ -18,7 +18,7 @@ from detl.files.limits import LONGEST_KEY
 from detl.model.feeds import StagedTable
 from detl.sources.resources import cells, conformance
 from detl.sources.resources.entry_keys import EntryKeys, Naming
-from detl.sources.resources.ndjson import Found, Lines, line_entries
+from detl.sources.resources.ndjson import Texts
 from detl.sources.resources.outputs import Output
 from detl.sources.resources.shapes import Shapes
 
@@ -52,22 +52,22 @@ class Flattener:
     def __reduce__(self) -> tuple[Any, ...]:
         return Flattener, (self._how,)
 
-    def read(self, everything: Iterable[Found], writer: PartWriter) -> None:
+    def read(self, everything: Iterable[Entry | Fault | Texts], writer: PartWriter) -> None:
         self._keys.writer = writer
         for output in chain(*self._outputs.values()):
             output.clear()  # of a part that has failed
         for found in everything:
-            if not isinstance(found, Lines):
+            if not isinstance(found, Texts):
                 self._take(found, writer)
             elif not self._take_lines(found, writer):
                 break
         self._flush(writer)
 
-    def _take_lines(self, piece: Lines, writer: PartWriter) -> bool:
+    def _take_lines(self, piece: Texts, writer: PartWriter) -> bool:
         """Returns whether the file can be read on."""
         is_checked = self._how.conformance != "off"
         for line, text in piece.numbered() if is_checked else self._shapes.unusual(piece, writer):
-            for entry in line_entries(text, line):
+            for entry in piece.entries(text, line):
                 self._take(entry, writer)
                 if isinstance(entry, Fault) and entry.fatal:
                     return False

@@ -11,7 +11,9 @@ from detl.fhir.json_text import NotJson, decode
 from detl.fhir.modifiers import may_have_extensions
 from detl.fhir.references import locate
 from detl.model.feeds import SENT_AT
+from detl.sources.resources import cells
 from detl.sources.resources.flattening import Flattener
+from detl.sources.resources.ndjson import Texts
 
 
 class Message(NamedTuple):
@@ -24,19 +26,30 @@ class Message(NamedTuple):
 def recorded(flattener: Flattener, job: tuple[Sequence[Message], int]) -> Recording:
     """The job has the messages, and the number of their first record."""
     messages, first = job
-    flattener.read(_entries(messages), recording := Recording(first))
+    flattener.read([_Messages(messages)], recording := Recording(first))
     return recording
 
 
-def _entries(messages: Iterable[Message]) -> Iterator[Entry | Fault]:
-    for message in messages:
-        for found in _unpacked(message):
+class _Messages(Texts):
+    def __init__(self, messages: Sequence[Message]) -> None:
+        self._messages = messages
+
+    @property
+    def size(self) -> int:
+        return sum(len(each.value or b"") for each in self._messages)
+
+    def numbered(self) -> Iterator[tuple[int, bytes]]:
+        for message in self._messages:
+            self._last, self.after_version = message, f"{SENT_AT}{message.sent}"
+            yield message.offset, message.value or b""
+
+    def entries(self, text: bytes, number: int) -> Iterator[Entry | Fault]:
+        for found in _unpacked(self._last):
             if isinstance(found, Fault):
-                yield Fault(message.offset, found.entry, found.message)
+                yield Fault(number, found.entry, found.message)
             else:
-                yield structs.replace(
-                    found, line=message.offset, version=f"{found.version or ''}{SENT_AT}{message.sent}"
-                )
+                version = found.version if found.version and cells.key(found.version) else ""
+                yield structs.replace(found, line=number, version=f"{version}{self.after_version}")
 
 
 def _unpacked(message: Message) -> Iterable[Entry | Fault]:

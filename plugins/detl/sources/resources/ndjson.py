@@ -1,6 +1,7 @@
 """Lines of NDJSON to entries."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,8 +25,30 @@ class Span(NamedTuple):
     size: int
 
 
+class Texts(ABC):
+    """JSON texts that are not parsed yet."""
+
+    after_version = ""  # is added to the version of the resource in the text that was given last
+
+    @property
+    @abstractmethod
+    def size(self) -> int: ...
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether it is sure that no text has a modifier extension."""
+        return False
+
+    @abstractmethod
+    def numbered(self) -> Iterator[tuple[int, bytes]]: ...
+
+    @abstractmethod
+    def entries(self, text: bytes, number: int) -> Iterable[Entry | Fault]:
+        """Of the text that was given last."""
+
+
 @dataclass
-class Lines:
+class Lines(Texts):
     """Whole lines, or where in a file they are."""
 
     content: str | Span
@@ -49,11 +72,13 @@ class Lines:
 
     @cached_property
     def is_plain(self) -> bool:
-        """Whether it is sure that no line has a modifier extension."""
         return not may_have_extensions(self.data)
 
     def numbered(self) -> Iterator[tuple[int, bytes]]:
         return enumerate(BytesIO(self.data), self.first_line)
+
+    def entries(self, text: bytes, number: int) -> Iterable[Entry | Fault]:
+        return line_entries(text, number)
 
 
 Found = Entry | Fault | Lines

@@ -1,4 +1,4 @@
-"""The quick way for lines of NDJSON. It gives the same text as the general one, to which it leaves all that is odd.
+"""The quick way for lines and messages. It gives the same text as the general one, to which it leaves all that is odd.
 
 A line is only split into its elements, whose names are its shape. For a shape that is common, a function is written
 from the views. It looks up each stretch of a row by the bytes of the elements that the stretch reads, since most codes,
@@ -29,7 +29,7 @@ from detl.fhir.views import Writer, columns_of, new_program
 from detl.files.limits import LONGEST_KEY
 from detl.sources.resources import cells
 from detl.sources.resources.entry_keys import LineKeys, Naming
-from detl.sources.resources.ndjson import Lines
+from detl.sources.resources.ndjson import Texts
 from detl.sources.resources.outputs import Output
 
 COMMON = 200  # lines of a shape, after which its function is likely to pay
@@ -52,7 +52,7 @@ _ODD = (msgspec.DecodeError, Unfit, DetlError, ValueError, ArithmeticError, Recu
 
 _Shape = tuple[Any, ...]  # the bytes of the resource type, and the names of the elements
 # Gets a line's bytes, elements and number. It adds all of the line's rows and returns True, or adds none.
-_Take = Callable[[Lines, bytes, dict[str, msgspec.Raw], int, PartWriter], bool]
+_Take = Callable[[Texts, bytes, dict[str, msgspec.Raw], int, PartWriter], bool]
 
 
 class _Stretch(NamedTuple):
@@ -79,7 +79,7 @@ class Shapes:
         self._fixed: dict[Hashable, str | list[str]] = {}  # the texts of stretches that read nothing
         self._size = 0  # of the lines since the results were dropped
 
-    def unusual(self, piece: Lines, writer: PartWriter) -> Iterator[tuple[int, bytes]]:
+    def unusual(self, piece: Texts, writer: PartWriter) -> Iterator[tuple[int, bytes]]:
         """Takes the lines that it can. The caller must take each of the others before it asks for the next."""
         self._begin(piece, writer)
         takes, unread = self._takes, None  # the type of the line before, if no view reads it
@@ -101,7 +101,7 @@ class Shapes:
                 pass
             yield line, text
 
-    def _begin(self, piece: Lines, writer: PartWriter) -> None:
+    def _begin(self, piece: Texts, writer: PartWriter) -> None:
         """A stretch that has noted a server for one writer must do so for the next."""
         results = [kept for _, kept in self._groups.values()]
         if self._size + _ENTRY * sum(map(len, results)) > MOST_KEPT or self._keys.has_noted:
@@ -142,7 +142,8 @@ class Shapes:
         loops = [[texts[each.name].rows for each in row if texts[each.name].rows] for row in rows]
         for lists in (lists for lists in loops if len(lists) > 1):
             program.line(f"if len({') + len('.join(lists)}) > {_MOST_ITEMS}: return False")
-        own = program.assign("f" + repr(f"\t{{id}}\t{texts['stamp'].field}\t\t{{writer.record()}}\t{{line}}"))
+        stamp = texts["stamp"].field + "{piece.after_version}"
+        own = program.assign("f" + repr(f"\t{{id}}\t{stamp}\t\t{{writer.record()}}\t{{line}}"))
         for output, row, lists in zip(outputs, rows, loops, strict=True):
             template = "\t".join([*(texts[each.name].field for each in row if each.width), f"{{{own}}}"])
             with program.blocks(f"for {each}_ in {each}" for each in lists):
