@@ -11,6 +11,7 @@ from detl.db.connections import Connection
 from detl.errors import DetlError
 from detl.model.tokens import FIELDS, token
 from detl.sample.hospital import Hospital
+from detl.sources.resources.fhir_entries import read_entries
 from detl.state.pseudonym_key import blocks
 from research_network import ANN
 from seeds import SEEDS
@@ -139,6 +140,36 @@ def test_a_wrong_secret_and_a_changed_one_are_noticed(network):
     assert network.persons() == ["a+w", "b+x", "c+y", "d", "z"]
 
 
+def test_a_field_that_only_one_partner_replaces_is_noticed(network):
+    deliver_tokens(network, "north", {"a": ANN})
+    network.site.run("north")
+    network.deliver("south", {"x": {"card": ANN["card"], "born": ANN["born"]}})
+    with pytest.raises(DetlError, match="some patients have member_id as a token and others in clear"):
+        network.site.run("south")
+
+
+@pytest.mark.public
+@pytest.mark.parametrize(("folder", "rules"), [("smart-bulk-export", "fhir-r4"), ("mii-testdata", "fhir-mii")])
+def test_fhir_with_tokens_has_no_names_and_gives_the_same_persons_and_rows(site, shared_data, folder, rules):
+    files = sorted(path for path in (shared_data / folder).rglob("*json*") if path.is_file())
+    done = site.cli("tokens", *files, site.home / "copies", "--secret-file", site.write("secret", SECRET))
+    assert done.returncode == 0, done.stderr
+    patients = [each.resource for path in files for each in read_entries(path) if each.type == "Patient"]
+    names = {name["family"] for each in patients for name in each.get("name", ()) if len(name.get("family", "")) > 6}
+    text = "".join(path.name + path.read_text() for path in (site.home / "copies").iterdir())
+    text = re.sub(r'"Dr\. [^"]*"', "", text)  # clinicians have some of the same names
+    assert names and [name for name in names if name in text] == []
+    site.connections["n"] = Connection("n", "generic", password=SECRET)
+    site.write("detl.yaml", "linkage: {secret_connection: n}")
+    created = []
+    for name, path in (("a", shared_data / folder), ("b", site.home / "copies"), ("c", shared_data / folder)):
+        site.partner(name, rules, source={"type": "fhir-files", "path": str(path)}, match=list(MATCH_FIELDS))
+        created.append({table: counts["created"] for table, counts in site.run(name)["tables"].items()})
+    assert site.column("SELECT DISTINCT count(*) FROM detl.link GROUP BY person_id") == [3]
+    tables = ("visit_occurrence", "condition_occurrence", "drug_exposure", "measurement", "observation", "provider")
+    assert [created[0].get(table) for table in tables] == [created[1].get(table) for table in tables]
+
+
 def test_an_opt_out_holds_while_partners_turn_to_tokens_and_change_the_secret(network):
     site, south = network.site, {"x": KATE, "y": BILL}
     site.write("out.csv", "patient\nb")
@@ -185,5 +216,18 @@ def test_a_built_in_set_loads_tokens_with_the_same_places(site):
 )
 def test_a_file_that_could_let_a_name_through_gives_no_copy(site, text, message):
     done = tokenize(site, site.write("in/people.csv", text), site.home / "out", columns={"given_name": "given"})
+    assert (done.returncode, (site.home / "out").exists()) == (1, False)
+    assert message in done.stderr and "Quimby" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"family": "Quimby"}', "holds no FHIR resource"),
+        ('{"resourceType": "Patient"}\n{"Quimby', "line 2: this is not"),
+    ],
+)
+def test_json_that_could_let_a_name_through_gives_no_copy(site, text, message):
+    done = tokenize(site, site.write("in/people.ndjson", text), site.home / "out", columns={})
     assert (done.returncode, (site.home / "out").exists()) == (1, False)
     assert message in done.stderr and "Quimby" not in done.stderr

@@ -1,6 +1,6 @@
 -- Each patient's keys, by kind. Patients are compared if they share one of the first two kinds that is not crowded.
 -- x: what an exact pass needs.  p: a pair of values, with the names in any order.  c: a value whose rarity counts.
--- s: the secret of their tokens.  n: one that all have.
+-- s: the secret of their tokens.  n: only counted: everyone, and who has a field at all and in clear.
 SELECT DISTINCT ON (own_id, key) hashtextextended(value, 0) AS key, own_id, kind::"char", partner
 FROM (
     SELECT own_id, partner,
@@ -14,7 +14,8 @@ FROM (
            array_agg(fact) FILTER (WHERE fact ^@ 'sex ') AS sexes,
            array_agg(fact) FILTER (WHERE fact ^@ 'postal_code ') AS postal,
            array_agg(fact) FILTER (WHERE fact ^@ 'contact ') AS contacts,
-           array_agg(fact) FILTER (WHERE fact ^@ 'secret ') AS secrets
+           array_agg(fact) FILTER (WHERE fact ^@ 'secret ') AS secrets,
+           array_agg(fact) FILTER (WHERE fact ^@ 'clear ') AS in_clear
     FROM ({patients}) AS patients, unnest(facts COLLATE "C") AS fact
     WHERE NOT fact ^@ 'birth_year '
     GROUP BY own_id, partner
@@ -26,5 +27,7 @@ FROM (
     UNION ALL SELECT 'p', a || b FROM unnest(first || last) a, unnest(postal) b
     UNION ALL SELECT 'c', unnest(given || family || born || postal || contacts)
     UNION ALL SELECT 's', unnest(secrets)
-    UNION ALL SELECT 'n', 'everyone'
+    UNION ALL SELECT 'n', unnest('{{everyone}}' || in_clear)
+    UNION ALL SELECT 'n', 'any member_id' WHERE member_ids IS NOT NULL
+    UNION ALL SELECT 'n', 'any postal_code' WHERE postal IS NOT NULL
 ) AS keys (kind, value)

@@ -6,19 +6,17 @@ from typing import Annotated
 import typer
 
 from detl.errors import UsageError, counted, suggestion
-from detl.model.tokens import FIELDS
-
-_SHORTEST = 32
+from detl.model.tokens import FIELDS, SHORTEST_SECRET
 
 
 def tokens(
-    files: Annotated[list[Path], typer.Argument(help="The tables that have the patients' identifiers.")],
+    files: Annotated[list[Path], typer.Argument(help="The tables that have identifiers, or all FHIR files.")],
     target: Annotated[Path, typer.Argument(help="A new folder for the copies.")],
     secret_file: Annotated[Path, typer.Option(metavar="FILE", help="Holds the network's secret.")],
     fields: Annotated[
-        list[str],
+        list[str] | None,
         typer.Option("--field", metavar="FIELD=COLUMN", help=f"A column to replace. Fields: {', '.join(FIELDS)}."),
-    ],
+    ] = None,
     emptied: Annotated[list[str] | None, typer.Option("--empty", metavar="COLUMN", help="A column to empty.")] = None,
     encoding: Annotated[str, typer.Option(help="Of CSV files. The copies are in UTF-8.")] = "utf-8-sig",
 ) -> None:
@@ -26,7 +24,7 @@ def tokens(
     from detl.operations.tokenizing import EMPTIED, tokenize
 
     columns = dict.fromkeys(emptied or (), EMPTIED)
-    for name, _, column in (each.partition("=") for each in fields):
+    for name, _, column in (each.partition("=") for each in fields or ()):
         if name not in FIELDS:
             raise UsageError(f'There is no field "{name}".{suggestion(name, FIELDS)} They are: {", ".join(FIELDS)}.')
         if columns.setdefault(column or name, name) != name:
@@ -38,11 +36,11 @@ def tokens(
         raise UsageError(f'There is no encoding "{encoding}".') from None
     except UnicodeError:
         raise UsageError(f"{secret_file} is not text in UTF-8.") from None
-    if len(secret) < _SHORTEST:
-        raise UsageError(f"The secret has fewer than {_SHORTEST} characters. `openssl rand -hex 32` makes one.")
+    if len(secret) < SHORTEST_SECRET:
+        raise UsageError(f"The secret has fewer than {SHORTEST_SECRET} characters. `openssl rand -hex 32` makes one.")
     done = tokenize(files, target, columns, secret.encode(), encoding)
     for column, cells in done.cells.items():
-        print(f"{column}: {counted(cells, 'cell')} replaced")
+        print(f"{column}: {counted(cells, 'value')} replaced")
     for file, kept in done.kept.items():
         print(f"{file} keeps these columns as they were: {', '.join(kept)}")
-    print(f"Written to {target}. Check that no other column or file has an identifier.")
+    print(f"Written to {target}. Check that no other column, element or file has an identifier.")

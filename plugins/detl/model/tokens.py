@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from detl.model.given_names import full_names
 
 FIELDS = ("member_id", "ssn", "given_name", "further_names", "family_name", "postal_code", "contact")
+SHORTEST_SECRET = 32  # characters
 
 _START = "detl1.secret-"
 _LETTERS = str.maketrans({"ß": "ss", "æ": "ae", "Æ": "ae"} | dict(zip("ØøŁłĐđı", "oollddi", strict=True)))

@@ -1,24 +1,36 @@
-"""Copying a partner's tables with tokens in the place of its patients' identifiers. It needs nothing but the files."""
+"""Copying a partner's files with tokens in the place of its patients' identifiers. It needs nothing but the files."""
 
 import csv
+import gzip
+import hmac
+import re
 import shutil
 import tempfile
+import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
+
 from detl.errors import DetlError, Problem, Refused, Unreadable, UsageError, suggestion
+from detl.fhir.json_text import NotJson, decode
+from detl.files.limits import is_gzip
 from detl.files.tabular import heading, read_rows
+from detl.model.fhir_tokens import Replacer
 from detl.model.tokens import is_token, token
 from detl.sources.tables.table_files import TABLE_SUFFIX
 
 EMPTIED = "emptied"  # in a field's place
 
+_FHIR_SUFFIX = re.compile(r"\.(json|ndjson|jsonl)(\.gz)?$", re.IGNORECASE)
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+
 
 @dataclass
 class Tokenized:
-    cells: Counter[str] = field(default_factory=Counter)  # by column
+    cells: Counter[str] = field(default_factory=Counter)  # by column, or in FHIR by field
     kept: dict[str, list[str]] = field(default_factory=dict)  # by file, the columns that stay as they are
 
 
@@ -28,20 +40,30 @@ def tokenize(
     """`columns` has each one's field. The target appears whole or not at all, so that no half of it is sent."""
     if target.exists():
         raise UsageError(f"{target} exists. Name a new folder for the copies, after the files.")
-    for path in (path for path in files if not (path.is_file() and TABLE_SUFFIX.search(path.name))):
-        raise UsageError(f"{path} is no CSV, Excel or Parquet file. Name those that have the identifiers.")
+    for path in files:
+        if not (path.is_file() and (TABLE_SUFFIX.search(path.name) or _FHIR_SUFFIX.search(path.name))):
+            raise UsageError(f"{path} is no CSV, Excel, Parquet or JSON file. Name those that have the identifiers.")
+        if not (columns or _FHIR_SUFFIX.search(path.name)):
+            raise UsageError(f"Say with --field which columns of {path.name} to replace.")
     done, wanted, seen = Tokenized(), {heading(name): kind for name, kind in columns.items()}, set[str]()
     with tempfile.TemporaryDirectory(dir=target.resolve().parent) as draft:
+        (copies := Path(draft, "copies")).mkdir()
         for path in files:
-            if (copy := Path(draft, "copies", TABLE_SUFFIX.sub(".csv", path.name))).exists():
-                raise UsageError(f"{path} and another file would both become {copy.name}.")
+            copy = Path(draft, "copy")
             try:
-                seen.update(_copy(_rows(path, wanted, encoding), copy, path.name, wanted, secret, done))
+                if _FHIR_SUFFIX.search(path.name):
+                    name = _copy_fhir(path, copy, secret, done)
+                else:
+                    name = TABLE_SUFFIX.sub(".csv", path.name)
+                    seen.update(_copy(_rows(path, wanted, encoding), copy, path.name, wanted, secret, done))
             except Unreadable as error:
                 raise Refused([Problem(path.name, error.line, str(error))], "Nothing was written.") from None
+            if (copies / name).exists():
+                raise UsageError(f"{path} and another file would both become {name}.")
+            copy.rename(copies / name)
         for name in (name for name in columns if heading(name) not in map(heading, seen)):
             raise DetlError(f'No file has a column "{name}", so nothing was written.{suggestion(name, seen)}')
-        shutil.move(Path(draft, "copies"), target)
+        shutil.move(copies, target)
     return done
 
 
@@ -67,7 +89,6 @@ def _copy(
     further = [place for place, kind in kinds.items() if kind == "further_names"]
     given = next((place for place, kind in kinds.items() if kind == "given_name"), None)
     done.kept[name] = [each for place, each in enumerate(header) if place not in kinds]
-    to.parent.mkdir(parents=True, exist_ok=True)
     with to.open("w", encoding="utf-8", newline="") as file:
         (writer := csv.writer(file)).writerow(header)
         for row in rows:
@@ -81,3 +102,24 @@ def _copy(
                 done.cells[header[place]] += bool(cells[place])
             writer.writerow(copy)
     return header
+
+
+def _copy_fhir(path: Path, to: Path, secret: bytes, done: Tokenized) -> str:
+    """Returns the copy's name. A Bundle of one patient is often named after them."""
+    name, replacer = re.sub(r"(?i)\.gz$", "", path.name), Replacer(secret)
+    is_lines, line = not name.lower().endswith(".json"), 1
+    try:
+        with (gzip.open if is_gzip(path) else open)(path, "rt", encoding="utf-8-sig") as file, to.open("wb") as copy:
+            for text in file if is_lines else [file.read()]:
+                if not text.isspace():
+                    copy.write(_encode(replacer.copy(decode(text))) + b"\n")
+                line += 1
+    except NotJson as error:
+        raise Unreadable(f"{error.reason}.", line + error.line - 1) from None
+    except (UnicodeError, EOFError, zlib.error, gzip.BadGzipFile, RecursionError):
+        raise Unreadable("this is not JSON in UTF-8, or it is damaged.") from None
+    if to.stat().st_size and not replacer.resources:
+        raise Unreadable("this holds no FHIR resource, so nothing in it could be replaced.")
+    done.cells.update(replacer.replaced)
+    is_personal = replacer.resources["Patient"] == 1 and not is_lines
+    return f"{hmac.digest(secret, name.encode(errors='replace'), 'sha256').hex()[:32]}.json" if is_personal else name

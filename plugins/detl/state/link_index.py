@@ -10,6 +10,7 @@ from detl.db.temporary import Temp, TempTable
 
 CROWD = 20  # a value that more patients share is a placeholder
 
+_MAY_STAY_CLEAR = ("member_id", "postal_code")  # beside the tokens of names
 _KEYS = TempTable("match_keys", key="bigint", own_id="bigint", kind='"char"', partner="text")
 _COUNTS = TempTable("match_counts", key="bigint", kind='"char"')
 
@@ -34,6 +35,8 @@ class Population:
     def loaded(cls, db: Db, facts: str) -> Self:
         """`facts` is their expression."""
         given = "detl.person$given AS p LEFT JOIN detl.linkage$given USING (person_id)"
+        clear = ", ".join(f"CASE WHEN {name} IS NOT NULL THEN 'clear {name}' END" for name in _MAY_STAY_CLEAR)
+        facts = f"{facts} || array_remove(ARRAY[{clear}], NULL)"
         return cls(db, f"SELECT p.person_id AS own_id, p.detl_partner AS partner, {facts} AS facts FROM {given}")
 
     @classmethod
@@ -61,6 +64,11 @@ class Population:
     def size(self) -> int:
         """How many patients have values to match by."""
         return self.holders(["everyone"]).get("everyone", 0)
+
+    def partly_tokens(self) -> list[str]:
+        """The fields that some patients have as tokens, and others in clear."""
+        counts = self.holders([f"{form} {name}" for form in ("clear", "any") for name in _MAY_STAY_CLEAR])
+        return [name for name in _MAY_STAY_CLEAR if 0 < counts.get(f"clear {name}", 0) < counts.get(f"any {name}", 0)]
 
     def holders(self, facts: Collection[str]) -> dict[str, int]:
         count = f"SELECT holders FROM {self.counts} WHERE key = hashtextextended(fact, 0) OFFSET 0"

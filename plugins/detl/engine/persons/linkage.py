@@ -60,6 +60,10 @@ def _check_secrets(run: Run, population: Population, changed: Temp) -> None:
         message = "the tokens were made under different secrets, or some patients have tokens and others names."
         mend = "Have the tokens made under one secret. To match them with names, set `linkage.secret_connection`."
         stop_at(run, [Finding("secret", Problem("linkage", None, message), mend)])
+    elif changed.rows and not expected and (fields := population.partly_tokens()):
+        message = f"some patients have {fields[0]} as a token and others in clear, so these match nobody by it."
+        mend = "Have all partners replace the same fields, or set `linkage.secret_connection`."
+        stop_at(run, [Finding("secret", Problem("linkage", None, message), mend)])
 
 
 def _match(to: Relinking, circle: Circle, decided: Mapping[Pair, bool], settings: Linkage, census: Census) -> None:

@@ -6,10 +6,9 @@ import os
 from detl.db.connections import Connections
 from detl.db.session import Db
 from detl.errors import DetlError
+from detl.model.tokens import SHORTEST_SECRET
 from detl.project.folder import Project
 from detl.state import network_secret, pseudonym_key, runs, stored_settings
-
-SHORTEST = 32
 
 _SETTING = "pseudonym_key"
 
@@ -21,8 +20,10 @@ def supplied(project: Project, connections: Connections) -> str | None:
 
 def settle(db: Db, supplied: str | None, *, binds: bool) -> None:
     """`binds`: the run leaves pseudonyms behind, so that the key can no longer be replaced."""
-    if supplied is not None and len(supplied) < SHORTEST:
-        raise DetlError(f"The pseudonym key has fewer than {SHORTEST} characters. `openssl rand -hex 32` makes one.")
+    if supplied is not None and len(supplied) < SHORTEST_SECRET:
+        raise DetlError(
+            f"The pseudonym key has fewer than {SHORTEST_SECRET} characters. `openssl rand -hex 32` makes one."
+        )
     with db.transaction():
         db.lock(_SETTING)
         used, stored = stored_settings.get(db, _SETTING), pseudonym_key.check_value(db)
@@ -43,8 +44,10 @@ def settle(db: Db, supplied: str | None, *, binds: bool) -> None:
 def settle_network(db: Db, project: Project, connections: Connections) -> None:
     name = project.settings.linkage.secret_connection
     secret = connections(name).password.strip() if name else ""
-    if name and len(secret) < SHORTEST:
-        raise DetlError(f'The password of "{name}", the network\'s secret, has fewer than {SHORTEST} characters.')
+    if name and len(secret) < SHORTEST_SECRET:
+        raise DetlError(
+            f'The password of "{name}", the network\'s secret, has fewer than {SHORTEST_SECRET} characters.'
+        )
     with db.transaction():
         db.lock(_SETTING)
         if not network_secret.keep(db, name, secret):
