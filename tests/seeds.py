@@ -1,4 +1,4 @@
 import os
 
 # Every further seed adds minutes.
-SEEDS = range(int(os.environ.get("DETL_TEST_SEEDS", 1)))
+SEEDS = range(*map(int, os.environ.get("DETL_TEST_SEEDS", "1").split("-")))

@@ -359,7 +359,7 @@ def test_any_history_equals_a_bulk_load_and_keeps_ids(new_site, monkeypatch, kin
             ids = daily.ids()
         if number % 2:
             run_with_cuts(daily, chance, monkeypatch)
-        report = daily.run(accept=MISHAPS, mode="bulk" if number == 6 else "auto")
+        report = daily.run(accept=MISHAPS, mode="bulk" if number == 5 and seed % 2 else "auto")
         history.deliver_final(bulk)
         expected = bulk.run(accept=MISHAPS, mode="bulk")
         assert_same_content(daily, bulk)
@@ -378,8 +378,7 @@ def test_any_history_equals_a_bulk_load_and_keeps_ids(new_site, monkeypatch, kin
             accounted = sum(counts[outcome] for outcome in OUTCOMES)
             has_more_keys = name in ("observation", "contact", "report_of_result") or name.endswith("_key")
             assert accounted >= counts["records"] if has_more_keys else accounted == counts["records"]
-        if number < 7:
-            suffer(daily, *chance.choice(history.mishaps(daily)))
+        suffer(daily, *chance.choice(history.mishaps(daily)))
     assert bool(daily.count("detl.part WHERE amends IS NOT NULL")) == (kind is Rewritten)
     fresh = new_site()
     shutil.copytree(bulk.home, fresh.home, dirs_exist_ok=True)

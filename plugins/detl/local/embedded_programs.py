@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
 from detl.errors import DetlError
 from detl.local import embedded_account
 from detl.system.processes import LOOPBACK
@@ -19,7 +17,7 @@ PATIENCE = 600  # seconds; recovery after a crash may have gigabytes to replay
 
 # These go into postgresql.conf once, where the owner of a bigger machine can change them.
 _TUNING = """
-shared_buffers = {buffers}MB
+shared_buffers = 256MB
 wal_buffers = 64MB
 work_mem = 32MB
 maintenance_work_mem = 256MB
@@ -73,7 +71,7 @@ class Programs:
         if not self._run(command, data):
             return False
         with (data / "postgresql.conf").open("a") as file:
-            file.write(_TUNING.format(buffers=min(max(psutil.virtual_memory().total // 8 // 2**20, 256), 4096)))
+            file.write(_TUNING)
             file.flush()
             os.fsync(file.fileno())
         return True
