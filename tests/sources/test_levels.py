@@ -30,8 +30,21 @@ FIRST = ("1", "F", "", "", "", "")
 def test_a_row_check_refuses_sets_aside_warns_or_is_off(read, check):
     row, place, loaded = BAD[check]
     for level, rows in {"error": [], "set aside": [FIRST], "warning": [FIRST, loaded], "off": [FIRST, loaded]}.items():
-        found = read(HEADER + GOOD + row, layout=LAYOUT, validation={check: level})
+        found = read(HEADER + GOOD + row + "\n", layout=LAYOUT, validation={check: level})
         assert (found.rows, found.places) == (rows, [(level, 3, place)] * (level != "off"))
+
+
+def test_a_file_that_ends_in_the_middle_of_a_row_is_refused(read):
+    rows = "".join(f"{number},F,,,12.5,1\n" for number in range(1, 9))
+    severity, line, _, message = read(HEADER + rows + "9,F,,,1", layout=LAYOUT).problems[-1]
+    assert (severity, line) == ("error", 10)
+    assert "ends in the middle of this row" in message
+    assert read(HEADER + rows + "9,F,,,12.5,1", layout=LAYOUT).problems == []
+
+
+def test_a_last_row_may_be_as_short_as_others(read):
+    found = read(HEADER + "1,F\n2,F", layout=LAYOUT)
+    assert [row[0] for row in found.rows] == ["1", "2"]
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,8 @@ class CsvReader:
             else:
                 warn, swallowed = partial(writer.problem, "warning", None, ""), partial(records.swallowed, writer)
                 rows = read_rows(content, records.headings, how.encoding, how.decimal, warn, swallowed, errors=_HALVES)
-                records.read(rows, writer, is_workbook=is_workbook(content))
+                is_unended = is_delimited(content) and not content.read_bytes().rstrip(b"\0").endswith((b"\n", b"\r"))
+                records.read(rows, writer, is_workbook=is_workbook(content), is_unended=is_unended)
         except Unreadable as error:
             writer.stop(error.line, "", str(error))
 
@@ -84,6 +85,8 @@ class CsvReader:
         """`records` has a number within the part for each line. Those that `only` leaves out are staged already."""
         first, swallowed = piece.lines_before + 1, partial(self.records.swallowed, writer)
         block, rows = piece.parsed(swallowed, only, MOST_TOTALS if piece.is_last else 0)
+        read = range(len(records)) if only is None else only
+        ends_file = piece.is_last and len(piece.lines) - 1 in read
         plain = self.records.read(
             rows,
             writer,
@@ -91,8 +94,8 @@ class CsvReader:
             numbered=lambda lines: [(part << 32) + records[line - first] for line in lines],
             first_width=piece.first_width,
             is_last=piece.is_last,
+            is_unended=ends_file and not piece.lines[-1].endswith(("\n", "\r")),
         )
-        read = range(len(records)) if only is None else only
         writer.counts[self.records.table.name] += len(records) - len(read)
         if digests:
             if len(plain) < len(read):  # a row over several lines is not plain either

@@ -44,11 +44,13 @@ class RecordReader:
         numbered: Callable[[Sequence[int]], Iterable[int]] | None = None,
         first_width: int = 0,
         is_last: bool = True,
+        is_unended: bool = False,
     ) -> list[int]:
         """The first row is the header. Returns the lines of the rows that are staged with nothing to say of them.
 
         For a piece of a file: a `block` that comes before the other rows, the record numbers for some lines, the
         width of the file's first row, and whether the piece is its last.
+        `is_unended` says that no line break follows the last row.
         """
         line, header = next(rows)
         names = [heading(cell) for cell in header]
@@ -61,6 +63,8 @@ class RecordReader:
         if is_last:
             placed = {index: self._readers[name].column for name, index in positions.items()}
             rows = without_totals(rows, placed, lambda line: writer.problem("warning", line, "", _TOTAL))
+        if is_unended and self._level("missing_cells") == "warning":
+            rows = _unless_cut_off(rows, len(header))
         nameless = {index for index, name in enumerate(names) if not name}
         texts = [name for name in positions if is_workbook and self._readers[name].column.type in TEXTS]
         unwarned, plain, blank = list(texts), list[int](), len(nameless)
@@ -216,6 +220,17 @@ class RecordReader:
 
     def _store(self, columns: Mapping[str, Sequence[str]], writer: PartWriter, null: str = "") -> None:
         writer.write(self.staged, columns, map("\t".join, zip(*columns.values(), strict=True)), null)
+
+
+def _unless_cut_off(rows: Iterator[Row], width: int) -> Iterator[Row]:
+    """Half a row may end in half a number. A program that leaves out empty cells does so in other rows too."""
+    short, line = list[int](), 0
+    for line, cells in rows:
+        if len(cells) < width and len(short) < 2:
+            short.append(line)
+        yield line, cells
+    if short == [line]:
+        raise Unreadable("the file ends in the middle of this row. If it is not cut off, add a line break.", line)
 
 
 def _batches(rows: Iterator[Row]) -> Iterator[list[Row]]:
