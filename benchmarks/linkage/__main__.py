@@ -31,8 +31,8 @@ def febrl(network: Network, _: int) -> None:
 
 
 def population(network: Network, people: int) -> None:
-    """Three partners' registers with twins, shared cards and typing errors. The weights were tuned on seed 0."""
-    _compare(network, _population(people, seed=1), {"seed 1": bool})
+    """Three partners' registers with twins, shared cards and typing errors. It was tuned on seeds 0 and 1."""
+    _compare(network, _population(people, seed=3), {"seed 3": bool})
 
 
 def scaling(network: Network, people: int) -> None:
@@ -80,7 +80,7 @@ def main() -> None:
     cases = {each.__name__: each for each in (febrl, population, scaling)}
     parser = argparse.ArgumentParser(prog="benchmarks/linkage", description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"Default: all of {', '.join(cases)}.")
-    parser.add_argument("--people", type=int, default=50_000)
+    parser.add_argument("--people", type=int, default=20_000)
     arguments = parser.parse_args()
     for name in ("DETL_HOME", "DETL_DATABASE_URL"):
         os.environ.pop(name, None)

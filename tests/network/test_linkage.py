@@ -168,6 +168,18 @@ def test_twins_at_both_partners_find_their_own(network):
     assert [each.doubt for each in findings(network)] == [None, None]
 
 
+def test_a_short_name_does_not_link_a_twin_whose_sister_has_the_card(network):
+    short = {**KATE, "given": "Zay"}
+    network.load("north", {"a": {**short, "card": "C-9"}})
+    network.load("south", {"x": short})
+    assert network.persons() == ["a+x"]
+    network.load("south", {"x": short, "y": {**KATE, "given": "Zarela", "card": "C-9"}})
+    assert network.persons() == ["a", "x", "y"]
+    assert "twins may have one short name" in [each.doubt for each in findings(network)]
+    network.load("south", {"x": short})
+    assert network.persons() == ["a+x"]
+
+
 def test_an_ambiguous_match_is_reported_and_decided_in_the_report(network):
     site = network.site
     network.load("north", {"a": ANN, "b": ANN})

@@ -7,14 +7,16 @@ from functools import partial
 from itertools import combinations
 
 from detl.cdm.events import PASSES
-from detl.engine.persons.comparing import Census, Patient, compare, merged, weigh
+from detl.engine.persons.comparing import NUMBERS, Census, Patient, compare, merged, weigh
 from detl.engine.persons.objections import (
     NAMESAKES,
     OTHER_BIRTHS,
     OTHER_CARDS,
     OTHER_NAMES,
     OTHER_SSNS,
+    SHORT_NAME,
     TOO_LITTLE,
+    has_short_name,
     objection,
 )
 from detl.project.settings import Linkage
@@ -95,8 +97,11 @@ class _Matcher:
         self.splits = {pair for pair, is_link in decisions.items() if not is_link}
         self.persons = Groups(self.findings)
         self.members = self.persons.all()
+        self.card_holders: dict[str, list[int]] = defaultdict(list)
         holders = defaultdict(set)
         for id_, patient in patients.items():
+            for card in patient.get("member_id"):
+                self.card_holders[card].append(id_)
             for ssn in patient.get("ssn"):
                 holders[ssn].add(self.persons.first(id_))
         self.doubled_ssns = {ssn for ssn, persons in holders.items() if self._repeat_a_partner(persons)}
@@ -151,7 +156,7 @@ class _Matcher:
             one, other = map(self.persons.first, pair)
             if one == other or self._are_split(one, other):
                 continue
-            if reason := doubt(one, other):
+            if reason := doubt(one, other) or self._twin(one, other) or self._twin(other, one):
                 self.findings.setdefault(pair, Finding(False, name, reason))
             else:
                 agreeing.append((pair, one, other))
@@ -177,6 +182,15 @@ class _Matcher:
             return all(self.patients[b].partner in self._partners(self.persons.first(a)) for a, b in sides)
 
         return {pair: found for pair, found in self.findings.items() if found.is_linked or not is_settled(pair)}
+
+    def _twin(self, a: int, b: int) -> str | None:
+        """A short name does not outweigh a card that `a` shares with someone else of `b`'s partner and birth date."""
+        one, other = self._person(a), self._person(b)
+        if not (self.census.has_families and has_short_name(one)) or one.shares(other, *NUMBERS):
+            return None
+        rivals = (self.patients[id_] for card in one.get("member_id") for id_ in self.card_holders[card])
+        is_seen = any(each.partner in self._partners(b) and each.shares(other, "birth_date") for each in rivals)
+        return SHORT_NAME if is_seen else None
 
     def _repeat_a_partner(self, persons: Iterable[int]) -> bool:
         partners = [partner for person in persons for partner in self._partners(person)]

@@ -6,6 +6,7 @@ from detl.engine.persons.comparing import TOKEN, Agreement, Census, Patient, com
 
 OTHER_NAMES, OTHER_BIRTHS = "the given names differ", "the birth dates differ"
 OTHER_SSNS, OTHER_CARDS = "the SSNs differ", "the member ids differ"
+SHORT_NAME = "twins may have one short name"
 NAMESAKES, TOO_LITTLE = "they have nothing else in common", "too little agrees"
 
 _ALIKE = ("agree", "near")
@@ -25,8 +26,8 @@ def objection(
         return OTHER_SSNS
     if card == "differ" and ssn != "agree":
         return OTHER_CARDS
-    if given == "agree" and "near" in (ssn, card) and ssn != "agree" and any(map(_is_short_form, (one, other))):
-        return "twins may have one short name, and numbers that follow each other"
+    if given == "agree" and "near" in (ssn, card) and ssn != "agree" and any(map(has_short_name, (one, other))):
+        return SHORT_NAME
     is_checked = "SSN" in twin_check or ("member id" in twin_check and card == "agree" and not is_own_ssn)
     if given != "agree" and (is_checked or _may_be_twins(one, other, found, is_own_ssn)):
         return OTHER_NAMES if given else "without a given name, they may be twins"
@@ -50,7 +51,7 @@ def _may_be_generations(one: Patient, other: Patient, found: Agreement) -> bool:
     return born == "differ" and not is_a_slip
 
 
-def _is_short_form(patient: Patient) -> bool:
+def has_short_name(patient: Patient) -> bool:
     """A name of fewer than four letters has no forms near it."""
     return not patient.get("common_name") and any(len(forms) == TOKEN for forms in patient.get("near_given_name"))
 
