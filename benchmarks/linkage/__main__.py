@@ -31,8 +31,8 @@ def febrl(network: Network, _: int) -> None:
 
 
 def population(network: Network, people: int) -> None:
-    """Three partners' registers with twins, shared cards and typing errors. It was tuned on seeds 0 and 1."""
-    _compare(network, _population(people, seed=3), {"seed 3": bool})
+    """Three partners' registers with twins, shared cards and typing errors. It was tuned on other seeds."""
+    _compare(network, _population(people, seed=4), {"seed 4": bool})
 
 
 def scaling(network: Network, people: int) -> None:

@@ -2,6 +2,7 @@
 
 import time
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -18,7 +19,7 @@ from detl.project.folder import Project
 
 _BATCHES, _RESOURCES = 40, 100
 _LARGE = 100_000  # rows
-_SCANNED = f"SELECT relid::regclass::text, seq_tup_read FROM pg_stat_user_tables WHERE seq_tup_read > {_LARGE}"
+_SCANNED = "SELECT relid::regclass::text, seq_tup_read FROM pg_stat_user_tables"
 CATALOG = "SELECT sum(pg_total_relation_size(oid))::float FROM pg_class WHERE relkind = 'r' AND oid < 16384"
 
 
@@ -47,8 +48,8 @@ def warm(bench: Bench) -> None:
     show("a batch", median(seconds), f"{execute.call_count:,} statements")
     ratio("batch / floor", median(seconds) / bench.kept["floor"], most=0.02)
     time.sleep(1)  # until the server has the statistics of the connection that ended
-    scanned = [rows / _BATCHES for _, rows in bench.query(large.name, _SCANNED)]
-    ratio("most rows that a batch scans of one table", max(scanned, default=0), most=_LARGE)
+    table, rows = max(bench.query(large.name, _SCANNED), key=itemgetter(1))
+    ratio(f"most rows that a batch scans, of {table}", rows / _BATCHES, most=_LARGE)
     growth = bench.query(large.name, CATALOG)[0][0] - before
     print(f"  PostgreSQL's catalog grew by {growth / 2**20:.1f} MB in {_BATCHES} batches")
 

@@ -168,15 +168,17 @@ def test_twins_at_both_partners_find_their_own(network):
     assert [each.doubt for each in findings(network)] == [None, None]
 
 
-def test_a_short_name_does_not_link_a_twin_whose_sister_has_the_card(network):
+@pytest.mark.parametrize("sisters", ["north", "south"])
+def test_a_short_name_does_not_link_a_twin_whose_sister_has_the_card(network, sisters):
     short = {**KATE, "given": "Zay"}
-    network.load("north", {"a": {**short, "card": "C-9"}})
-    network.load("south", {"x": short})
+    lists = {"north": {"a": {**short, "card": "C-9"}}, "south": {"x": short}}
+    for partner, patients in lists.items():
+        network.load(partner, patients)
     assert network.persons() == ["a+x"]
-    network.load("south", {"x": short, "y": {**KATE, "given": "Zarela", "card": "C-9"}})
+    network.load(sisters, {**lists[sisters], "y": {**KATE, "given": "Zarela", "card": "C-9"}})
     assert network.persons() == ["a", "x", "y"]
     assert "twins may have one short name" in [each.doubt for each in findings(network)]
-    network.load("south", {"x": short})
+    network.load(sisters, lists[sisters])
     assert network.persons() == ["a+x"]
 
 

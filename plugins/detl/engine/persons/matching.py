@@ -184,12 +184,13 @@ class _Matcher:
         return {pair: found for pair, found in self.findings.items() if found.is_linked or not is_settled(pair)}
 
     def _twin(self, a: int, b: int) -> str | None:
-        """A short name does not outweigh a card that `a` shares with someone else of `b`'s partner and birth date."""
+        """A short name links nobody who is seen to have a twin: a third patient with their card and birth date."""
         one, other = self._person(a), self._person(b)
         if not (self.census.has_families and has_short_name(one)) or one.shares(other, *NUMBERS):
             return None
-        rivals = (self.patients[id_] for card in one.get("member_id") for id_ in self.card_holders[card])
-        is_seen = any(each.partner in self._partners(b) and each.shares(other, "birth_date") for each in rivals)
+        holders = {id_ for card in one.get("member_id") for id_ in self.card_holders[card]} - {*self._ids(a)}
+        partners, rivals = self._partners(a) | self._partners(b), (self.patients[id_] for id_ in holders)
+        is_seen = any(each.partner in partners and each.shares(other, "birth_date") for each in rivals)
         return SHORT_NAME if is_seen else None
 
     def _repeat_a_partner(self, persons: Iterable[int]) -> bool:
