@@ -31,12 +31,14 @@ WITH givers AS NOT MATERIALIZED (
     FROM found AS one JOIN found AS next USING (value, kind)
     WHERE next.place = one.place + 1 AND next.needle <> one.needle
 ), holders AS MATERIALIZED (
-    SELECT held.* FROM (SELECT one FROM pairs UNION SELECT next FROM pairs) AS wanted (needle) JOIN held USING (needle)
+    SELECT held.* FROM (SELECT one FROM pairs UNION SELECT next FROM pairs) AS wanted (needle),
+        LATERAL (SELECT * FROM held WHERE held.needle = wanted.needle OFFSET 0) AS held
 ), namesakes AS MATERIALIZED (
     SELECT DISTINCT one.needle AS one, next.needle AS next
     FROM holders AS one JOIN holders AS next USING (patient) WHERE next.part <> one.part
 ), towns AS MATERIALIZED (
-    SELECT value, patient FROM found JOIN held USING (needle) WHERE kind = 'town'
+    SELECT value, patient FROM found, LATERAL (SELECT patient FROM held WHERE held.needle = found.needle OFFSET 0) AS held
+    WHERE kind = 'town'
 )
 SELECT value COLLATE "C" FROM found WHERE kind IN ('number', 'alone')
 UNION
@@ -47,7 +49,7 @@ UNION (
     SELECT value FROM (
         SELECT value, _record FROM givers WHERE is_town AND value IN (SELECT value FROM towns)
         EXCEPT
-        SELECT value, m._record FROM towns JOIN {marks} AS m ON m.name = patient
+        SELECT value, m._record FROM towns, LATERAL (SELECT _record FROM {marks} AS m WHERE m.name = patient OFFSET 0) AS m
     ) AS others
 )
 ORDER BY 1
