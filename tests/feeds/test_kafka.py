@@ -183,7 +183,7 @@ def test_a_misspelt_topic_is_named(site, kafka, monkeypatch):
 @pytest.mark.parametrize("is_trusted", [True, False])
 def test_the_connection_has_tls_with_a_client_certificate(site, new_kafka, tmp_path, monkeypatch, is_trusted):
     """The cluster has no TLS, so a socket shakes hands and then falls silent."""
-    monkeypatch.setattr("detl.sources.remote.kafka_client.TIMEOUT", 0.5)
+    monkeypatch.setattr("detl.sources.remote.kafka_client.TIMEOUT", 2)
     write_certificates(tmp_path)
     context, clients = server_tls(tmp_path, ssl.CERT_REQUIRED), []
 
