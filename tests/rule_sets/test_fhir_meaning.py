@@ -25,9 +25,11 @@ def deliver(site, *resources):
 @pytest.mark.long
 @pytest.mark.parametrize("seed", SEEDS)
 def test_components_keep_their_ids_wherever_they_move(site, seed):
-    chance, ids, used = random.Random(seed), {}, set()
+    """A new code in the place of one that is gone is a correction, which keeps the id within its table."""
+    chance, codes, ids, used = random.Random(seed), [], {}, set()
     site.partner(rules="fhir-r4")
     for _ in range(8):
+        earlier = codes
         codes = chance.sample(["8480-6", "8462-4", "8867-4", "8310-5", "72166-2"], chance.randint(2, 5))
         parts = [{"code": coded(code), "valueInteger": chance.randint(1, 9)} for code in codes]
         deliver(
@@ -42,6 +44,9 @@ def test_components_keep_their_ids_wherever_they_move(site, seed):
             (c, p["valueInteger"]) for c, p in zip(codes, parts, strict=True)
         )
         before, ids = ids, {code: id_ for code, id_, _ in rows}
+        for was, code in zip(earlier, codes, strict=False):
+            if was not in codes and code not in earlier and "72166-2" not in (was, code):
+                before[code] = before[was]
         assert all(id_ == before[code] if code in before else id_ not in used for code, id_ in ids.items())
         used.update(ids.values())
     assert site.unverified() == []
