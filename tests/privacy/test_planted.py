@@ -5,7 +5,7 @@ import csv
 import json
 import random
 import re
-from itertools import count
+from itertools import count, cycle
 
 import pytest
 
@@ -16,7 +16,7 @@ from web_server import serving
 
 pytestmark = pytest.mark.airflow
 
-PLANTED = r"zq[b-w]{4}|\bwu\b|987-65-4[0-9]{3}|8642135[67][0-9]"
+PLANTED = r"zq[b-w]{4}|\b[v-y]u\b|987-65-4[0-9]{3}|8642135[67][0-9]"
 # Where a name is expected, nothing tells a stranger's from a clinician's, an institution's or a town's.
 NAMES = {"name", "given", "family", "prefix", "line", "address", "city", "district", "county"}
 OF_NO_PATIENT = ("Organization", "Location", "Practitioner", "PractitionerRole", "organizations", "providers", "payers")
@@ -29,6 +29,7 @@ class Planter:
         self.given, self.family, self.relative = self.name(), self.name(), (self.name(), self.name())
         self.number, self.others_number = (f"8642135{n}{self.chance.randrange(10)}" for n in (7, 6))
         self.related = self.name()
+        self.short = cycle(["Vu", "Wu", "Xu", "Yu"])  # one that many patients have would be listed for mapping
 
     def name(self):
         return "Zq" + "".join(self.chance.choices("bcdfghklmnprstvw", k=4))
@@ -50,7 +51,7 @@ class Planter:
             yield f"c/o {self.name()}"
         elif not (is_name and table in OF_NO_PATIENT):
             yield self.chance.choice(["{} {}", "per {}, {}", "call {} {} first"]).format(self.name(), self.name())
-            yield self.chance.choice([self.name(), self.name().upper(), self.name().lower(), "Wu"])
+            yield self.chance.choice([self.name(), self.name().upper(), self.name().lower(), next(self.short)])
 
 
 def values(value, path=()):

@@ -341,7 +341,7 @@ def test_any_history_equals_a_bulk_load_and_keeps_ids(new_site, monkeypatch, kin
         monkeypatch.setattr("detl.sources.folders.pieces.PIECE", -1)
         monkeypatch.setattr("detl.sources.tables.amending.MOST_CHANGED", 10)
         monkeypatch.setattr("detl.sources.tables.amending.MOST_TOTALS", 1)
-    history, daily, bulk, ids = kind(chance), new_site(), new_site(), {}
+    history, daily, bulk, ids, amendments = kind(chance), new_site(), new_site(), {}, 0
     for site in (daily, bulk):
         history.set_up(site)
     define(daily, "cohort", COHORT)
@@ -360,6 +360,7 @@ def test_any_history_equals_a_bulk_load_and_keeps_ids(new_site, monkeypatch, kin
         if number % 2:
             run_with_cuts(daily, chance, monkeypatch)
         report = daily.run(accept=MISHAPS, mode="bulk" if number == 5 and seed % 2 else "auto")
+        amendments += daily.count("detl.part WHERE amends IS NOT NULL")
         history.deliver_final(bulk)
         expected = bulk.run(accept=MISHAPS, mode="bulk")
         assert_same_content(daily, bulk)
@@ -379,7 +380,7 @@ def test_any_history_equals_a_bulk_load_and_keeps_ids(new_site, monkeypatch, kin
             has_more_keys = name in ("observation", "contact", "report_of_result") or name.endswith("_key")
             assert accounted >= counts["records"] if has_more_keys else accounted == counts["records"]
         suffer(daily, *chance.choice(history.mishaps(daily)))
-    assert bool(daily.count("detl.part WHERE amends IS NOT NULL")) == (kind is Rewritten)
+    assert bool(amendments) == (kind is Rewritten)
     fresh = new_site()
     shutil.copytree(bulk.home, fresh.home, dirs_exist_ok=True)
     target = bulk.value(

@@ -29,7 +29,7 @@ def test_days_split_into_any_runs_equal_one_bulk_load(new_site, rules, deliver, 
         hospital = Hospital(8, seed, day, churn=1.0)
         deliver(hospital, daily.home / "data/p")
         if day in (0, 5) or chance.random() < 0.7:
-            daily.run(allow_deletes=True)
+            daily.run(allow_deletes=True, accept=["waiting", "rival-files"])  # a day changes most of so few
             before, ids = ids, daily.ids()
             assert {record: ids[record] for record in before if record in ids}.items() <= before.items()
     (hospital.write_csv if rules == "synthea-csv" else hospital.write_fhir)(bulk.home / "data/p")

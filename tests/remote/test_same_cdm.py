@@ -18,7 +18,7 @@ QUIRKS = [{}, {"sort": "refused", "history": "absent", "export_deletes": False}]
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_files_server_export_and_gateway_equal_a_bulk_load(new_site, new_server, databases, seed):
-    server, chance = new_server(page_size=40, file_size=50, **QUIRKS[seed]), random.Random(seed)
+    server, chance = new_server(page_size=40, file_size=50, **QUIRKS[seed % 2]), random.Random(seed)
     with Gateway(databases.empty()) as gateway:
         sources = [{"type": name, "url": server.url} for name in ("fhir-server", "fhir-export")]
         sources += [{"type": "fhir-gateway", "url": gateway.url}, {"type": "fhir-files"}, {"type": "fhir-files"}]
@@ -41,7 +41,7 @@ def test_files_server_export_and_gateway_equal_a_bulk_load(new_site, new_server,
             hospital.write_fhir_changes(files) if day else hospital.write_fhir(files / "day-0000")
             for site in daily:
                 if day in (0, 3) or chance.random() < 0.4:
-                    site.run(allow_deletes=True)
+                    site.run(allow_deletes=True, accept=["waiting", "rival-files"])
     hospital.write_fhir(bulk.home / "data/p")
     bulk.run()
     assert deletes

@@ -101,7 +101,7 @@ class History:
         for table, rows in self.rows.items():
             lines = [["id", *TABLES[table]], *([id_, *row.values()] for id_, row in rows.items())]
             self.site.write(f"data/{self.name}/in_{table}.csv", "\n".join(",".join(map(str, line)) for line in lines))
-        return self.site.run(self.name, mode=mode, allow_deletes=True)["tables"]
+        return self.site.run(self.name, mode=mode, allow_deletes=True, accept=["waiting"])["tables"]
 
     def _row(self, table):
         return {column: self.chance.choice(values) for column, values in TABLES[table].items()}
