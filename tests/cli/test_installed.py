@@ -62,3 +62,8 @@ def test_the_demo_runs_when_installed_from_git_and_a_wheel_has_the_same_files(tm
     refused = subprocess.run(parquet, cwd=site.home, env=real, capture_output=True, text=True)
     assert refused.returncode == 1
     assert refused.stderr.startswith('Parquet needs the extra "parquet".')
+    site.partner("feed", "fhir-r4", source={"type": "fhir-kafka", "url": "kafka://127.0.0.1:1", "topics": ["t"]})
+    following = (environment / "bin" / "detl", "run", "feed")
+    refused = subprocess.run(following, cwd=site.home, env=real, capture_output=True, text=True)
+    assert refused.returncode == 1
+    assert refused.stderr.startswith('fhir-kafka needs the extra "kafka".')

@@ -190,9 +190,9 @@ def test_a_built_in_set_loads_tokens_with_the_same_places(site):
     columns = {"ssn": "SSN", "given_name": "FIRST", "family_name": "LAST"}
     (folder := site.home / "data/b").parent.mkdir(exist_ok=True)
     shutil.copytree(clear, folder)
-    done = tokenize(
-        site, clear / "patients.csv", site.home / "out", "--empty=MAIDEN", columns=columns | {"postal_code": "ZIP"}
-    )
+    emptied = [f"--empty={name}" for name in ("MAIDEN", "DRIVERS", "PASSPORT", "BIRTHPLACE", "LAT", "LON")]
+    done = tokenize(site, clear / "patients.csv", site.home / "out", *emptied, columns=columns | {"postal_code": "ZIP"})
+    assert "LAT: 4 values emptied" in done.stdout, done.stderr
     assert "patients.csv keeps these columns as they were: Id, BIRTHDATE" in done.stdout, done.stderr
     shutil.copy(site.home / "out/patients.csv", folder)
     site.connections["n"] = Connection("n", "generic", password=SECRET)

@@ -21,6 +21,7 @@ def tokens(
     encoding: Annotated[str, typer.Option(help="Of CSV files. The copies are in UTF-8.")] = "utf-8-sig",
 ) -> None:
     """Copy a partner's files with tokens in the place of names and numbers. Needs no project."""
+    from detl.files.tabular import heading
     from detl.operations.tokenizing import EMPTIED, tokenize
 
     columns = dict.fromkeys(emptied or (), EMPTIED)
@@ -40,7 +41,8 @@ def tokens(
         raise UsageError(f"The secret has fewer than {SHORTEST_SECRET} characters. `openssl rand -hex 32` makes one.")
     done = tokenize(files, target, columns, secret.encode(), encoding)
     for column, cells in done.cells.items():
-        print(f"{column}: {counted(cells, 'value')} replaced")
+        is_emptied = heading(column) in map(heading, emptied or ())
+        print(f"{column}: {counted(cells, 'value')} {'emptied' if is_emptied else 'replaced'}")
     for file, kept in done.kept.items():
         print(f"{file} keeps these columns as they were: {', '.join(kept)}")
     print(f"Written to {target}. Check that no other column, element or file has an identifier.")

@@ -49,12 +49,15 @@ execution_api_timeout = 30
 """
 
 
+def fernet_key() -> str:
+    return base64.urlsafe_b64encode(secrets.token_bytes(32)).decode()
+
+
 def create_missing_files(home: Path) -> None:
-    fernet_key = base64.urlsafe_b64encode(secrets.token_bytes(32)).decode()
     files = {
         "airflow.cfg": _AIRFLOW_CFG,
         _PASSWORD_FILE: json.dumps({USERNAME: secrets.token_hex(10)}),
-        _KEY_FILE: json.dumps({"fernet": fernet_key, "jwt": secrets.token_hex(64), "api": secrets.token_hex(32)}),
+        _KEY_FILE: json.dumps({"fernet": fernet_key(), "jwt": secrets.token_hex(64), "api": secrets.token_hex(32)}),
     }
     for name, text in files.items():
         if not (home / name).exists():

@@ -20,11 +20,11 @@ from detl.files.limits import is_gzip
 from detl.files.tabular import heading, read_rows
 from detl.model.fhir_tokens import Replacer
 from detl.model.tokens import is_token, token
+from detl.sources.resources.fhir_entries import JSON_SUFFIX
 from detl.sources.tables.table_files import TABLE_SUFFIX
 
 EMPTIED = "emptied"  # in a field's place
 
-_FHIR_SUFFIX = re.compile(r"\.(json|ndjson|jsonl)(\.gz)?$", re.IGNORECASE)
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
@@ -41,9 +41,9 @@ def tokenize(
     if target.exists():
         raise UsageError(f"{target} exists. Name a new folder for the copies, after the files.")
     for path in files:
-        if not (path.is_file() and (TABLE_SUFFIX.search(path.name) or _FHIR_SUFFIX.search(path.name))):
+        if not (path.is_file() and (TABLE_SUFFIX.search(path.name) or JSON_SUFFIX.search(path.name))):
             raise UsageError(f"{path} is no CSV, Excel, Parquet or JSON file. Name those that have the identifiers.")
-        if not (columns or _FHIR_SUFFIX.search(path.name)):
+        if not (columns or JSON_SUFFIX.search(path.name)):
             raise UsageError(f"Say with --field which columns of {path.name} to replace.")
     done, wanted, seen = Tokenized(), {heading(name): kind for name, kind in columns.items()}, set[str]()
     with tempfile.TemporaryDirectory(dir=target.resolve().parent) as draft:
@@ -51,7 +51,7 @@ def tokenize(
         for path in files:
             copy = Path(draft, "copy")
             try:
-                if _FHIR_SUFFIX.search(path.name):
+                if JSON_SUFFIX.search(path.name):
                     name = _copy_fhir(path, copy, secret, done)
                 else:
                     name = TABLE_SUFFIX.sub(".csv", path.name)

@@ -41,10 +41,12 @@ def _outside_task(project: Project, name: str) -> Connection:
     variable = os.environ.get(f"AIRFLOW_CONN_{name.upper()}")
     if "AIRFLOW_HOME" not in os.environ and "airflow" not in sys.modules:
         from detl.local.airflow import LocalAirflow
+        from detl.local.airflow_settings import fernet_key
 
         local = LocalAirflow(project)
         if variable:
             os.environ["AIRFLOW_HOME"] = str(project.state / "airflow-client")
+            os.environ.setdefault("AIRFLOW__CORE__FERNET_KEY", fernet_key())  # nothing is stored, but Airflow warns
         elif local.home.is_dir():
             os.environ.update(local.environment())
         else:

@@ -22,7 +22,7 @@ from detl.project.source_settings import ResourceSettings
 from detl.project.yaml_files import ONE_OR_MORE
 from detl.sources.base import Source
 from detl.sources.folders.pieces import PIECE
-from detl.sources.remote.kafka_positions import Position, Positions
+from detl.sources.remote.kafka_positions import OutOfRange, Position, Positions
 from detl.sources.resources.fhir_files import FhirSource
 from detl.sources.resources.flat_views import view_feed
 from detl.sources.resources.messages import Message, recorded
@@ -81,8 +81,6 @@ class FhirKafka(FhirSource):
         return _staged(db, self.partner.name).can_replay(self.outlook())
 
     def extract(self, intake: Intake) -> None:
-        from detl.sources.remote.kafka_client import OutOfRange
-
         try:
             with self._client() as client:
                 _Reading(self, intake, client).read()

@@ -12,6 +12,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 from detl.db.connections import Connection
 from detl.db.sql import fingerprint
 from detl.errors import DetlError, PassingError, suggestion
+from detl.sources.remote.kafka_positions import OutOfRange
 
 TIMEOUT = 15.0  # seconds without an answer
 
@@ -41,10 +42,6 @@ class Partition(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.topic} partition {self.number}"
-
-
-class OutOfRange(PassingError):
-    pass
 
 
 def configuration(connection: Connection) -> dict[str, Any]:

@@ -6,10 +6,15 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from detl.engine.runs.mishaps import Finding
-from detl.errors import Problem
+from detl.errors import PassingError, Problem
 
 if TYPE_CHECKING:
     from detl.sources.remote.kafka_client import Partition
+
+
+class OutOfRange(PassingError):
+    """Kafka no longer has an offset that was asked for."""
+
 
 _RESEND = "Have the producer send the resources again. With the gap accepted, detl goes on from what is there."
 

@@ -25,7 +25,7 @@ from detl.sources.resources.seen import SeenOnDisk
 WHOLE_LIMIT = 16 * 2**20  # characters. Up to here a document or line is parsed whole, which is several times faster
 
 _CHUNK = 2**16
-_JSON_NAME = re.compile(r"\.(json|ndjson|jsonl)(\.gz)?$", re.IGNORECASE)
+JSON_SUFFIX = re.compile(r"\.(json|ndjson|jsonl)(\.gz)?$", re.IGNORECASE)
 _FIRST_RESOURCE = re.compile(rb'\{\s*"resourceType"')
 _FHIR_XML = re.compile(r"""xmlns(:\w+)?\s*=\s*["']http://hl7\.org/fhir["']""")
 
@@ -67,7 +67,7 @@ def _verdict(path: Path, everything: Iterable[Found]) -> Fault | None:
             return None
         if not broken and isinstance(found, Fault) and found.message == NOT_JSON:
             broken = Fault(found.line, None, NOT_JSON, fatal=True)
-    if broken and _JSON_NAME.search(path.name):
+    if broken and JSON_SUFFIX.search(path.name):
         return broken
     raise NotFhir(f"{path.name} holds no FHIR resource")
 
@@ -149,7 +149,7 @@ def _refusal(path: Path) -> str | None:
             return None
         start += file.read(_CHUNK)
     legible = start.replace("\0", "")  # enough to recognise ASCII written as UTF-16
-    is_named, has_resource = _JSON_NAME.search(path.name), '"resourceType"' in legible
+    is_named, has_resource = JSON_SUFFIX.search(path.name), '"resourceType"' in legible
     if "\0" in start[:4] and (is_named or has_resource):
         return NOT_UTF8
     if start[0] == "[" and (is_named or has_resource or re.match(r"\[\s*\{", start)):  # a log can start with [ too
