@@ -1,6 +1,7 @@
 """Reading Kafka's partitions between given offsets. detl joins no group, and commits no offset there."""
 
 import atexit
+import re
 import time
 from collections.abc import Collection, Generator, Iterator, Mapping
 from contextlib import contextmanager
@@ -86,10 +87,15 @@ class Client:
     def __init__(self, settings: Mapping[str, Any], name: str) -> None:
         self._errors: set[int] = set()
         try:
-            self.consumer = Consumer({**settings, "error_cb": lambda error: self._errors.add(error.code())})
+            self.consumer = Consumer({**settings, "error_cb": self._note})
         except (KafkaException, TypeError, ValueError) as error:  # its text may quote a value
             named = next((f' Check "{each}".' for each in settings if each in str(error)), "")
             raise DetlError(f'Kafka\'s client refuses the settings of "{name}".{named}') from None
+
+    def _note(self, error: KafkaError) -> None:
+        """Depending on its timing, librdkafka reports a refused certificate as a fault of transport."""
+        is_refused = re.search("SSL routines.*(certificate|unknown ca)", error.str())
+        self._errors.add(KafkaError._SSL if is_refused else error.code())
 
     def spans(self, topics: Collection[str]) -> dict[Partition, range]:
         """The offsets that each partition has now."""
