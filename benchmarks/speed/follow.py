@@ -27,7 +27,7 @@ sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from mock_kafka import Cluster, bundle
 from random_cohorts import definition
 
-_RESOURCES, _RATE, _HIGHER, _SHORT = 1_000_000, 200, (400, 600, 900, 1200), 60
+_RESOURCES, _RATE, _HIGHER, _SHORT = 1_000_000, 200, (600, 1200, 1800, 2400), 60
 _BACKLOG = [f"backlog{n}" for n in range(16)]  # so many, since a partition keeps 5 MB
 _MARKED = "SELECT person_id FROM person WHERE year_of_birth = 1851"
 _SEEN = f"""
