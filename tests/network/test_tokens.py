@@ -1,5 +1,6 @@
 """Tokens that a partner makes in the place of its patients' identifiers."""
 
+import csv
 import random
 import re
 import shutil
@@ -68,15 +69,19 @@ WORDS = [
 ]
 
 
-def tokenize(site, source, target, *more, secret=SECRET, columns=COLUMNS):
+def tokenize(site, source, target, kept="id", secret=SECRET, columns=COLUMNS):
     fields = (f"--field={field}={column}" for field, column in columns.items())
-    return site.cli("tokens", source, target, "--secret-file", site.write("secret", secret + "\n"), *fields, *more)
+    return site.cli(
+        "tokens", source, target, "--secret-file", site.write("secret", secret + "\n"), *fields, "--keep", kept
+    )
 
 
 def deliver_tokens(network, partner, people, secret=SECRET, **settings):
     network.deliver(partner, people, **settings)
     folder = network.site.home / "data" / partner
-    done = tokenize(network.site, folder / "people.csv", copies := folder.with_name("copies"), secret=secret)
+    done = tokenize(
+        network.site, folder / "people.csv", copies := folder.with_name("copies"), "id,born,sex,order", secret
+    )
     assert done.returncode == 0, done.stderr
     (copies / "people.csv").replace(folder / "people.csv")
     copies.rmdir()
@@ -190,10 +195,14 @@ def test_a_built_in_set_loads_tokens_with_the_same_places(site):
     columns = {"ssn": "SSN", "given_name": "FIRST", "family_name": "LAST"}
     (folder := site.home / "data/b").parent.mkdir(exist_ok=True)
     shutil.copytree(clear, folder)
-    emptied = [f"--empty={name}" for name in ("MAIDEN", "DRIVERS", "PASSPORT", "BIRTHPLACE", "LAT", "LON")]
-    done = tokenize(site, clear / "patients.csv", site.home / "out", *emptied, columns=columns | {"postal_code": "ZIP"})
-    assert "LAT: 4 values emptied" in done.stdout, done.stderr
-    assert "patients.csv keeps these columns as they were: Id, BIRTHDATE" in done.stdout, done.stderr
+    kept = "Id,BIRTHDATE,DEATHDATE,GENDER,RACE,ETHNICITY,CITY,STATE,COUNTY"
+    done = tokenize(
+        site, clear / "patients.csv", site.home / "out", kept=kept, columns=columns | {"postal_code": "ZIP"}
+    )
+    assert "as --keep does not name them: DRIVERS, PASSPORT" in done.stdout, done.stderr
+    given, sent = (list(csv.DictReader((each / "patients.csv").open())) for each in (clear, site.home / "out"))
+    assert [row["BIRTHDATE"] for row in sent] == [row["BIRTHDATE"] for row in given]
+    assert all(row["ADDRESS"] for row in given) and not any(row["ADDRESS"] or row["LAT"] for row in sent)
     shutil.copy(site.home / "out/patients.csv", folder)
     site.connections["n"] = Connection("n", "generic", password=SECRET)
     site.write("detl.yaml", "linkage: {secret_connection: n}")

@@ -42,6 +42,26 @@ def test_a_file_that_ends_in_the_middle_of_a_row_is_refused(read):
     assert read(HEADER + rows + "9,F,,,12.5,1", layout=LAYOUT).problems == []
 
 
+@pytest.mark.parametrize("lost", [[5], [5, 6], [2, 9, 30]])
+def test_a_row_that_has_lost_a_cell_does_not_load_in_the_wrong_columns(read, lost):
+    rows = [f"{number},F,,,{'3' if number % 2 else ''},{'1' if number % 3 else ''}\n" for number in range(2, 40)]
+    for line in lost:
+        rows[line - 2] = f"{line},F,,,2\n"  # the stage would be a dose
+    found = read(HEADER + "".join(rows), layout=LAYOUT)
+    assert found.places == [("error", line, "") for line in lost]
+    assert "validation.missing_cells" in found.problems[0][3]
+    found = read(HEADER + "".join(rows), layout=LAYOUT, validation={"preset": "loose"})
+    assert [int(row[0]) for row in found.rows] == [line for line in range(2, 40) if line not in lost]
+
+
+@pytest.mark.parametrize("by_excel", [False, True])
+def test_a_file_that_leaves_out_empty_last_cells_loads_as_a_clean_one(read, by_excel):
+    clean = {line: f"{line},F,,,{'3' if line % 2 else ''},{'1' if line < 9 else ''}" for line in range(2, 40)}
+    short = [(row if line < 17 else row[:-1]) if by_excel else row.rstrip(",") for line, row in clean.items()]
+    found, wanted = (read(HEADER + "\n".join(rows) + "\n", layout=LAYOUT) for rows in (short, clean.values()))
+    assert found.rows == wanted.rows and len(found.rows) == 38
+
+
 def test_a_last_row_may_be_as_short_as_others(read):
     found = read(HEADER + "1,F\n2,F", layout=LAYOUT)
     assert [row[0] for row in found.rows] == ["1", "2"]

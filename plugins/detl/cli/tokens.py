@@ -17,14 +17,16 @@ def tokens(
         list[str] | None,
         typer.Option("--field", metavar="FIELD=COLUMN", help=f"A column to replace. Fields: {', '.join(FIELDS)}."),
     ] = None,
-    emptied: Annotated[list[str] | None, typer.Option("--empty", metavar="COLUMN", help="A column to empty.")] = None,
+    kept: Annotated[
+        list[str] | None,
+        typer.Option("--keep", metavar="COLUMN,...", help="Columns to copy as they are. All others are emptied."),
+    ] = None,
     encoding: Annotated[str, typer.Option(help="Of CSV files. The copies are in UTF-8.")] = "utf-8-sig",
 ) -> None:
     """Copy a partner's files with tokens in the place of names and numbers. Needs no project."""
-    from detl.files.tabular import heading
-    from detl.operations.tokenizing import EMPTIED, tokenize
+    from detl.operations.tokenizing import KEPT, tokenize
 
-    columns = dict.fromkeys(emptied or (), EMPTIED)
+    columns = {name.strip(): KEPT for names in kept or () for name in names.split(",")}
     for name, _, column in (each.partition("=") for each in fields or ()):
         if name not in FIELDS:
             raise UsageError(f'There is no field "{name}".{suggestion(name, FIELDS)} They are: {", ".join(FIELDS)}.')
@@ -41,8 +43,7 @@ def tokens(
         raise UsageError(f"The secret has fewer than {SHORTEST_SECRET} characters. `openssl rand -hex 32` makes one.")
     done = tokenize(files, target, columns, secret.encode(), encoding)
     for column, cells in done.cells.items():
-        is_emptied = heading(column) in map(heading, emptied or ())
-        print(f"{column}: {counted(cells, 'value')} {'emptied' if is_emptied else 'replaced'}")
-    for file, kept in done.kept.items():
-        print(f"{file} keeps these columns as they were: {', '.join(kept)}")
-    print(f"Written to {target}. Check that no other column, element or file has an identifier.")
+        print(f"{column}: {counted(cells, 'value')} replaced")
+    for file, emptied in done.emptied.items():
+        print(f"{file} has these columns emptied, as --keep does not name them: {', '.join(emptied)}")
+    print(f"Written to {target}. Check that what is kept, and any other file that you send, has no identifier.")

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from detl.errors import Unreadable
+from detl.files import short_rows
 from detl.files.limits import LONGEST_CELL, LONGEST_LINE
 from detl.files.workbook import Sheet, visible_sheets
 
@@ -48,6 +49,7 @@ class Lines(NamedTuple):
     separator: str
     header: Row
     first_width: int  # the cells in the file's first row
+    is_trimmed: bool  # the file leaves out empty last cells
     is_last: bool = False  # of those that hold rows
 
     def span(self, index: int) -> int:
@@ -157,19 +159,22 @@ def read_pieces(
         reader = _reader(lines, separator)
         header = next(_body(reader, before, None, lambda *_: None))
         before, width = before + reader.line_num, 0
+        top, rows = _taken(lines, short_rows.LOOKED_AT), list[Row]()
+        with suppress(Unreadable):  # which is left for whoever parses the piece
+            rows.extend(_body(_reader(top, separator), before, header[1], lambda *_: None))
+        lines, is_trimmed = itertools.chain(top, lines), short_rows.are_a_habit(rows, len(header[1]))
         held: Lines | None = None
         while (piece := _taken(lines, size)) or not width:
             if '"' in "".join(piece):
                 _complete_last_row(piece, lines, separator)
             if not width:
-                rows = _body(_reader(piece, separator), before, header[1], lambda *_: None)
-                width = len(next(rows, header)[1])
+                width = len(next(_body(_reader(piece, separator), before, header[1], lambda *_: None), header)[1])
             filled = [*itertools.islice((line for line in piece if line.strip(f'{separator}" \r\n')), fewest)]
             if held and 0 < len(filled) < min(fewest, size) and _can_grow(held, before):
                 held.lines.extend(piece)
             elif not held or filled:
                 yield from filter(None, [held])
-                held = Lines(piece, before, separator, header, width)
+                held = Lines(piece, before, separator, header, width, is_trimmed)
             before += len(piece)
         assert held
         yield held._replace(is_last=True)

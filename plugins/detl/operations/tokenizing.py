@@ -23,7 +23,7 @@ from detl.model.tokens import is_token, token
 from detl.sources.resources.fhir_entries import JSON_SUFFIX
 from detl.sources.tables.table_files import TABLE_SUFFIX
 
-EMPTIED = "emptied"  # in a field's place
+KEPT = "kept"  # in a field's place
 
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
@@ -31,7 +31,7 @@ _encode = msgspec.json.Encoder(decimal_format="number").encode
 @dataclass
 class Tokenized:
     cells: Counter[str] = field(default_factory=Counter)  # by column, or in FHIR by field
-    kept: dict[str, list[str]] = field(default_factory=dict)  # by file, the columns that stay as they are
+    emptied: dict[str, list[str]] = field(default_factory=dict)  # by file, the columns that were not named
 
 
 def tokenize(
@@ -43,8 +43,11 @@ def tokenize(
     for path in files:
         if not (path.is_file() and (TABLE_SUFFIX.search(path.name) or JSON_SUFFIX.search(path.name))):
             raise UsageError(f"{path} is no CSV, Excel, Parquet or JSON file. Name those that have the identifiers.")
-        if not (columns or JSON_SUFFIX.search(path.name)):
-            raise UsageError(f"Say with --field which columns of {path.name} to replace.")
+        if not (KEPT in columns.values() or JSON_SUFFIX.search(path.name)):
+            raise UsageError(
+                f"Say with --field which columns of {path.name} to replace, and with --keep which to copy, such as the "
+                "patient's key and birth date. All others are emptied."
+            )
     done, wanted, seen = Tokenized(), {heading(name): kind for name, kind in columns.items()}, set[str]()
     with tempfile.TemporaryDirectory(dir=target.resolve().parent) as draft:
         (copies := Path(draft, "copies")).mkdir()
@@ -86,18 +89,22 @@ def _copy(
 ) -> Sequence[str]:
     header = next(rows)
     kinds = {place: wanted[heading(each)] for place, each in enumerate(header) if heading(each) in wanted}
+    kept = {place for place in kinds if kinds[place] == KEPT}
+    if emptied := [each for place, each in enumerate(header) if place not in kinds]:
+        done.emptied[name] = emptied
+    kinds = {place: kind for place, kind in kinds.items() if place not in kept}
     further = [place for place, kind in kinds.items() if kind == "further_names"]
     given = next((place for place, kind in kinds.items() if kind == "given_name"), None)
-    done.kept[name] = [each for place, each in enumerate(header) if place not in kinds]
     with to.open("w", encoding="utf-8", newline="") as file:
         (writer := csv.writer(file)).writerow(header)
         for row in rows:
-            cells, copy = {place: row[place].strip() for place in kinds}, list(row)
+            cells = {place: row[place].strip() for place in kinds}
+            copy = [cell if place in kept else "" for place, cell in enumerate(row)]
             if any(map(is_token, cells.values())):
                 raise Unreadable("this file has tokens already. Start from the one with the identifiers.")
             names = " ".join(cells[place] for place in further) if given is not None and cells[given] else ""
             for place, kind in kinds.items():
-                is_made = cells[place] and kind != EMPTIED and not (names and place in further)
+                is_made = cells[place] and not (names and place in further)
                 copy[place] = token(kind, cells[place], secret, names * (place == given)) if is_made else ""
                 done.cells[header[place]] += bool(cells[place])
             writer.writerow(copy)

@@ -65,7 +65,7 @@ class Validation(Section):
     pattern: RowLevel | None = None
     range: RowLevel | None = None
     extra_cells: RowLevel | None = None
-    missing_cells: RowLevel = "warning"
+    missing_cells: RowLevel | None = None
     stray_quote: Level = "error"
     unknown_column: Level = "warning"
     missing_column: Level = "warning"

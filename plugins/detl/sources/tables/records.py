@@ -10,11 +10,15 @@ from detl.files.tabular import UNSTORABLE, Block, Row, heading
 from detl.files.workbook import ROUNDED, Rounded, Stored
 from detl.model.feeds import StagedTable
 from detl.rules.sheets.layout import TEXTS, LayoutTable
-from detl.sources.tables.columns import ColumnReader, Fault, Reading
+from detl.sources.tables.columns import TRIMMED, ColumnReader, Fault, Reading
 from detl.sources.tables.totals import without_totals
 
 _BATCH = 5000
 _TOTAL = "this row is a total and no record, so it is not read."
+_SHORT = (
+    " Its values may be in the wrong columns. If only empty last cells are left out, set "
+    "`validation.missing_cells: off`."
+)
 _STORED = (
     "the workbook holds numbers or dates in this text column, so leading and trailing zeros may be lost. "
     "Format the column as text before filling it, or set `validation.number_as_text: off`."
@@ -45,12 +49,14 @@ class RecordReader:
         first_width: int = 0,
         is_last: bool = True,
         is_unended: bool = False,
+        is_trimmed: bool = True,
     ) -> list[int]:
         """The first row is the header. Returns the lines of the rows that are staged with nothing to say of them.
 
         For a piece of a file: a `block` that comes before the other rows, the record numbers for some lines, the
         width of the file's first row, and whether the piece is its last.
-        `is_unended` says that no line break follows the last row.
+        `is_unended` says that no line break follows the last row, and
+        `is_trimmed` that cells which a row lacks are its last.
         """
         line, header = next(rows)
         names = [heading(cell) for cell in header]
@@ -63,12 +69,13 @@ class RecordReader:
         if is_last:
             placed = {index: self._readers[name].column for name, index in positions.items()}
             rows = without_totals(rows, placed, lambda line: writer.problem("warning", line, "", _TOTAL))
-        if is_unended and self._level("missing_cells") == "warning":
+        if_short = self._level(TRIMMED if is_trimmed else "missing_cells")
+        if is_unended and if_short != "off":
             rows = _unless_cut_off(rows, len(header))
         nameless = {index for index, name in enumerate(names) if not name}
         texts = [name for name in positions if is_workbook and self._readers[name].column.type in TEXTS]
         unwarned, plain, blank = list(texts), list[int](), len(nameless)
-        blocks = self._blocks(rows, len(header), first_width)
+        blocks = self._blocks(rows, len(header), first_width, if_short)
         for (lines, columns), faults in chain([(block, list[Fault]())] if block else (), blocks):
             for index in sorted(nameless):
                 if any(map(str.strip, columns[index])):
@@ -134,14 +141,16 @@ class RecordReader:
             self._report("unknown_column", writer, line, place, "the layout has no such column, so it is not read.")
         return positions
 
-    def _blocks(self, rows: Iterator[Row], width: int, first_width: int) -> Iterator[tuple[Block, list[Fault]]]:
+    def _blocks(
+        self, rows: Iterator[Row], width: int, first_width: int, if_short: str
+    ) -> Iterator[tuple[Block, list[Fault]]]:
         for batch in _batches(rows):
             first_width = first_width or len(batch[0][1])
-            batch, faults = self._fitted(batch, width, first_width)
+            batch, faults = self._fitted(batch, width, first_width, if_short)
             lines, cells = zip(*batch, strict=True)
             yield Block(lines, list(zip(*cells, strict=True))), faults
 
-    def _fitted(self, batch: list[Row], width: int, first_width: int) -> tuple[list[Row], list[Fault]]:
+    def _fitted(self, batch: list[Row], width: int, first_width: int, if_short: str) -> tuple[list[Row], list[Fault]]:
         """Surplus cells mean that others may be in the wrong columns, unless all rows end in the same empty ones."""
         widths = {len(cells) for _, cells in batch}
         if widths == {width}:
@@ -150,8 +159,7 @@ class RecordReader:
         for row, (_, cells) in enumerate(batch):
             has_surplus = bool("".join(cells[width:]).strip())
             if len(cells) < width:
-                level = self._level("missing_cells")
-                advice = " The missing ones count as empty." if level == "warning" else ""
+                level, advice = if_short, " The missing ones count as empty." if if_short == "warning" else _SHORT
             elif has_surplus or len(cells) > usual:
                 level = self._level("extra_cells")
                 level = level if has_surplus or level == "off" else "warning"
