@@ -7,7 +7,7 @@ import psycopg
 
 from detl.db.session import is_passing
 from detl.db.sql import template
-from detl.db.temporary import Temp, TempTable
+from detl.db.temporary import TempTable
 from detl.engine.runs.run import Run
 from detl.model.partner_tables import left_out_table, work_table
 from detl.model.rules import CompiledRule
@@ -22,7 +22,9 @@ def replace(run: Run, rule: CompiledRule, with_rows: int) -> Counter[str]:
     """`with_rows` is the number of records that do give a row."""
     table = run.own(left_out_table(rule.name))
     run.db.run(f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} (_record bigint, _condition integer)")
-    return _add(run, rule, "true") if rule.primary and with_rows < run.state.staged[rule.primary].records else Counter()
+    if not rule.primary or with_rows >= run.state.staged[rule.primary].records:
+        return Counter()
+    return _add(run, rule, "true", is_all=not with_rows)
 
 
 def update(run: Run, rule: CompiledRule, among: str) -> Counter[str]:
@@ -46,7 +48,7 @@ def reasons(rule: CompiledRule, counts: Mapping[str, int]) -> Counter[str]:
     return found
 
 
-def _add(run: Run, rule: CompiledRule, among: str) -> Counter[str]:
+def _add(run: Run, rule: CompiledRule, among: str, *, is_all: bool = False) -> Counter[str]:
     assert rule.primary
     table, work = run.own(left_out_table(rule.name)), run.own(work_table(rule.name))
     # A table of their own, since the planner may take them for a few when they are most.
@@ -59,7 +61,7 @@ def _add(run: Run, rule: CompiledRule, among: str) -> Counter[str]:
 
     try:
         with run.db.transaction():
-            return added(_failed_conditions(rule, unused))
+            return added(_failed_conditions(rule, "true" if is_all else f"_record IN (TABLE {unused})"))
     except psycopg.Error as error:
         if is_passing(error):
             raise
@@ -67,10 +69,10 @@ def _add(run: Run, rule: CompiledRule, among: str) -> Counter[str]:
         return added(f"SELECT _record, -1 AS _condition FROM {unused}")
 
 
-def _failed_conditions(rule: CompiledRule, unused: Temp) -> str:
+def _failed_conditions(rule: CompiledRule, among: str) -> str:
     if not (query := rule.queries.failed_condition):
         return "SELECT 0::bigint AS _record, 0 AS _condition WHERE false"
-    return query.for_records(f"_record IN (TABLE {unused})") if rule.is_incremental else query.text()
+    return query.for_records(among) if rule.is_incremental else query.text()
 
 
 def _counted(run: Run, change: str) -> Counter[str]:

@@ -95,18 +95,24 @@ def stage(run: Run, feed: Feed, convert: Convert, *, may_lose: bool) -> list[Ove
 
 
 def _seal(run: Run, table: StagedTable) -> None:
-    """The values of a collection come a line each. A new table is made on several cores, and keeps no old rows."""
-    if SEALED not in table.columns.values():
+    """The values of a collection come a line each. A new table keeps no old rows.
+
+    It is made on several cores even if it is small, which a cast to the columns' type would prevent.
+    """
+    if not (names := [name for name, type_ in table.columns.items() if type_ == SEALED]):
         return
     cells = (
-        f"detl.seal(string_to_array({ident(name)}, chr(10)), false, {MARKS_SALT})::{SEALED} AS {ident(name)}"
-        if type_ == SEALED
+        f"detl.seal(string_to_array({ident(name)}, chr(10)), false, {MARKS_SALT}) AS {ident(name)}"
+        if name in names
         else ident(name)
-        for name, type_ in all_columns(table).items()
+        for name in all_columns(table)
     )
     rows, sealed = run.own(incoming(table.name)), run.own("sealed$")
     run.db.run(
+        "SET LOCAL min_parallel_table_scan_size = '256kB'; "
         f"CREATE TABLE {sealed} AS SELECT {', '.join(cells)} FROM {rows}; "
+        "SET LOCAL min_parallel_table_scan_size TO DEFAULT; "
+        f"ALTER TABLE {sealed} {', '.join(f'ALTER {ident(name)} TYPE {SEALED}' for name in names)}; "
         f"DROP TABLE {rows}; ALTER TABLE {sealed} RENAME TO {ident(incoming(table.name))}"
     )
 
