@@ -74,13 +74,14 @@ def lookup(names: Names, vocabulary: str, code: str, day: str, event_day: str, n
     named = _constant(vocabulary)
     plain = code if named is not None and has_one_spelling(named) else f"detl.plain_code({vocabulary}, {code})"
 
-    def join(table: str, alias: str, is_valid: str) -> None:
+    def join(table: str, alias: str, is_valid: str, form: str = "{}") -> None:
         valid = f"coalesce({is_valid}, {alias}._rank = 1)" if is_valid else f"{alias}._rank = 1"
-        is_code = f"{alias}._vocabulary = {vocabulary} AND {alias}._code = {plain}"
+        is_code = f"{alias}._vocabulary = {form.format(vocabulary)} AND {alias}._code = {form.format(plain)}"
         joins.append(f"LEFT JOIN {table} AS {alias} ON {is_code} AND {valid}")
 
     alias, own = f"_code{number}", f"_mapping{number}" if names.rule_set.mappings else None
-    join("detl.code", alias, day and f"{alias}._during @> ({day})::date")
+    # ANY leaves the planner only the index. For a plain equality it would hash millions of codes, for each lookup.
+    join("detl.code", alias, day and f"{alias}._during @> ({day})::date", "ANY (ARRAY[{}])")
     if own:
         days = ", ".join(f"({each})::date" for each in (day, event_day) if each and names.rule_set.has_dated_mappings)
         mappings = (
