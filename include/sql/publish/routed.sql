@@ -21,7 +21,7 @@ FROM (
     FROM (
         SELECT CASE lower(coalesce(c.domain_id, r.domain_id) COLLATE "C") {cases} ELSE {otherwise} END AS _home, r.*
         FROM {rows} AS r
-        LEFT JOIN {concept} AS c ON c.concept_id = r._named AND c.concept_id <> 0
+        LEFT JOIN {concept} AS c ON c.concept_id = ANY (ARRAY[r._named]) AND c.concept_id <> 0  -- by index, and never by hashing all
         OFFSET 0
     ) AS r
 ) AS r
