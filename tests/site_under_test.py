@@ -115,7 +115,8 @@ class Site:
     def unverified(self, name="p"):
         """The tables that differ from a fresh load."""
         with self.db() as db:
-            return [table for table, each in verify(self.setup(name), db).items() if each.missing or each.unexpected]
+            tables = verify(self.setup(name), db).tables
+        return [table for table, each in tables.items() if each.missing or each.unexpected]
 
     def cli(self, *arguments):
         """The `detl` command, in this process."""

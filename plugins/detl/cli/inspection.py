@@ -88,8 +88,7 @@ def verify(partner: PartnerName, as_json: AsJson = False) -> None:
 
     setup = opening.setup(Project.open(), partner)
     with opening.warehouse(setup.project) as db:
-        basis = "source" if setup.source.can_replay(db) else "staging"
-        tables = verification.verify(setup, db)
+        basis, tables = verification.verify(setup, db)
     is_equal = not any(each.missing or each.unexpected for each in tables.values())
     counts = {name: asdict(each) for name, each in tables.items()}
     if is_equal:

@@ -3,12 +3,15 @@
 import csv
 import io
 import os
+import re
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 
+from detl.errors import DetlError
 from detl.files.tabular import SEPARATORS
 
 
@@ -17,6 +20,14 @@ def is_writable(path: Path) -> bool:
     real = path.resolve()
     places = [next(folder for folder in real.parents if folder.exists()), *([real] if real.exists() else [])]
     return all(os.access(each, os.W_OK) and each.stat().st_mode & 0o222 for each in places)
+
+
+def require_writable(path: Path, file: str, by_hand: str) -> None:
+    """`by_hand` is what to do in a workbook, such as "Enter the decision"."""
+    if path.suffix.lower() not in (".csv", ".tsv"):
+        raise DetlError(f"detl does not write to workbooks. {by_hand} in {file} in a spreadsheet.")
+    if not is_writable(path):
+        raise DetlError(f"{file} is read-only here, so nothing was saved.")
 
 
 @contextmanager
@@ -38,6 +49,15 @@ def replacing(path: Path) -> Iterator[Path]:
 def form_of(header: str) -> tuple[str, str]:
     """The separator and the line end."""
     return max(SEPARATORS, key=header.count), header[len(header.rstrip("\r\n")) :] or "\n"
+
+
+def without_rows(lines: Sequence[str], starts: Sequence[int], gone: Collection[int | None], end: str) -> str:
+    """`starts` are the lines on which rows begin, and `gone` some of them. The text ends in one line end."""
+    kept = list(lines)
+    for start, after in reversed(list(pairwise([*starts, len(lines) + 1]))):
+        if start in gone:
+            del kept[start - 1 : after - 1]
+    return re.sub(r"[\r\n]*\Z", end, "".join(kept), count=1)
 
 
 def csv_line(cells: Sequence[str], separator: str) -> str:

@@ -1,6 +1,5 @@
 """Deciding that two patients are one person or two, in the sheet that people also keep by hand."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -9,7 +8,7 @@ from pathlib import Path
 from detl.db.session import Db
 from detl.engine.persons.decisions import contradictions, named_patients
 from detl.errors import DetlError, EditedMeanwhile, UsageError
-from detl.files.rewriting import csv_line, form_of, is_writable, replacing
+from detl.files.rewriting import csv_line, form_of, replacing, require_writable, without_rows
 from detl.files.spreadsheet_text import inert
 from detl.files.tabular import heading
 from detl.model.rules import Decision
@@ -49,10 +48,7 @@ def decided(db: Db, project: Project) -> list[Decided]:
 def decide(db: Db, project: Project, pair: Decision, word: str, seen: str, author: str) -> str:
     """`word` is link, split, or empty to undo. `seen` is the one that its author was shown. Returns the file."""
     path = project.home / (file := decisions_file(project))
-    if path.suffix.lower() not in (".csv", ".tsv"):
-        raise DetlError(f"detl does not write to workbooks. Enter the decision in {file} in a spreadsheet.")
-    if not is_writable(path):
-        raise DetlError(f"{file} is read-only here, so nothing was saved.")
+    require_writable(path, file, "Enter the decision")
     with db.transaction():
         db.lock("decisions")
         every, known = decided(db, project), link_report.known(db, named_patients(db, [pair]))
@@ -83,10 +79,7 @@ def _edited(path: Path, file: str, gone: set[int | None], new: dict[str, str] | 
     with path.open(encoding="utf-8", newline="") as source:
         lines = list(source)
     separator, end = form_of(lines[first - 1])
-    starts = [*(line for line, _ in rows), len(lines) + 1]
-    for index in reversed([index for index, line in enumerate(starts) if line in gone]):
-        del lines[starts[index] - 1 : starts[index + 1] - 1]
-    yield re.sub(r"[\r\n]*\Z", end, "".join(lines), count=1)
+    yield without_rows(lines, [line for line, _ in rows], gone, end)
     if new:
         by_heading = {heading(name): value for name, value in new.items()}
         yield csv_line([by_heading.get(heading(name), "") for name in header], separator) + end

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from detl.db.session import Db
 from detl.errors import DetlError, EditedMeanwhile, Problem, Refused, UsageError, suggestion
-from detl.files.rewriting import csv_line, form_of, is_writable, replacing
+from detl.files.rewriting import csv_line, form_of, replacing, require_writable, without_rows
 from detl.files.tabular import heading
 from detl.files.terminal_text import printable
 from detl.project.folder import Project
@@ -95,10 +95,7 @@ def remove_mapping(db: Db, project: Project, change: Change) -> list[str]:
 
 def _writable(project: Project, path: Path) -> str:
     file = path.relative_to(project.home).as_posix()
-    if path.suffix.lower() not in (".csv", ".tsv"):
-        raise DetlError(f"detl does not write to workbooks. Change the mapping in {file} in a spreadsheet.")
-    if not is_writable(path):
-        raise DetlError(f"{file} is read-only here, so nothing was saved.")
+    require_writable(path, file, "Change the mapping")
     return file
 
 
@@ -157,10 +154,8 @@ def _edited(path: Path, file: str, change: Change, targets: Sequence[int]) -> st
     needed = [*[form.name][: bool(change.name)], form.saved_by, form.saved_at] if targets else []
     if lacking := [name for name in needed if heading(name) not in map(heading, header)]:
         lines[header_line - 1] = separator.join([lines[header_line - 1].rstrip("\r\n"), *lacking]) + end
-    starts = [*(row.line - 1 for row in rows), len(lines)]
-    for index in reversed([index for index, row in enumerate(rows) if form.key(row) == change.key]):
-        del lines[starts[index] : starts[index + 1]]
-    text, now = re.sub(r"[\r\n]*\Z", end, "".join(lines), count=1), datetime.now(UTC)
+    gone = {row.line for row in rows if form.key(row) == change.key}
+    text, now = without_rows(lines, [row.line for row in rows], gone, end), datetime.now(UTC)
     name = next((usagi.unguarded(row[form.name]) for row in rows if form.key(row) == change.key), "")
     name = name or " ".join(printable(change.name).split()) or change.code
     known = {form.vocabulary: change.vocabulary, form.code: change.code, form.name: name, form.saved_by: change.author}
