@@ -6,6 +6,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from detl.system.processes import wait_until
+from web_server import follow
 
 FILES = Path(__file__).parents[1] / "docs" / "tutorial"
 DAG = "detl_riverside"
@@ -23,8 +24,7 @@ def follow_tutorial(page, login, api):
     def enter(*names):
         page.goto(login.url)
         control("link", "D-ETL", page).click()
-        for name in names:
-            frame.get_by_role("link", name=name, exact=True).click()
+        follow(frame, *names)
 
     def load(runs):
         api.wait_for_dag(DAG)

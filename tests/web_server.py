@@ -37,6 +37,15 @@ class Server:
             return session.request("POST" if body else "GET", f"{self.url}/detl/{path}", json=body, headers=headers)
 
 
+def follow(frame, *links):
+    """Waits for each new page: a click on the old one, while it is being replaced, is lost."""
+    for name in links:
+        link = frame.get_by_role("link", name=name, exact=True)
+        link.evaluate("() => document.body.dataset.left = true")
+        link.click()
+        frame.locator("body:not([data-left]) main").wait_for()
+
+
 @contextmanager
 def serving(site):
     project = Project.open(site.home)

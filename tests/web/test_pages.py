@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from research_network import ANN, Network
 from shown_project import FORMULA, MARKUP, PATIENTS, shown_site
 from small_lab import GLUCOSE, events
-from web_server import serving
+from web_server import follow, serving
 
 pytestmark = pytest.mark.airflow
 
@@ -55,8 +55,7 @@ def page(signed_in, server):
 @pytest.fixture
 def frame(page):
     frame = page.frame_locator("iframe")
-    frame.get_by_role("link", name="Partners").click()
-    expect(frame.get_by_role("heading", name="Partners")).to_be_visible()
+    follow(frame, "Partners")
     return frame
 
 
@@ -68,11 +67,6 @@ def sheet(site, page):
     path.chmod(0o644)
     path.write_bytes(before)
     page.evaluate("sessionStorage.clear()")
-
-
-def follow(frame, *links):
-    for name in links:
-        frame.get_by_role("link", name=name, exact=True).click()
 
 
 def downloaded(page, control):
