@@ -54,16 +54,20 @@ def test_a_row_that_has_lost_a_cell_does_not_load_in_the_wrong_columns(read, los
     assert [int(row[0]) for row in found.rows] == [line for line in range(2, 40) if line not in lost]
 
 
-@pytest.mark.parametrize("by_excel", [False, True])
-def test_a_file_that_leaves_out_empty_last_cells_loads_as_a_clean_one(read, by_excel):
-    clean = {line: f"{line},F,,,{'3' if line % 2 else ''},{'1' if line < 9 else ''}" for line in range(2, 40)}
-    short = [(row if line < 17 else row[:-1]) if by_excel else row.rstrip(",") for line, row in clean.items()]
-    found, wanted = (read(HEADER + "\n".join(rows) + "\n", layout=LAYOUT) for rows in (short, clean.values()))
-    assert found.rows == wanted.rows and len(found.rows) == 38
+def test_short_rows_are_refused_however_many_they_are(read):
+    rows = "1,F,,,1.5,1\n2,F,,,2\n3,F,,,3\n4,F,,,2.5,1\n"
+    assert read(HEADER + rows, layout=LAYOUT).places == [("error", 3, ""), ("error", 4, "")]
+
+
+def test_a_file_that_is_said_to_leave_out_empty_last_cells_loads_as_a_clean_one(read):
+    clean = [f"{line},F,,,{'3' if line % 2 else ''},{'1' if line < 9 else ''}" for line in range(2, 40)]
+    short = "\n".join(row.rstrip(",") for row in clean)
+    found = read(HEADER + short, layout=LAYOUT, validation={"missing_cells": "off"})
+    assert found.rows == read(HEADER + "\n".join(clean), layout=LAYOUT).rows and len(found.rows) == 38
 
 
 def test_a_last_row_may_be_as_short_as_others(read):
-    found = read(HEADER + "1,F\n2,F", layout=LAYOUT)
+    found = read(HEADER + "1,F\n2,F", layout=LAYOUT, validation={"missing_cells": "warning"})
     assert [row[0] for row in found.rows] == ["1", "2"]
 
 

@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from detl.errors import Unreadable
-from detl.files import short_rows
 from detl.files.limits import LONGEST_CELL, LONGEST_LINE
 from detl.files.workbook import Sheet, visible_sheets
 
@@ -49,7 +48,6 @@ class Lines(NamedTuple):
     separator: str
     header: Row
     first_width: int  # the cells in the file's first row
-    is_trimmed: bool  # the file leaves out empty last cells
     is_last: bool = False  # of those that hold rows
 
     def span(self, index: int) -> int:
@@ -159,10 +157,6 @@ def read_pieces(
         reader = _reader(lines, separator)
         header = next(_body(reader, before, None, lambda *_: None))
         before, width = before + reader.line_num, 0
-        top, rows = _taken(lines, short_rows.LOOKED_AT), list[Row]()
-        with suppress(Unreadable):  # which is left for whoever parses the piece
-            rows.extend(_body(_reader(top, separator), before, header[1], lambda *_: None))
-        lines, is_trimmed = itertools.chain(top, lines), short_rows.are_a_habit(rows, len(header[1]))
         held: Lines | None = None
         while (piece := _taken(lines, size)) or not width:
             if '"' in "".join(piece):
@@ -174,7 +168,7 @@ def read_pieces(
                 held.lines.extend(piece)
             elif not held or filled:
                 yield from filter(None, [held])
-                held = Lines(piece, before, separator, header, width, is_trimmed)
+                held = Lines(piece, before, separator, header, width)
             before += len(piece)
         assert held
         yield held._replace(is_last=True)

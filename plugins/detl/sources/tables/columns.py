@@ -13,8 +13,6 @@ from detl.model.tokens import is_token
 from detl.rules.sheets.layout import BOOLEANS, NUMBERS, TEXTS, LayoutColumn
 from detl.sources import values
 
-TRIMMED = "trimmed"  # as a check: missing cells, in a file that leaves out empty last ones
-
 _LISTED = 12  # allowed values in a message
 
 

@@ -1,7 +1,6 @@
 """A table's file in pieces. Worker processes import this module, so it must not import much."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from hashlib import blake2b
@@ -60,20 +59,9 @@ class CsvReader:
                 warn, swallowed = partial(writer.problem, "warning", None, ""), partial(records.swallowed, writer)
                 rows = read_rows(content, records.headings, how.encoding, how.decimal, warn, swallowed, errors=_HALVES)
                 is_unended = is_delimited(content) and not content.read_bytes().rstrip(b"\0").endswith((b"\n", b"\r"))
-                records.read(
-                    rows,
-                    writer,
-                    is_unended=is_unended,
-                    is_workbook=is_workbook(content),
-                    is_trimmed=self._is_trimmed(content),
-                )
+                records.read(rows, writer, is_unended=is_unended, is_workbook=is_workbook(content))
         except Unreadable as error:
             writer.stop(error.line, "", str(error))
-
-    def _is_trimmed(self, path: Path) -> bool:
-        with suppress(Unreadable):  # reading it says why, after the faults of the rows before
-            return not is_delimited(path) or next(self.pieces(path)).is_trimmed
-        return True
 
     def finish(self, writer: PartWriter) -> None:
         pass
@@ -106,7 +94,6 @@ class CsvReader:
             numbered=lambda lines: [(part << 32) + records[line - first] for line in lines],
             first_width=piece.first_width,
             is_last=piece.is_last,
-            is_trimmed=piece.is_trimmed,
             is_unended=ends_file and not piece.lines[-1].endswith(("\n", "\r")),
         )
         writer.counts[self.records.table.name] += len(records) - len(read)

@@ -10,7 +10,7 @@ from detl.files.tabular import UNSTORABLE, Block, Row, heading
 from detl.files.workbook import ROUNDED, Rounded, Stored
 from detl.model.feeds import StagedTable
 from detl.rules.sheets.layout import TEXTS, LayoutTable
-from detl.sources.tables.columns import TRIMMED, ColumnReader, Fault, Reading
+from detl.sources.tables.columns import ColumnReader, Fault, Reading
 from detl.sources.tables.totals import without_totals
 
 _BATCH = 5000
@@ -49,14 +49,12 @@ class RecordReader:
         first_width: int = 0,
         is_last: bool = True,
         is_unended: bool = False,
-        is_trimmed: bool = True,
     ) -> list[int]:
         """The first row is the header. Returns the lines of the rows that are staged with nothing to say of them.
 
         For a piece of a file: a `block` that comes before the other rows, the record numbers for some lines, the
         width of the file's first row, and whether the piece is its last.
-        `is_unended` says that no line break follows the last row, and
-        `is_trimmed` that cells which a row lacks are its last.
+        `is_unended` says that no line break follows the last row.
         """
         line, header = next(rows)
         names = [heading(cell) for cell in header]
@@ -69,13 +67,12 @@ class RecordReader:
         if is_last:
             placed = {index: self._readers[name].column for name, index in positions.items()}
             rows = without_totals(rows, placed, lambda line: writer.problem("warning", line, "", _TOTAL))
-        if_short = self._level(TRIMMED if is_trimmed else "missing_cells")
-        if is_unended and if_short != "off":
+        if is_unended and self._level("missing_cells") != "off":
             rows = _unless_cut_off(rows, len(header))
         nameless = {index for index, name in enumerate(names) if not name}
         texts = [name for name in positions if is_workbook and self._readers[name].column.type in TEXTS]
         unwarned, plain, blank = list(texts), list[int](), len(nameless)
-        blocks = self._blocks(rows, len(header), first_width, if_short)
+        blocks = self._blocks(rows, len(header), first_width)
         for (lines, columns), faults in chain([(block, list[Fault]())] if block else (), blocks):
             for index in sorted(nameless):
                 if any(map(str.strip, columns[index])):
@@ -141,16 +138,14 @@ class RecordReader:
             self._report("unknown_column", writer, line, place, "the layout has no such column, so it is not read.")
         return positions
 
-    def _blocks(
-        self, rows: Iterator[Row], width: int, first_width: int, if_short: str
-    ) -> Iterator[tuple[Block, list[Fault]]]:
+    def _blocks(self, rows: Iterator[Row], width: int, first_width: int) -> Iterator[tuple[Block, list[Fault]]]:
         for batch in _batches(rows):
             first_width = first_width or len(batch[0][1])
-            batch, faults = self._fitted(batch, width, first_width, if_short)
+            batch, faults = self._fitted(batch, width, first_width)
             lines, cells = zip(*batch, strict=True)
             yield Block(lines, list(zip(*cells, strict=True))), faults
 
-    def _fitted(self, batch: list[Row], width: int, first_width: int, if_short: str) -> tuple[list[Row], list[Fault]]:
+    def _fitted(self, batch: list[Row], width: int, first_width: int) -> tuple[list[Row], list[Fault]]:
         """Surplus cells mean that others may be in the wrong columns, unless all rows end in the same empty ones."""
         widths = {len(cells) for _, cells in batch}
         if widths == {width}:
@@ -159,7 +154,8 @@ class RecordReader:
         for row, (_, cells) in enumerate(batch):
             has_surplus = bool("".join(cells[width:]).strip())
             if len(cells) < width:
-                level, advice = if_short, " The missing ones count as empty." if if_short == "warning" else _SHORT
+                level = self._level("missing_cells")
+                advice = " The missing ones count as empty." if level == "warning" else _SHORT
             elif has_surplus or len(cells) > usual:
                 level = self._level("extra_cells")
                 level = level if has_surplus or level == "off" else "warning"

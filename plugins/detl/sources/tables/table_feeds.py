@@ -9,7 +9,7 @@ from detl.project.source_settings import TableSettings
 from detl.rules.analysis.usage import uses_column
 from detl.rules.sheets.layout import NUMBERS, TEXTS, LayoutColumn, LayoutTable
 from detl.rules.sheets.ruleset import RuleSet
-from detl.sources.tables.columns import TRIMMED, Reading
+from detl.sources.tables.columns import Reading
 
 _RECIPE = 1  # raise it when the same cell is to be staged as another value
 _TYPES = {"varchar": "text", "integer": "bigint", "decimal": "numeric"}
@@ -79,6 +79,5 @@ def checks_of(table: LayoutTable, partner: Partner) -> str:
 def reading_of(partner: Partner) -> Reading:
     source, validation = partner.source.of(TableSettings), partner.validation
     levels = {check: validation.level(check) for check in type(validation).model_fields}
-    levels[TRIMMED] = validation.missing_cells or "warning"
     spelling = (source.encoding, source.date_format, source.latest_year, source.decimal, source.missing)
     return Reading(levels, not validation.type, partner.staging == "text", partner.timezone, *spelling)
