@@ -10,7 +10,8 @@ WITH "come$" AS (
 ), signed AS (
     SELECT *, 1 AS sign FROM "come$" UNION ALL SELECT *, 1 FROM dropped UNION ALL SELECT *, -1 FROM gone
 ), noted AS (
-    INSERT INTO {touched} SELECT _key FROM signed GROUP BY _key, digest HAVING sum(sign) <> 0 RETURNING _key
+    INSERT INTO {touched} SELECT _key, _record, sum(sign) FROM signed GROUP BY _key, _record, digest HAVING sum(sign) <> 0
+    RETURNING _key
 )
 SELECT EXISTS (TABLE noted) AS differs, coalesce(sum(sign), 0) AS rows, coalesce(sum(sign) FILTER (WHERE _kept), 0) AS kept,
        count(DISTINCT _record) FILTER (WHERE _kept AND _record <> 0 AND sign > 0)

@@ -8,6 +8,7 @@ MAPPINGS = "mappings$"
 WORDS = "words$"
 MARKS = "marks$"  # the hashes by which each patient's marked values are looked for
 NUMBERS = "numbers$"  # the hashes of the long numbers in published texts
+SOUGHT = "sought$"  # the texts of places and clinicians, with the hashes by which they could name a patient
 SET_ASIDE = "set_aside$"
 ERASED = "erased$"  # the numbers of the records that were taken out of staging with their patient
 
@@ -47,7 +48,7 @@ def work_table(rule: str) -> str:
 
 
 def touched_table(rule: str) -> str:
-    """The keys whose rows in the work table changed since the last publish."""
+    """The keys whose rows in the work table changed since the last publish, each with a record and its gain in rows."""
     return f"{work_table(rule)}$touched"
 
 

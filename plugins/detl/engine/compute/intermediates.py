@@ -62,7 +62,7 @@ def _settle(run: Run, name: str, writers: Sequence[CompiledRule]) -> None:
 def _apply_changes(run: Run, name: str, writers: Sequence[CompiledRule]) -> int:
     """Returns the change in the number of records."""
     db, table, changes = run.db, run.own(name), run.own(pending(name))
-    touched = " UNION ALL ".join(f"TABLE {run.own(touched_table(rule.name))}" for rule in writers)
+    touched = " UNION ALL ".join(f"SELECT _key FROM {run.own(touched_table(rule.name))}" for rule in writers)
     at_hand = is_among(KEYS_AT_HAND.fill(db, f"SELECT DISTINCT _key FROM ({touched}) AS touched"))
     new = _WINNERS.fill(db, winners(run, writers, at_hand))
     records = _RECORDS.fill(db, f"SELECT _record FROM {new} UNION SELECT _record FROM {table} WHERE {at_hand}")

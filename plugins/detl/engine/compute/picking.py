@@ -80,6 +80,10 @@ def content(rule: CompiledRule) -> str:
     return f"ROW({idents([*rule.columns, *extras], 'w')})::text {_C}"
 
 
+def delivery(rule: CompiledRule) -> str:
+    return "0" if "_updated" in rule.extras else "part.delivery"
+
+
 def _ranking(run: Run, rule: CompiledRule) -> dict[str, str]:
     is_fhir = "_updated" in rule.extras
     order = content(rule) if is_fhir else f"part.path, w._record, {content(rule)}"
@@ -87,7 +91,7 @@ def _ranking(run: Run, rule: CompiledRule) -> dict[str, str]:
     return {
         "is_tied": " AND ".join(f"{each} IS NOT DISTINCT FROM first_value({each}) OVER best_first" for each in orders)
         or "true",
-        "delivery": "0" if is_fhir else "part.delivery",
+        "delivery": delivery(rule),
         "occurrence": f"row_number() OVER (PARTITION BY w._key, w._is_old ORDER BY {order})" if rule.numbered else "1",
         "preference": preference(run, rule),
         "content": content(rule),

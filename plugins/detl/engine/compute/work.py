@@ -21,6 +21,7 @@ from detl.model.rules import EXTRACT_DATE, CompiledRule, ConstantTable, Query, T
 from detl.state.versions import StagedState, WorkState, can_follow, versions
 
 _DIRTY = TempTable("dirty", _record="bigint")  # the PRIMARY records that are computed again
+_TOUCHED = "_key uuid, _record bigint, _more integer"
 _EXCHANGED = "_key, _record, _kept, sha256(convert_to((w.*)::text, 'UTF8')) AS digest"
 _OUTSIDE, _DAY = "$run", "$day"  # inputs that are no tables
 
@@ -74,7 +75,8 @@ def intact(run: Run, states: Mapping[str, WorkState]) -> list[str]:
 
 def _made_by(run: Run, rule: CompiledRule, select: Query, vocabulary: str) -> str:
     constants = [each.digest for each in rule.constants]
-    return fingerprint(select.text(), rule.all_keys, constants, rule.uses_vocabulary and vocabulary, run.partner.zone)
+    around = (rule.uses_vocabulary and vocabulary, run.partner.zone, _TOUCHED)
+    return fingerprint(select.text(), rule.all_keys, constants, *around)
 
 
 def _inputs(run: Run, rule: CompiledRule, read: Mapping[str, StagedState]) -> dict[str, int]:
@@ -141,7 +143,7 @@ class _Work:
         return self._record(counts, None)
 
     def _whole(self) -> Counter[str]:
-        self.db.run(f"DROP TABLE IF EXISTS {self.table}, {self.touched}; CREATE TABLE {self.touched} (_key uuid)")
+        self.db.run(f"DROP TABLE IF EXISTS {self.table}, {self.touched}; CREATE TABLE {self.touched} ({_TOUCHED})")
         primary = self.read.get(self.rule.primary or "")
         is_empty = primary and not primary.records and self.rule.is_incremental
         is_empty = is_empty and not self.db.has_rows(self.run.own(self.rule.primary or ""))

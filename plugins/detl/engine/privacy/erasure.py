@@ -92,7 +92,7 @@ class _Eraser:
             if rule.scope == "person" or rule.primary in of_persons:
                 columns = ["_key"] if rule.scope == "person" else []
             for column in columns:
-                among = "true" if is_whole else f"_key IN (TABLE {self.run.own(touched_table(rule.name))})"
+                among = "true" if is_whole else f"_key IN (SELECT _key FROM {self.run.own(touched_table(rule.name))})"
                 yield (
                     f"SELECT _record, {column} FROM {self.run.own(work_table(rule.name))} WHERE _record <> 0 "
                     f"AND {column} IN ({self.run.state.opt_outs.keys()}) AND {among}"

@@ -77,7 +77,7 @@ def _sources(
         among = f"_record IN (SELECT _record FROM {run.own(pending(each.table.name))})"
         yield of_records(run, each, "true" if is_whole else among), f"{among} AND source = {literal(each.table.name)}"
     for rule in persons:
-        touched, source = f"IN (TABLE {run.own(touched_table(rule.name))})", literal(f"rule {rule.name}")
+        touched, source = f"IN (SELECT _key FROM {run.own(touched_table(rule.name))})", literal(f"rule {rule.name}")
         among = "true" if is_whole else f"_key {touched}"
         births = template("privacy/birth_marks", source=source, work=run.own(work_table(rule.name)), among=among)
         yield births, f"name {touched} AND source = {source}"

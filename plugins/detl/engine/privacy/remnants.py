@@ -41,7 +41,7 @@ def who_is_who(
     has_links = any(each.merge_columns for each in tables)
     for rule in (rule for rule in rules if rule.scope == "person"):
         keys = "_keys" if "_keys" in rule.extras and not has_links else "NULL"
-        where = among or f"_key IN (TABLE {run.own(touched_table(rule.name))})"
+        where = among or f"_key IN (SELECT _key FROM {run.own(touched_table(rule.name))})"
         yield f"SELECT _record, 'names', _key, {keys}::text[] FROM {run.own(work_table(rule.name))} WHERE {where}"
 
 

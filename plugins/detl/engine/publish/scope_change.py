@@ -9,10 +9,11 @@ from detl.db.sql import ident, literal, template
 from detl.db.temporary import Temp, TempTable
 from detl.engine.compute import work
 from detl.engine.compute.picking import DISPUTED
-from detl.engine.publish import inheriting, set_aside
+from detl.engine.publish import inheriting
 from detl.engine.publish.directory import Directories, resolve_own
 from detl.engine.publish.resolving import resolve
 from detl.engine.publish.scopes import Scope
+from detl.engine.publish.set_aside import Entries
 from detl.engine.publish.suspicion import Suspicion
 from detl.engine.publish.withholding import withhold
 from detl.engine.stage import staging_checks
@@ -35,10 +36,11 @@ class _Group(NamedTuple):
 
 
 class ScopeChange:
-    def __init__(self, writer: Writer, directories: Directories, scope: Scope, suspicion: Suspicion) -> None:
+    def __init__(
+        self, writer: Writer, directories: Directories, scope: Scope, suspicion: Suspicion, entries: Entries
+    ) -> None:
         self.writer, self.run, self.db = writer, writer.run, writer.db
-        self.directories, self.scope, self.suspicion = directories, scope, suspicion
-        self.set_aside = set_aside.Entries(self.run, scope)
+        self.directories, self.scope, self.suspicion, self.set_aside = directories, scope, suspicion, entries
         given = {column for rule in scope.rules for column in rule.columns}
         self.destinations = destinations(self.run, scope.target, given) if scope.target else []
         self.used = list(scope.state.tables) if scope.state else []  # the tables that may hold rows of the scope

@@ -7,11 +7,11 @@ from detl.db.temporary import Temp, TempTable
 from detl.engine.compute.picking import KEYS_AT_HAND, is_among
 from detl.engine.privacy import long_numbers
 from detl.engine.privacy.scanning import OTHERS, SHAPES
-from detl.engine.publish import set_aside
+from detl.engine.publish import copies, namesakes, set_aside
 from detl.engine.publish.directory import Directories
 from detl.engine.publish.scope_change import ScopeChange
 from detl.engine.publish.scopes import Scope
-from detl.engine.publish.suspicion import suspicion
+from detl.engine.publish.suspicion import Suspicion, marked_columns
 from detl.engine.targets.writing import Writer
 from detl.model.ownership import Ownership
 from detl.model.partner_tables import touched_table
@@ -35,6 +35,7 @@ class ScopeUpdater:
         self.vocabulary, self.ownership, self.remarked = vocabulary, ownership, remarked
         self.directories, self.works = Directories(self.run, scopes), self.run.state.work.of()
         set_aside.create(self.run)
+        namesakes.create(self.run)
 
     def update(self, scope: Scope) -> None:
         """After those that it refers to."""
@@ -53,7 +54,7 @@ class ScopeUpdater:
         is_idle = is_current and not referred & self.directories.changed
         if (is_idle and not self.remarked) or (is_current and not any(each.row_count for each in works.values())):
             return
-        change = ScopeChange(self.writer, self.directories, scope, suspicion(run, scope, self.ownership))
+        change = self._change(scope, follows)
         suspected = fingerprint(change.suspicion)
         follows = follows and suspected == was_suspected
         if follows and is_idle and scope.name != "person":
@@ -70,18 +71,30 @@ class ScopeUpdater:
         else:
             run.state.scopes.delete(scope.name)
 
+    def _change(self, scope: Scope, follows: bool) -> ScopeChange:
+        run, entries = self.run, set_aside.Entries(self.run, scope)
+        if follows and scope.state:
+            for rule in scope.rules:
+                if scope.state.inputs[rule.name] != self.works[rule.name].version:
+                    copies.settle(run, rule, entries)
+        else:
+            namesakes.forget(run, scope)
+        texts = namesakes.texts(run, scope, self.remarked, is_noted=follows)
+        suspicion = Suspicion(marked_columns(run, scope, self.ownership), texts)
+        return ScopeChange(self.writer, self.directories, scope, suspicion, entries)
+
     def _fingerprint(self, scope: Scope) -> str:
         run = self.run
         rules = [(r.name, r.target, r.order, r.numbered, r.references, r.unscanned) for r in scope.rules]
         if scope.is_of_no_patient:
-            return fingerprint(rules, run.partner.identity, run.state.remnants.version(), SHAPES)
+            return fingerprint(rules, run.partner.identity, namesakes.made_by(run, scope), SHAPES)
         routing = self.vocabulary if scope.target and scope.target.table == "stem" else None
         kept_out = run.state.opt_outs.version() if scope.name == "person" else None
         return fingerprint(rules, routing, run.partner.identity, kept_out, SHAPES, OTHERS)
 
     def _apply_changes(self, change: ScopeChange) -> None:
         run, scope, directories = self.run, change.scope, self.directories
-        queries = [f"TABLE {run.own(touched_table(rule.name))}" for rule in scope.rules]
+        queries = [f"SELECT _key FROM {run.own(touched_table(rule.name))}" for rule in scope.rules]
         if scope.name == "person" and self.remarked:
             queries.append(directories.persons_named(self.remarked))
         queries += directories.referring(scope, directories.changed)

@@ -43,6 +43,10 @@ class Entries:
             flags = {"any_unloaded": any_unloaded, "any_omitted": any_omitted}
             self._insert("publish/set_aside", resolved=resolved, opted_out=literal(OPTED_OUT), **flags)
 
+    def exchange_copies(self, copies: Temp, duplicates: str) -> None:
+        self.clear(f"{duplicates} AND (_key, record) IN (SELECT _key, _record FROM {copies})")
+        self._insert("publish/set_aside_copies", copies=copies, duplicates=duplicates)
+
     def add_withheld(self, withheld: Temp) -> None:
         self._insert("publish/set_aside_withheld", withheld=withheld)
 

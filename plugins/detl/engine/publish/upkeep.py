@@ -48,7 +48,7 @@ def indexing(run: Run, rules: Sequence[CompiledRule], tables: Sequence[StagedTab
 def _ways_in(rules: Sequence[CompiledRule], tables: Sequence[StagedTable]) -> Iterator[tuple[str, ...]]:
     """Each a table, and columns by which its rows are looked up."""
     yield MARKS, "_record"
-    yield SET_ASIDE, "_key", "scope", "outcome"
+    yield SET_ASIDE, "_key", "record", "scope", "outcome"
     yield directory_table("person"), "name", "_key", "id"
     for table in tables:
         yield from ((name, "_record", *table.key[:1]) for name in (table.name, shadow(table.name)))
