@@ -12,5 +12,5 @@ LEFT JOIN (
 LEFT JOIN (
     SELECT person_id, max(death_date) AS died FROM {death} WHERE person_id IN (TABLE {touched}) GROUP BY person_id
 ) AS death USING (person_id)
-WHERE person_id IN (TABLE {touched})
+WHERE person.person_id IN (TABLE {touched})  -- the column of USING is cast, so no index would serve it
   AND NOT EXISTS (SELECT FROM {doomed} WHERE target = 'person' AND _id = person_id)

@@ -1,6 +1,7 @@
 """A session with the warehouse, and its errors in words that hold no patient's data."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cached_property
@@ -45,6 +46,8 @@ class Db:
     def __init__(self, connection: psycopg.Connection[Any], url: str = "") -> None:
         self.connection, self.url = connection, url
         self.closing = ExitStack()  # of what lasts as long as the session
+        self.expects_few_rows = False
+        self.reused: Counter[str] = Counter()  # by temporary table, the rows that it has taken since it was made
 
     @cached_property
     def helper(self) -> "Db":
@@ -130,7 +133,11 @@ class Db:
     def for_few_rows(self) -> Iterator[None]:
         """In a transaction, around statements on a change. The planner underrates what a scan of wide rows costs."""
         self.run("SET LOCAL cpu_tuple_cost = 0.1")
-        yield
+        self.expects_few_rows = True
+        try:
+            yield
+        finally:
+            self.expects_few_rows = False
         self.run("SET LOCAL cpu_tuple_cost TO DEFAULT")
 
     def exists(self, table: str) -> bool:

@@ -8,6 +8,8 @@ from detl.db.sql import ident, idents
 
 SCHEMA = "pg_temp"
 
+_MOST_REUSED = 2000  # rows, since nothing vacuums a temporary table
+
 
 @dataclass(frozen=True)
 class Temp:
@@ -35,6 +37,7 @@ class TempTable:
 
     def __init__(self, name: str, /, **columns: str) -> None:
         self.name, self.columns = name, columns
+        self.definition = ", ".join(f"{ident(name)} {type_}" for name, type_ in columns.items())
 
     def numbered(self, number: int) -> "TempTable":
         """For several that exist at the same time."""
@@ -43,9 +46,8 @@ class TempTable:
     def create(self, db: Db, *, lasts: bool = False) -> Temp:
         """`lasts`: beyond the transaction, until the connection ends."""
         table = Temp(db, self.name)
-        columns = ", ".join(f"{ident(name)} {type_}" for name, type_ in self.columns.items())
         ending = "" if lasts else "ON COMMIT DROP"
-        db.run(f"DROP TABLE IF EXISTS {table}; CREATE TEMP TABLE {table} ({columns}) {ending}")
+        db.run(f"DROP TABLE IF EXISTS {table}; CREATE TEMP TABLE {table} ({self.definition}) {ending}")
         return table
 
     def fill(self, db: Db, select: str) -> Temp:
@@ -57,6 +59,24 @@ class TempTable:
         )
         cursor.nextset()
         return Temp(db, self.name, cursor.rowcount)
+
+
+class KeyTable(TempTable):
+    """It has only its declared columns, and no patient's values. For few rows it is kept and refilled."""
+
+    def fill(self, db: Db, select: str) -> Temp:
+        if not db.expects_few_rows:
+            return super().fill(db, select)
+        table, is_worn = Temp(db, self.name), db.reused[self.name] > _MOST_REUSED
+        cursor = db.connection.execute(
+            f"CREATE TEMP TABLE IF NOT EXISTS {table} ({self.definition}); "
+            f"{'TRUNCATE' if is_worn else 'DELETE FROM'} {table}; INSERT INTO {table} {select}\n; ANALYZE {table}"
+        )
+        cursor.nextset()
+        cursor.nextset()
+        rows = cursor.rowcount
+        db.reused[self.name] = rows + (0 if is_worn else db.reused[self.name])
+        return Temp(db, self.name, rows)
 
 
 def view(db: Db, name: str, select: str) -> Temp:

@@ -6,7 +6,7 @@ import psycopg
 
 from detl.cdm.catalog import read_table
 from detl.db.sql import fingerprint, ident
-from detl.db.temporary import TempTable
+from detl.db.temporary import KeyTable, TempTable
 from detl.engine.compute import failures
 from detl.engine.compute.keys import NO_KEY
 from detl.engine.compute.picking import KEYS_AT_HAND, is_among, picked
@@ -18,7 +18,7 @@ from detl.model.rules import CompiledRule
 from detl.state.versions import StagedState, WorkState, can_follow, versions
 
 _WINNERS = TempTable("winners", _key="uuid", _record="bigint")  # and the table's columns
-_RECORDS = TempTable("records", _record="bigint")  # of those, and of the rows that they replace
+_RECORDS = KeyTable("records", _record="bigint")  # of those, and of the rows that they replace
 
 
 def settle(run: Run, name: str, writers: Sequence[CompiledRule]) -> None:
@@ -51,7 +51,8 @@ def _settle(run: Run, name: str, writers: Sequence[CompiledRule]) -> None:
         if not (state and state.fingerprint == made_by and can_follow(state.inputs, works)):
             state = None
         if state:
-            records = state.records + _apply_changes(run, name, writers)
+            with run.db.for_few_rows():
+                records = state.records + _apply_changes(run, name, writers)
         else:
             table = run.own(name)
             run.db.run(f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} AS {winners(run, writers, 'true')}")

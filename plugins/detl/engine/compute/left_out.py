@@ -7,7 +7,7 @@ import psycopg
 
 from detl.db.session import is_passing
 from detl.db.sql import template
-from detl.db.temporary import TempTable
+from detl.db.temporary import KeyTable
 from detl.engine.runs.run import Run
 from detl.model.partner_tables import left_out_table, work_table
 from detl.model.rules import CompiledRule
@@ -15,26 +15,21 @@ from detl.model.rules import CompiledRule
 NO_PARTNER = "a JOIN finds no row"
 UNTOLD = "a JOIN or a WHERE row drops it"  # under the number -1
 
-_UNUSED = TempTable("unused", _record="bigint")
+_UNUSED = KeyTable("unused", _record="bigint")
 
 
-def replace(run: Run, rule: CompiledRule, with_rows: int) -> Counter[str]:
-    """`with_rows` is the number of records that do give a row."""
+def replace(run: Run, rule: CompiledRule, records: int, *, is_all: bool) -> Counter[str]:
+    """`records` is their number."""
     table = run.own(left_out_table(rule.name))
     run.db.run(f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} (_record bigint, _condition integer)")
-    if not rule.primary or with_rows >= run.state.staged[rule.primary].records:
-        return Counter()
-    return _add(run, rule, "true", is_all=not with_rows)
+    return _add(run, rule, "true", is_all=is_all) if records > 0 else Counter()
 
 
-def update(run: Run, rule: CompiledRule, among: str) -> Counter[str]:
-    """Returns how the counts change."""
-    if not rule.primary:
-        return Counter()
-    before = _counted(run, f"DELETE FROM {run.own(left_out_table(rule.name))} WHERE {among}")
-    change = _add(run, rule, among)
-    change.subtract(before)
-    return change
+def update(run: Run, rule: CompiledRule, among: str, counts: Counter[str], records: int) -> Counter[str]:
+    """From the former counts to those of so many records, of which only some have changed."""
+    if counts:
+        counts = counts - _counted(run, f"DELETE FROM {run.own(left_out_table(rule.name))} WHERE {among}")
+    return counts + _add(run, rule, among) if records != counts.total() else counts
 
 
 def reason(rule: CompiledRule, number: int) -> str:

@@ -1,19 +1,19 @@
 """Which of a rule's rows counts for each key."""
 
 from detl.db.sql import ident, idents, listed_if, literal, template
-from detl.db.temporary import Temp, TempTable
+from detl.db.temporary import KeyTable, Temp, TempTable
 from detl.engine.compute.keys import NO_KEY
 from detl.engine.runs.run import Run
 from detl.model.partner_tables import work_table
 from detl.model.rules import CompiledRule
 from detl.state.parts import PARTS
 
-KEYS_AT_HAND = TempTable("at_hand", _key="uuid")  # those that a change is about
+KEYS_AT_HAND = KeyTable("at_hand", _key="uuid")  # those that a change is about
 DISPUTED = "the record gives several rows that differ in it, and no ORDER row chooses"
 
 _C = 'COLLATE "C"'
 _COLLATABLE = "SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND attcollation <> 0"
-_REPEATED = TempTable("repeated", _key="uuid")
+_REPEATED = KeyTable("repeated", _key="uuid")
 _CONTESTED = TempTable(
     "contested", tid="tid", occurrence="integer", outcome="text", tied_with="tid", is_shared="boolean"
 )

@@ -9,7 +9,7 @@ import psycopg
 
 from detl.db.session import is_passing
 from detl.db.sql import fingerprint, ident, literal, template
-from detl.db.temporary import TempTable
+from detl.db.temporary import KeyTable
 from detl.engine.compute import failures, left_out
 from detl.engine.compute.keys import NO_KEY, key_hash
 from detl.engine.runs import extract_dates
@@ -20,7 +20,7 @@ from detl.model.partner_tables import left_out_table, touched_table, work_table
 from detl.model.rules import EXTRACT_DATE, CompiledRule, ConstantTable, Query, Term
 from detl.state.versions import StagedState, WorkState, can_follow, versions
 
-_DIRTY = TempTable("dirty", _record="bigint")  # the PRIMARY records that are computed again
+_DIRTY = KeyTable("dirty", _record="bigint")  # the PRIMARY records that are computed again
 _TOUCHED = "_key uuid, _record bigint, _more integer"
 _EXCHANGED = "_key, _record, _kept, sha256(convert_to((w.*)::text, 'UTF8')) AS digest"
 _OUTSIDE, _DAY = "$run", "$day"  # inputs that are no tables
@@ -139,8 +139,12 @@ class _Work:
                 return self._record(counts, state)
             self.differs = True
         counts = self._whole()
-        self.left_out = left_out.replace(self.run, self.rule, counts["records"])
+        self.left_out = left_out.replace(self.run, self.rule, self._lacking(counts), is_all=not counts["records"])
         return self._record(counts, None)
+
+    def _lacking(self, counts: Counter[str]) -> int:
+        """The number of records that give no row."""
+        return self.read[self.rule.primary].records - counts["records"] if self.rule.primary else 0
 
     def _whole(self) -> Counter[str]:
         self.db.run(f"DROP TABLE IF EXISTS {self.table}, {self.touched}; CREATE TABLE {self.touched} ({_TOUCHED})")
@@ -199,7 +203,7 @@ class _Work:
         change = self.db.one(exchange)._asdict()
         self.differs = change.pop("differs")
         counts.update(change)
-        self.left_out.update(left_out.update(self.run, self.rule, among))
+        self.left_out = left_out.update(self.run, self.rule, among, self.left_out, self._lacking(counts))
         return counts
 
     def _dropped_keys(self, all_keys: str, kept: str) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from detl.cdm.catalog import read_table
 from detl.cdm.tables import SHARED, Table
 from detl.db.sql import ident, literal, template
-from detl.db.temporary import Temp, TempTable
+from detl.db.temporary import KeyTable, Temp, TempTable
 from detl.engine.compute import work
 from detl.engine.compute.picking import DISPUTED
 from detl.engine.publish import inheriting
@@ -22,7 +22,7 @@ from detl.engine.targets.writing import Writer, refusing
 from detl.state.published_scopes import TableName
 
 _IDENTITY = {"detl_key": "r._key", "detl_occurrence": "r._occurrence", "detl_n": "r._n"}
-_OLD = TempTable("old", _table="integer", _key="uuid", _occurrence="integer", _n="integer", _id="bigint")
+_OLD = KeyTable("old", _table="integer", _key="uuid", _occurrence="integer", _n="integer", _id="bigint")
 _UNWANTED = TempTable("unwanted", **_OLD.columns, _has_moved="boolean")
 
 

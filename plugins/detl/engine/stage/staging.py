@@ -19,7 +19,7 @@ from detl.state.pseudonym_key import MARKS_SALT
 _WORTH_CONNECTIONS = 5000  # records
 _CURRENT = "current"
 _LEAVING = TempTable("leaving", first="bigint")  # the first record's number of each part that leaves
-_KEYS = TempTable("keys")  # the table's key columns, for the keys that a change touches
+_KEYS = TempTable("keys")  # the table's key columns, for the keys that a change touches and that have other records
 _CONTESTED = TempTable("contested")  # the same, for the keys with several records or a delete
 _LOSERS = TempTable(
     "losers",
@@ -153,6 +153,7 @@ class _Change:
         self.pending, self.shadow = run.own(pending(table.name)), run.own(shadow(table.name))
         self.key = idents(table.key)
         self.overlaps: list[Overlap] = []
+        self._count = "count(DISTINCT _record)" if table.versioned else "count(*)"
 
     def replace(self, keyless: int) -> None:
         """`keyless` rows are set aside without a key."""
@@ -184,13 +185,22 @@ class _Change:
         self.db.run(f"TRUNCATE {self.new}")  # cheaper than making all of a feed's tables anew for each run
 
     def _apply_by_key(self, leaving: list[str]) -> Counter[str]:
-        """Each of `leaving` joins some of the rows `t` that leave."""
-        left = [
-            f"SELECT {idents(self.table.key, 't')} FROM {t} AS t, {each}"
-            for t in (self.rows, self.shadow)
-            for each in leaving
-        ]
-        keys = _KEYS.fill(self.db, " UNION ".join([f"SELECT {self.key} FROM {self.new}", *left]))
+        """Each of `leaving` joins some of the rows `t` that leave. A record with a key that is new needs no ranking."""
+        tables = (self.rows, self.shadow)
+        left = [f"SELECT {idents(self.table.key, 't')} FROM {t} AS t, {each}" for t in tables for each in leaving]
+        known = (
+            f"SELECT {self.key} FROM {self.new} WHERE ({self.key}) IN (SELECT {self.key} FROM {t})" for t in tables
+        )
+        keys = _KEYS.fill(self.db, " UNION ".join([self._contested(self.new, "true"), *known, *left]))
+        is_among = (
+            f"EXISTS (SELECT FROM {keys} AS k WHERE ({idents(self.table.key, 'k')}) = ({idents(self.table.key, 'n')}))"
+        )
+        difference = Counter(
+            {_CURRENT: self.db.value(f"SELECT {self._count} FROM {self.new} AS n WHERE NOT {is_among}")}
+        )
+        if not keys.rows:
+            self._exchange([])
+            return difference
         touched = f"({self.key}) IN (TABLE {keys})"
         before = self._census(touched)
         for each in leaving:
@@ -202,7 +212,7 @@ class _Change:
             f"noted AS (INSERT INTO {self.pending} TABLE back) INSERT INTO {self.rows} TABLE back"
         )
         self._move_losers(touched)
-        difference = self._census(touched)
+        difference.update(self._census(touched))
         difference.subtract(before)
         return difference
 
@@ -215,10 +225,12 @@ class _Change:
     def _insert(self, statement: str) -> int:
         return insert(self.run, self.table.name, statement)
 
-    def _move_losers(self, among: str) -> None:
+    def _contested(self, table: str, among: str) -> str:
         is_contested = "min(_record) <> max(_record) OR count(_gone) > 0"
-        keys = f"SELECT {self.key} FROM {self.rows} WHERE {among} GROUP BY {self.key} HAVING {is_contested}"
-        if not (contested := _CONTESTED.fill(self.db, keys)).rows:
+        return f"SELECT {self.key} FROM {table} WHERE {among} GROUP BY {self.key} HAVING {is_contested}"
+
+    def _move_losers(self, among: str) -> None:
+        if not (contested := _CONTESTED.fill(self.db, self._contested(self.rows, among))).rows:
             return
         tables = {"rows": self.rows, "contested": contested, "parts": with_read_times()}
         losers = _LOSERS.fill(self.db, template("stage/losers", key=self.key, **tables, **self._ranking()))
@@ -267,7 +279,7 @@ class _Change:
         return list(all_columns(self.table))
 
     def _census(self, among: str) -> Counter[str]:
-        count = "count(DISTINCT _record)" if self.table.versioned else "count(*)"
+        count = self._count
         query = f"SELECT '{_CURRENT}', {count} FROM {self.rows} WHERE {among}"
         if self.table.key:
             query += f" UNION ALL SELECT _outcome, {count} FROM {self.shadow} WHERE {among} GROUP BY _outcome"
