@@ -27,6 +27,14 @@ class Unfit(Exception):
     """A value that cannot be converted or worked on. The message may name its kind or shape, never the value."""
 
 
+class ExpressionError(Exception):
+    """A fault in an author's SQL. Whoever knows its cell makes a problem of it."""
+
+    def __init__(self, message: str, line: int | None = None) -> None:
+        super().__init__(message)
+        self.line = line  # within the text
+
+
 class Unreadable(Exception):
     """The rest of a file cannot be read. Whoever knows the file's name makes a Problem of it."""
 

@@ -3,6 +3,8 @@
 import pytest
 
 from detl.rules import plan
+from detl.rules.compile import compiler
+from detl.rules.ownership import ownership
 from detl.sample.hospital import Hospital
 from small_clinic import EVENTS, PEOPLE, deliver
 
@@ -13,8 +15,10 @@ COLUMNS = "*id person visit code day:date until:date vocabulary"
 def compiled(monkeypatch):
     """The names of the rules that are compiled from now on."""
     plan.shared.cache_clear()
-    names, compile_rule = [], plan.compile_rule
-    monkeypatch.setattr(plan, "compile_rule", lambda rule, *more: names.append(rule.name) or compile_rule(rule, *more))
+    names, compile_rule = [], compiler.compile_rule
+    monkeypatch.setattr(
+        compiler, "compile_rule", lambda rule, *more: names.append(rule.name) or compile_rule(rule, *more)
+    )
     return names
 
 
@@ -26,12 +30,16 @@ def test_stored_rules_are_the_compiled_ones(site, compiled, rules):
     site.write("include/plain_words.csv", "word\nquixby\nzork\nfrob")
     site.cli("map", "SNOMED", "12345", 201826)
     assert site.process("run", "p", "--skip-reports").returncode == 0  # which orders sets in its own way
-    expected, setup = site.setup().plan.all(), site.setup()
+    fresh, setup = site.setup(), site.setup()
+    expected, tables, owners = fresh.plan.all(), fresh.tables, ownership(fresh.plan, fresh.tables)
     compiled.clear()
     plan.shared.cache_clear()
     with site.db() as db:
         setup.recall(db)
     assert (setup.plan.all(), compiled) == (expected, [])
+    assert (setup.tables, setup.ownership) == (tables, owners)
+    imported = site.process("run", "p", "--skip-reports", PYTHONPROFILEIMPORTTIME="1").stderr
+    assert "detl.rules.plan" in imported and "sqlglot" not in imported
 
 
 @pytest.mark.parametrize(

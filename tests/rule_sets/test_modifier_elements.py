@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from detl.rules.analysis.usage import uses_column
+from detl.rules.analysis.naming import uses_column
 from detl.rules.sheets.marks import view_columns
 from detl.rules.sheets.ruleset import load_rule_set
 from detl.system.resources import INCLUDE

@@ -14,10 +14,11 @@ from detl.cohorts.person_wise import why_not_person_wise
 from detl.db import temporary
 from detl.db.session import Db, described, is_passing
 from detl.db.sql import ident, template
+from detl.errors import ExpressionError
 from detl.model.cohorts import CompiledCohort
 from detl.project.settings import Settings
 from detl.rules.sql import expression
-from detl.rules.sql.expression import Edit, ExpressionError
+from detl.rules.sql.expression import Edit
 
 _PERSON = ("person_id", "subject_id")
 _START, _END = "cohort_start_date", "cohort_end_date"

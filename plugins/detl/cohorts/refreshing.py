@@ -14,7 +14,6 @@ import psycopg
 
 from detl.cdm.tables import VOCABULARY, cdm_tables
 from detl.cohorts import computing
-from detl.cohorts.compiling import compile_cohort
 from detl.cohorts.definitions import Definition, definitions
 from detl.db.session import Db, described
 from detl.db.sql import fingerprint, ident
@@ -142,6 +141,8 @@ class _Refresher:
 
     def whole(self, outcome: Outcome) -> Outcome:
         stored, definition = self.stored[outcome.name], self.definitions[outcome.name]
+        from detl.cohorts.compiling import compile_cohort  # which needs the SQL parser
+
         with self._snapshot() as now:
             found = computing.FOUND.create(self.db)
             try:

@@ -1,5 +1,6 @@
-"""Whose the records of a staging table are."""
+"""Whose the records of a staging table are, and what else the rules say of staging."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from detl.model.feeds import ForeignKey, StagedTable
@@ -15,3 +16,12 @@ class Ownership:
     listing_columns: tuple[str, ...] | None = None  # what the rules that fill the opt-out list read of it
     marked_columns: tuple[str, ...] = ()  # the patient's own values, which the scan looks for
     merge_columns: tuple[str, ...] = ()  # of a Patient, the keys of others that are the same patient
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """It is stored with the compiled rules, since it takes the SQL parser to find it."""
+
+    digest: str  # of all that it was found from
+    ownership: Sequence[Ownership]
+    used_columns: dict[str, dict[str, bool]]  # by table and column

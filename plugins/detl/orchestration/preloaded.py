@@ -11,6 +11,10 @@ _MODULES = (
     "detl.orchestration.dags",
     "detl.sources.tables.csv_files",
     "detl.sources.resources.fhir_files",
+    "detl.rules.compile.compiler",
+    "detl.rules.analysis.identifiers",
+    "detl.rules.ownership",
+    "detl.cohorts.compiling",
     "sqlglot.dialects.postgres",
 )
 

@@ -20,7 +20,7 @@ from detl.errors import Problem
 from detl.model.rules import NOT_UNDERSTOOD, CompiledRule
 from detl.pipeline.setup import Setup
 from detl.project.source_settings import ResourceSettings
-from detl.rules.analysis.usage import uses_column
+from detl.rules.analysis.naming import uses_column
 from detl.rules.plan import Plan
 from detl.rules.sheets.marks import unmarked_lookalikes
 from detl.sources.base import Source

@@ -215,8 +215,8 @@ def _publish(admission: Admission, vocabulary: str, chosen: Sequence[CompiledRul
                 setup.computation(vocabulary, chosen).all(run, rules)
             if not run.is_scratch:
                 gates.insert(0, partial(admission.gate, rules, dropped))
-            digest = None if chosen else setup.plan.digest
-            what = Publication(rules, vocabulary, decisions, setup.ownership, erased.leavers, digest)
+            analysis = None if chosen else setup.analysis
+            what = Publication(rules, vocabulary, decisions, setup.ownership, erased.leavers, analysis)
             transaction.publish(run, what, gates)
             run.state.feeds.mark_published()
             if erased.has_newcomers and not run.is_scratch:

@@ -9,18 +9,19 @@ from typing import Any
 from sqlglot import exp
 
 from detl.cdm.tables import SHARED
-from detl.errors import Refused
+from detl.errors import ExpressionError, Refused
 from detl.model.feeds import StagedTable
 from detl.model.ownership import Ownership
 from detl.model.rules import OPT_OUT, Target
-from detl.rules.analysis.usage import SourceColumn, names_column
+from detl.rules.analysis.naming import names_column
+from detl.rules.analysis.usage import SourceColumn
 from detl.rules.dialects.restating import in_postgres
 from detl.rules.dialects.texts import compared
 from detl.rules.plan import Plan
 from detl.rules.sheets.marks import scanned_for, tagged, view_columns
 from detl.rules.sheets.rule import JOINS, Rule, mentions
 from detl.rules.sql import joins
-from detl.rules.sql.expression import ExpressionError, parsed
+from detl.rules.sql.expression import parsed
 
 _COLUMN = r'(?:"?(\w+)"?\.)?"?(\w+)"?'
 _OF_NO_PATIENT = SHARED[: SHARED.index("person")]

@@ -1,11 +1,15 @@
-"""A partner's rules, compiled, and the order that they depend on each other in."""
+"""A partner's rules, compiled, and the order that they depend on each other in.
+
+The SQL parser takes a fifth of a run without changes, so it is imported only once there is something to parse.
+"""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from graphlib import TopologicalSorter
 from importlib.metadata import version
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -15,15 +19,15 @@ from detl.model.rules import CompiledRule, Target
 from detl.project.folder import Project
 from detl.project.partner import Partner
 from detl.rules.analysis.circles import circles, reading_circle, refuse_circles
-from detl.rules.analysis.identifiers import Identifiers
-from detl.rules.compile.compiler import compile_rule
 from detl.rules.sheets.project_sheets import project_sheet, with_mappings
 from detl.rules.sheets.rule import Rule, mentions
 from detl.rules.sheets.ruleset import Drafts, RuleSet, load_rule_set
-from detl.rules.sql.inlining import with_functions_inlined
 from detl.rules.sql.names import Names
 from detl.rules.sql.vouching import read_words, words_table
 from detl.system.resources import code_digest
+
+if TYPE_CHECKING:
+    from detl.rules.analysis.identifiers import Identifiers
 
 _MOST_RECENT = 8  # plans that a process keeps
 
@@ -47,7 +51,9 @@ class Plan:
         return self.names.rule_set.rules
 
     @cached_property
-    def identifiers(self) -> Identifiers:
+    def identifiers(self) -> "Identifiers":
+        from detl.rules.analysis.identifiers import Identifiers
+
         return Identifiers(self.names)
 
     @cached_property
@@ -58,14 +64,16 @@ class Plan:
         parts = (names, sorted(rule_set.plain_words), code_digest(), version("sqlglot"))
         return hashlib.sha256(msgspec.msgpack.encode(parts, enc_hook=repr)).hexdigest()
 
-    def recall(self, stored: Callable[[], Iterable[CompiledRule]]) -> None:
-        """Takes the rules that were stored under this plan's digest, unless it has compiled them."""
-        if len(self._results) == len(self.rules):
-            return
+    @property
+    def is_compiled(self) -> bool:
+        return len(self._results) == len(self.rules)
+
+    def recall(self, stored: Iterable[CompiledRule]) -> None:
+        """Takes the rules that were stored under this plan's digest."""
         rule_set = self.names.rule_set
         own = (rule_set.systems_table, rule_set.mappings_table, words_table(rule_set.plain_words))
         tables = {each.name: each for each in (*rule_set.lookups.values(), *own)}
-        for rule in stored():
+        for rule in stored:
             whole = replace(rule, constants=tuple(tables[each.name] for each in rule.constants))
             self._results[rule.name] = self._unchecked[rule.name] = whole
 
@@ -88,6 +96,8 @@ class Plan:
     def unchecked(self, name: str) -> CompiledRule:
         """To look at and not to run: its identifiers have not been followed."""
         if name not in self._unchecked:
+            from detl.rules.compile.compiler import compile_rule
+
             self._unchecked[name] = compile_rule(self.rules[name], self.names)
         return self._unchecked[name]
 
@@ -98,7 +108,9 @@ class Plan:
     @cached_property
     def _all(self) -> list[CompiledRule]:
         problems = [problem for name in self.rules for problem in self.faults(name)]
-        if problems := [*problems, *self.identifiers.setting_problems()]:
+        if self.names.partner.allow_identifiers:
+            problems += self.identifiers.setting_problems()
+        if problems:
             raise Refused(problems, "The rules were refused.")
         rules = [self.compiled(name) for name in self.rules]
         refuse_circles(rules)
@@ -159,7 +171,11 @@ def partner_plan(
 ) -> Plan:
     """`stands_for` is the partner whose mappings apply, if this one is made up."""
     rule_set = load_rule_set(project.home, partner.rules, partner.options, drafts=drafts)
-    rule_set = with_mappings(with_functions_inlined(rule_set), project.home, stands_for or partner.real_name)
+    if rule_set.functions:
+        from detl.rules.sql.inlining import with_functions_inlined
+
+        rule_set = with_functions_inlined(rule_set)
+    rule_set = with_mappings(rule_set, project.home, stands_for or partner.real_name)
     if words := project_sheet(project.home, project.home / "include", "plain_words"):
         rule_set = replace(rule_set, plain_words=read_words(words, f"include/{words.name}"))
     return Plan(Names(_with_match_fields(rule_set, partner.match), partner, project.settings))

@@ -59,4 +59,4 @@ def wait_until(condition: Callable[[], object], timeout: float, interval: float 
 
 def collect_garbage_rarely() -> None:
     """Rows make millions of containers and no cycles. At Python's default, looking for some slows flattening."""
-    gc.set_threshold(100_000, 50, 50)
+    gc.set_threshold(300_000, 50, 50)

@@ -1,6 +1,7 @@
 """The files that ship with the package: SQL, built-in rule sets, and the DAG files of a new project."""
 
 import hashlib
+import os
 from functools import cache
 from pathlib import Path
 
@@ -16,6 +17,8 @@ DAG_FILES = _ROOT / "dags"
 @cache
 def code_digest() -> str:
     """It tells one build of detl from another, also between releases."""
-    files = [path for path in _PACKAGE.rglob("*") if path.suffix in (".py", ".csv", ".txt")]
-    paths = sorted([*files, *(INCLUDE / "sql" / "rules").iterdir()])
-    return hashlib.sha256(b"".join(map(Path.read_bytes, paths))).hexdigest()
+    found = hashlib.sha256()
+    for folder, _, names in sorted([*os.walk(_PACKAGE), *os.walk(INCLUDE / "sql" / "rules")]):
+        for name in sorted(name for name in names if name.endswith((".py", ".csv", ".txt", ".sql"))):
+            found.update(Path(folder, name).read_bytes())
+    return found.hexdigest()

@@ -8,7 +8,6 @@ from detl.cdm.events import EVENTS
 from detl.db.sql import ident
 from detl.engine.runs.run import Run
 from detl.model.rules import Coding
-from detl.rules.analysis.identifiers import Identifiers
 
 _DOMAINS = {
     **{event.prefix: event.domain for event in EVENTS},
@@ -36,13 +35,15 @@ def source_value_of(column: str) -> str:
     return column.replace("_as_concept_id", "_concept_id").removesuffix("concept_id") + "source_value"
 
 
-def beside(run: Run, identifiers: Identifiers, coding: Coding, find: Callable[[str, Sequence[str]], str | None]) -> str:
+def beside(
+    run: Run, is_secret: Callable[[str, str], bool], coding: Coding, find: Callable[[str, Sequence[str]], str | None]
+) -> str:
     """An expression over the rule's FROM clause for a column of the code's own table, which `find` chooses."""
     origins = []
     for alias, table, column in coding.origins:
         found = read_table(run.db, run.schema, table)
         if found and column in found.columns:
-            label = find(column, [name for name in found.columns if not identifiers.are_in(table, name)])
+            label = find(column, [name for name in found.columns if not is_secret(table, name)])
             origins.append((ident(alias, column), label and ident(alias, label)))
     if len(origins) == 1 and origins[0][1]:
         return f"{origins[0][1]}::text"

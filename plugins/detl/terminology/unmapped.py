@@ -20,7 +20,6 @@ from detl.engine.targets.destinations import target_tables
 from detl.errors import DetlError
 from detl.model.partner_tables import SET_ASIDE
 from detl.model.rules import FACTS, Coding, CompiledRule
-from detl.rules.analysis.identifiers import Identifiers
 from detl.rules.sheets.mappings import Key, key_of
 from detl.rules.sql.names import Names
 from detl.rules.sql.vouching import words_table
@@ -246,14 +245,16 @@ def _from_staging(run: Run, names: Names, rule: CompiledRule, codings: dict[str,
 
 def _deciding(run: Run, names: Names, rule: CompiledRule, codings: Sequence[Coding], is_main: bool) -> Iterator[str]:
     """Each of _TEXTS, for whichever call decides. A code without a vocabulary cannot be mapped."""
+    from detl.rules.analysis.identifiers import Identifiers  # which needs the SQL parser
+
     parts, identifiers, about = [], Identifiers(names), {what: f"({sql})::text" for what, sql in rule.about}
     for each in codings:
         is_secret = any(identifiers.are_in(table, column) for _, table, column in each.origins)
         condition = "false" if is_secret else f"{each.decides} AND {each.vocabulary} <> ''"
-        facts = {"name": about.get(each.column) or beside(run, identifiers, each, name_column)}
+        facts = {"name": about.get(each.column) or beside(run, identifiers.are_in, each, name_column)}
         if is_main:
-            facts = {"name": beside(run, identifiers, each, main_name_column)}
-            facts |= {"specimen": beside(run, identifiers, each, specimen_column), **about}
+            facts = {"name": beside(run, identifiers.are_in, each, main_name_column)}
+            facts |= {"specimen": beside(run, identifiers.are_in, each, specimen_column), **about}
         parts.append((condition, each.vocabulary, each.code, *(facts.get(what, "NULL::text") for what in FACTS)))
     for index in range(1, len(_TEXTS) + 1):
         yield f"CASE {' '.join(f'WHEN {part[0]} THEN {part[index]}' for part in parts)} END"

@@ -11,12 +11,12 @@ from detl.authoring.checking.constants import DATE_PARTS, constants, unknown_dat
 from detl.cdm.events import EVENTS, main_concept
 from detl.cdm.tables import referred_table
 from detl.engine.runs.run import Run
-from detl.errors import Problem, Refused, suggestion
+from detl.errors import ExpressionError, Problem, Refused, suggestion
 from detl.model.rules import Target
 from detl.rules.dialects.restating import in_postgres
 from detl.rules.sheets.constants import CODE_SYSTEMS
 from detl.rules.sheets.rule import Rule, RuleRow, mentions
-from detl.rules.sql.expression import ExpressionError, calls, split, tokens, trimmed, whole_call
+from detl.rules.sql.expression import calls, split, tokens, trimmed, whole_call
 from detl.rules.sql.names import Names
 from detl.rules.sql.targets import OTHER_KEYS
 from detl.state import plans

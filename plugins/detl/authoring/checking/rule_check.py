@@ -13,12 +13,11 @@ from detl.db.sql import ident
 from detl.engine.compute.work import typed_select
 from detl.engine.runs.run import Run
 from detl.engine.targets import destinations
-from detl.errors import Problem, Refused
+from detl.errors import ExpressionError, Problem, Refused
 from detl.model.rules import CompiledRule
 from detl.rules.compile.compiler import compile_rows
 from detl.rules.sheets.extending import alias_of
 from detl.rules.sheets.rule import GUARD, JOINS, Rule, RuleRow, mentions, shape_faults
-from detl.rules.sql.expression import ExpressionError
 from detl.rules.sql.names import Names
 from detl.rules.sql.targets import check_target, missing_columns, requires, target_column
 

@@ -16,7 +16,7 @@ from detl.engine.runs import extract_dates
 from detl.engine.runs.run import Run
 from detl.engine.targets.writing import Writer
 from detl.errors import DetlError, PassingError
-from detl.model.ownership import Ownership
+from detl.model.ownership import Analysis, Ownership
 from detl.model.partner_tables import pending, touched_table
 from detl.model.rules import DERIVED_RULE, CompiledRule, Decision
 from detl.state import plans
@@ -40,7 +40,7 @@ class Publication:
     decisions: Sequence[Decision]
     ownership: Sequence[Ownership] = ()
     leavers: Leavers | None = None
-    digest: str | None = None  # of all that the rules were compiled from
+    analysis: Analysis | None = None  # if the rules are all that the partner's files define
 
 
 def publish(run: Run, what: Publication, gates: Sequence[Gate] = ()) -> None:
@@ -55,7 +55,7 @@ def publish(run: Run, what: Publication, gates: Sequence[Gate] = ()) -> None:
             for gate in gates:
                 gate(writer)
             _clear_changes(run, what.rules)
-            plans.save(run.db, run.partner.name, what.rules, what.digest)
+            plans.save(run.db, run.partner.name, what.rules, what.analysis)
             run.ledger.clear_errors()
             run.ledger.record_changes(writer.counts)
             run.progress.publish(has_changed=writer.changed())

@@ -7,14 +7,14 @@ from dataclasses import replace
 from functools import cached_property
 
 from detl.cdm.events import LINKAGE
-from detl.errors import Problem, Refused, suggestion
+from detl.errors import ExpressionError, Problem, Refused, suggestion
 from detl.model.rules import CompiledRule, Target
 from detl.rules.analysis.flow import NOTHING, Carried, Rows, joined
 from detl.rules.analysis.usage import Reading
 from detl.rules.dialects.restating import in_postgres
 from detl.rules.sheets.marks import Marks, marks
 from detl.rules.sheets.rule import ABOUT, Rule, RuleRow
-from detl.rules.sql.expression import TOO_DEEP, ExpressionError, trimmed, whole_call
+from detl.rules.sql.expression import TOO_DEEP, trimmed, whole_call
 from detl.rules.sql.names import Found, Names
 from detl.rules.sql.targets import LINEAGE_COLUMNS, OTHER_KEYS
 

@@ -1,28 +1,23 @@
 """What a rule reads.
 
 `Reading` follows a rule's cells to their columns. The identifier checks rest on it, and so does `Usage`.
-
-`uses_column` decides what is staged, where a column that is missed would silently give wrong rows. It is also asked of
-rules that are faulty, or in a dialect that is not known yet. So it goes by their words alone, and errs towards yes.
 """
 
-import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 
 from sqlglot.tokenizer_core import TokenType
 
-from detl.errors import Refused
+from detl.errors import ExpressionError, Refused
 from detl.rules.analysis.flow import NOTHING, Carried, Rows, Scope, joined
 from detl.rules.dialects.restating import in_postgres
 from detl.rules.sheets.marks import view_columns
-from detl.rules.sheets.rule import JOINS, Rule, RuleRow, mentioning, mentions
-from detl.rules.sheets.ruleset import RuleSet
+from detl.rules.sheets.rule import JOINS, Rule, RuleRow
 from detl.rules.sql import joins
 from detl.rules.sql.custom import as_ordinary, selected
-from detl.rules.sql.expression import Edit, ExpressionError, calls, parsed, spliced, tokens, trimmed
+from detl.rules.sql.expression import Edit, calls, parsed, spliced, tokens, trimmed
 from detl.rules.sql.names import Found, Names
 
 SourceColumn = tuple[str, str]  # a table and its column
@@ -102,35 +97,6 @@ def source_columns(names: Names) -> dict[str, list[str]]:
         if not names.target(rule).in_cdm:
             found.setdefault(rule.target_table, []).extend(row.column for row in rule.of_type("VALUE"))
     return found
-
-
-def uses_column(rule_set: RuleSet, table: str, column: str) -> bool:
-    others = {*rule_set.layout, *rule_set.views, *rule_set.lookups} - {table}
-    return any(mentions(rule, table) and names_column(rule, column, others) for rule in rule_set.rules.values())
-
-
-def names_column(rule: Rule, column: str, others: Collection[str] = ()) -> bool:
-    """`others` are tables whose own column of this name does not count."""
-    if "*" in rule.plain_text and re.search(r"(\.|select\s|distinct\s|,)\s*\*", rule.plain_text):
-        return True
-    if not (rows := list(mentioning(rule, column))):
-        return False
-    try:
-        before = [word for row in rows for word in _before(f"{row.table}\n,{row.value}", column, row.dialect)]
-    except ExpressionError:
-        return True
-    aliases = {word for row in rule.rows for word in row.table.lower().split()[1:]}
-    return any(word != "nulls" and (word not in others or word in aliases) for word in before)
-
-
-def _before(text: str, column: str, dialect: str) -> Iterator[str]:
-    """For each time that the text names the column: its table, the word NULLS, or nothing."""
-    found = tokens(text, dialect or "postgres")
-    for index, token in enumerate(found):
-        word = token.text.lower()
-        if token.token_type != TokenType.STRING and column in (word.replace(" ", "_"), *word.split()):
-            previous = ["", "", *(each.text.lower() for each in found[max(index - 2, 0) : index])]
-            yield {".": previous[-2], "nulls": "nulls"}.get(previous[-1], "")
 
 
 def _usage(rule: Rule, names: Names, known: Mapping[str, list[str]]) -> Usage:

@@ -9,7 +9,7 @@ from detl.cdm.domains import domains_of
 from detl.cdm.events import LINKAGE, MATCH_EXTRAS, MATCH_FIELDS, TRAITS, cdm_target, main_concept
 from detl.cdm.tables import referred_table
 from detl.db.sql import ident, listed_if, literal
-from detl.errors import Problem, Refused, suggestion
+from detl.errors import ExpressionError, Problem, Refused, suggestion
 from detl.model.rules import (
     EXTRACT_DATE,
     FACTS,
@@ -31,7 +31,7 @@ from detl.rules.dialects.restating import in_postgres
 from detl.rules.sheets.rule import ABOUT, CONDITIONS, GUARD, JOINS, Rule, RuleRow, shape_faults
 from detl.rules.sql import joins
 from detl.rules.sql.custom import as_ordinary
-from detl.rules.sql.expression import TOO_DEEP, Call, ExpressionError, ordering, split, trimmed, whole_call
+from detl.rules.sql.expression import TOO_DEEP, Call, ordering, split, trimmed, whole_call
 from detl.rules.sql.lookups import Lookup
 from detl.rules.sql.names import Names
 from detl.rules.sql.targets import LINEAGE_COLUMNS, OTHER_KEYS, check_target, missing_columns, requires, target_column

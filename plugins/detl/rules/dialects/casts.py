@@ -2,10 +2,10 @@
 
 from sqlglot import exp
 
+from detl.errors import ExpressionError
 from detl.rules.dialects.functions import as_string, by_pattern
 from detl.rules.dialects.texts import BINARY
 from detl.rules.dialects.values import DATE, FRACTION, NUMBERS, TEXT, TIME, WHOLE, Value
-from detl.rules.sql.expression import ExpressionError
 
 _STYLES = {
     "23": "YYYY-MM-DD",

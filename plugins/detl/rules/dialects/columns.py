@@ -10,10 +10,10 @@ from sqlglot.optimizer.annotate_types import annotate_types
 
 from detl.cdm.tables import cdm_tables
 from detl.db.sql import ident
+from detl.errors import ExpressionError
 from detl.rules.dialects.values import DATE, FRACTION, OTHER, TEXT, TIME, WHOLE, Value, one_of, value_of
 from detl.rules.sheets.marks import view_columns
 from detl.rules.sheets.rule import Rule
-from detl.rules.sql.expression import ExpressionError
 from detl.rules.sql.names import Names
 
 Columns = Sequence[tuple[str, Value]]

@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
+from detl.errors import ExpressionError
 from detl.rules.dialects import texts
 from detl.rules.dialects.values import DATE, FRACTION, NUMBER, NUMBERS, OTHER, TEXT, TIME, WHOLE, Value, kind_of
-from detl.rules.sql.expression import ExpressionError
 from detl.rules.sql.translation import OWN_FUNCTIONS
 
 SAME = "that of its arguments"

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from detl.errors import ExpressionError
 from detl.rules.dialects import texts
 from detl.rules.dialects.columns import Columns, selected, sources
 from detl.rules.dialects.values import TEXT, WHOLE, Value, node_of, sql_of, value_of
-from detl.rules.sql.expression import ExpressionError
 
 _ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 COMPARISONS = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.In, *_ORDERINGS)

@@ -11,7 +11,7 @@ from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.tokenizer_core import TokenType
 
-from detl.errors import Problem, refuse
+from detl.errors import ExpressionError, Problem, refuse
 from detl.rules.dialects import functions, queries, texts
 from detl.rules.dialects.casts import cast
 from detl.rules.dialects.columns import UNKNOWN, Catalogue, Columns, postgres_kind, renamed, resolved, sources
@@ -34,7 +34,7 @@ from detl.rules.dialects.values import (
 )
 from detl.rules.sheets.rule import JOINS, Rule, RuleRow
 from detl.rules.sheets.sheet import sql_name
-from detl.rules.sql.expression import Edit, ExpressionError, ordering, spliced, split, tokens, trimmed
+from detl.rules.sql.expression import Edit, ordering, spliced, split, tokens, trimmed
 from detl.rules.sql.joins import is_layout_name
 from detl.rules.sql.names import Names
 from detl.rules.sql.translation import OWN_FUNCTIONS

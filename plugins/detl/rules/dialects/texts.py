@@ -13,8 +13,8 @@ from functools import cache
 
 from sqlglot import exp
 
+from detl.errors import ExpressionError
 from detl.rules.dialects.values import TEXT, Value, one_of, quoted
-from detl.rules.sql.expression import ExpressionError
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,11 @@ class RuleSet:
         return mappings_table({**named, **self.mappings})
 
     @cached_property
+    def used_columns(self) -> dict[str, dict[str, bool]]:
+        """By table and column, whether a rule names it, as far as that has been asked."""
+        return {}
+
+    @cached_property
     def has_dated_mappings(self) -> bool:
         return any(each.is_dated for each in self.mappings.values())
 

@@ -6,18 +6,9 @@ from sqlglot import exp
 
 from detl.cdm.tables import referred_table
 from detl.db.sql import ident, idents
+from detl.errors import ExpressionError
 from detl.rules.sheets.rule import GUARD, Rule, RuleRow
-from detl.rules.sql.expression import (
-    Edit,
-    ExpressionError,
-    calls,
-    parsed,
-    parsed_or_none,
-    spliced,
-    split,
-    trimmed,
-    whole_call,
-)
+from detl.rules.sql.expression import Edit, calls, parsed, parsed_or_none, spliced, split, trimmed, whole_call
 from detl.rules.sql.translation import key_text
 
 

@@ -11,6 +11,8 @@ from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
+from detl.errors import ExpressionError
+
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
 NAME = r'(?:[^\W\d][\w$]*|"[^"]+")'
@@ -26,12 +28,6 @@ _VOLATILE = {
 }
 _CLOCK_LITERALS = {"now", "today", "tomorrow", "yesterday"}
 _DIRECTION = re.compile(r"(.*?)(?:\s+(asc|desc))?(?:\s+nulls\s+(first|last))?", re.IGNORECASE | re.DOTALL)
-
-
-class ExpressionError(Exception):
-    def __init__(self, message: str, line: int | None = None) -> None:
-        super().__init__(message)
-        self.line = line  # within the text
 
 
 @dataclass(frozen=True)

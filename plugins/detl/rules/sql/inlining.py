@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from sqlglot.tokenizer_core import TokenType
 
-from detl.errors import Problem, Refused, counted, refuse
+from detl.errors import ExpressionError, Problem, Refused, counted, refuse
 from detl.rules.sheets.functions import Function
 from detl.rules.sheets.rule import RuleRow
 from detl.rules.sheets.ruleset import RuleSet
-from detl.rules.sql.expression import Edit, ExpressionError, calls, spliced, split, tokens, trimmed, whole_call
+from detl.rules.sql.expression import Edit, calls, spliced, split, tokens, trimmed, whole_call
 from detl.rules.sql.translation import OWN_FUNCTIONS
 
 _LONGEST = 1_000_000  # characters of a cell, once it is written out

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from detl.db.sql import ident
+from detl.errors import ExpressionError
 from detl.model.partner_tables import pending
 from detl.rules.sheets.rule import RuleRow
 from detl.rules.sheets.sheet import sql_name
-from detl.rules.sql.expression import NAME, ExpressionError, parsed
+from detl.rules.sql.expression import NAME, parsed
 from detl.rules.sql.names import Found, Names
 from detl.rules.sql.translation import Translator
 

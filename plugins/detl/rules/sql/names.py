@@ -8,14 +8,13 @@ from typing import Literal
 from detl.cdm.events import target_names
 from detl.cdm.tables import VOCABULARY, cdm_tables
 from detl.db.sql import ident
-from detl.errors import suggestion
+from detl.errors import ExpressionError, suggestion
 from detl.model.partner_tables import partner_schema
 from detl.model.rules import Target
 from detl.project.partner import Partner
 from detl.project.settings import Settings
 from detl.rules.sheets.rule import Rule, mentions
 from detl.rules.sheets.ruleset import FREE_TEXT, RuleSet
-from detl.rules.sql.expression import ExpressionError
 from detl.state.parts import PARTS
 from detl.state.pseudonym_key import KEY_ARGUMENTS
 

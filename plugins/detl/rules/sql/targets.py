@@ -4,11 +4,10 @@ from collections.abc import Collection
 
 from detl.cdm.events import EVENTS, TRAITS, cdm_target, target_names
 from detl.cdm.tables import FHIR_LINEAGE, NOT_LOADED, RENAMED
-from detl.errors import suggestion
+from detl.errors import ExpressionError, suggestion
 from detl.model.rules import Target
 from detl.rules.sheets.layout import LONGEST_NAME
 from detl.rules.sheets.rule import mentions
-from detl.rules.sql.expression import ExpressionError
 from detl.rules.sql.names import Names
 
 # What `lineage: clear` applies to.

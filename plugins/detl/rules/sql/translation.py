@@ -8,13 +8,13 @@ from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
 from detl.db.sql import ident, literal, template
+from detl.errors import ExpressionError
 from detl.model.rules import EXTRACT_DATE
 from detl.rules.sheets.constants import MODIFIERS
 from detl.rules.sql import lookups
 from detl.rules.sql.expression import (
     Call,
     Edit,
-    ExpressionError,
     calls,
     parsed,
     refuse_volatile,

@@ -15,7 +15,7 @@ from detl.model.feeds import ROWS, SEALED, Feed, StagedTable
 from detl.model.partner_tables import as_it_was
 from detl.project.partner import Partner
 from detl.project.source_settings import ResourceSettings
-from detl.rules.analysis.usage import uses_column
+from detl.rules.analysis.naming import uses_column
 from detl.rules.sheets.layout import LONGEST_NAME
 from detl.rules.sheets.marks import scanned_for, tagged, without_columns
 from detl.rules.sheets.ruleset import RuleSet

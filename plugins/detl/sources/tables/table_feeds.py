@@ -6,7 +6,7 @@ from detl.model.feeds import ROWS, SEALED, Feed, ForeignKey, StagedTable
 from detl.model.partner_tables import as_it_was
 from detl.project.partner import Partner
 from detl.project.source_settings import TableSettings
-from detl.rules.analysis.usage import uses_column
+from detl.rules.analysis.naming import uses_column
 from detl.rules.sheets.layout import NUMBERS, TEXTS, LayoutColumn, LayoutTable
 from detl.rules.sheets.ruleset import RuleSet
 from detl.sources.tables.columns import Reading
