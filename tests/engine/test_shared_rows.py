@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from detl.pipeline import steps
 from seeds import SEEDS
 from small_clinic import PEOPLE
 
@@ -94,3 +95,38 @@ def test_any_history_withholds_the_names_that_are_a_patients_now(site, seed):
 def resource(kind, id_, given, family, town):
     own = {"birthDate": "1970", "address": [{"city": town, "state": "NH"}]} if kind == "Patient" else {}
     return {"resourceType": kind, "id": id_, "name": [{"given": [given], "family": family}], **own}
+
+
+def test_erased_patients_who_change_places_are_noticed(site):
+    """Their files' numbers add up to the same before and after."""
+    names = dict(
+        enumerate(
+            ["Anna Berg", "Bodo Lark", "Cora Dietz", "Dirk Ebert", "Wanda Marker", "Fred Gosch", "Zebulon Quixby"], 1
+        )
+    )
+    site.partner(rules="fhir-r4", opt_out="out.csv")
+    site.write_ndjson("data/p/0.ndjson", [resource("Practitioner", f"d{n}", *names[n].split(), "") for n in (5, 7)])
+    for present, out, shown in (({1, 2, 3, 4, 5, 6}, (5, 6), 7), ({1, 2, 3, 4, 7}, (4, 5, 6, 7), 5)):
+        site.write("out.csv", "\n".join(["patient", *(f"p{n}" for n in out)]))
+        for n in present:
+            site.write_ndjson(f"data/p/{n}.ndjson", [resource("Patient", f"p{n}", *names[n].split(), "Acworth")])
+        for n in names.keys() - present:
+            (site.home / f"data/p/{n}.ndjson").unlink(missing_ok=True)
+        site.run(allow_deletes=True)
+        assert site.column("SELECT provider_name FROM provider WHERE provider_name IS NOT NULL") == [names[shown]]
+
+
+def test_a_session_keeps_no_temporary_table_that_would_hide_a_sites_own(claims_site):
+    deliver(claims_site, {1: [("1", "d", "Dr One")]})
+    claims_site.write("data/p/claims_2.csv", "id,doctor,name\n2,e,Dr Two")
+    with claims_site.db() as db:
+        steps.run_all(claims_site.setup(), db)
+        kept = db.column("SELECT relname FROM pg_class WHERE relnamespace = pg_my_temp_schema()")
+    assert kept and all(name.endswith("$") for name in kept)
+
+
+def test_of_equal_records_that_are_rejected_the_last_is_named(claims_site):
+    claims_site.rules(PEOPLE + DOCTORS + "year_of_birth = CASE claims.doctor WHEN 'd' THEN 1e12 END")
+    deliver(claims_site, {1: [(f"{n}", doctor, "Dr One") for n, doctor in enumerate("ddxy")]})
+    claims_site.write("data/p/claims_2.csv", "id,doctor,name\n5,d,Dr One")
+    assert [(each["file"], each["line"]) for each in claims_site.run()["rejections"]] == [("claims_2.csv", 2)]

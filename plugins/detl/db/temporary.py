@@ -64,6 +64,9 @@ class TempTable:
 class KeyTable(TempTable):
     """It has only its declared columns, and no patient's values. For few rows it is kept and refilled."""
 
+    def __init__(self, name: str, /, **columns: str) -> None:
+        super().__init__(f"{name}$", **columns)  # else it would hide a site's table of that name from a cohort's query
+
     def fill(self, db: Db, select: str) -> Temp:
         if not db.expects_few_rows:
             return super().fill(db, select)

@@ -54,7 +54,7 @@ class Remnants(OfPartner):
         return f"SELECT record, kind, patient, facts FROM {self._ours} AND kind IN ({', '.join(map(literal, kinds))})"
 
     def version(self) -> str:
-        return fingerprint(*self.db.one(f"SELECT count(*), sum(record) FROM {self._ours}"))
+        return fingerprint(*self.db.one(f"SELECT count(*), sum(hashint8extended(record, 0)) FROM {self._ours}"))
 
     def tables(self) -> list[str]:
         """The staging tables that their records were in."""

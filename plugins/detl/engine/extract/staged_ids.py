@@ -10,7 +10,7 @@ from detl.model.feeds import StagedTable
 from detl.model.partner_tables import incoming, shadow
 
 _BATCH = 10_000
-_LISTED = TempTable("listed_ids", _id="text", _updated="timestamptz", _version="text")
+_LISTED = TempTable("listed_ids$", _id="text", _updated="timestamptz", _version="text")
 _NONE = "SELECT NULL::text AS _id WHERE false"
 
 

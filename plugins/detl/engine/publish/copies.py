@@ -9,16 +9,17 @@ from detl.model.partner_tables import SET_ASIDE, touched_table, work_table
 from detl.model.rules import CompiledRule
 from detl.state.parts import PARTS
 
+_UNEVEN = {"conflict", "alternative", "rejected", "waiting"}
 _COPIES = TempTable("copies", _key="uuid", _record="bigint", _line="bigint", twin="bigint", is_there="boolean")
 
 
 def settle(run: Run, rule: CompiledRule, entries: Entries) -> None:
     """Such keys then no longer count as touched, so that their rows are not all ranked again.
 
-    The record that gave the row stays its giver. That makes no difference as long as no two rows of a key differ.
+    The record that gave the row stays its giver. That changes nothing while no two rows of a key differ, and all load.
     """
     outcomes = {each.outcome for each in entries.counts() if each.rule == rule.name}
-    if "duplicate" not in outcomes or outcomes & {"conflict", "alternative"} or rule.numbered or rule.fills:
+    if "duplicate" not in outcomes or outcomes & _UNEVEN or rule.numbered or rule.fills:
         return
     touched, duplicates = run.own(touched_table(rule.name)), f"rule = {literal(rule.name)} AND outcome = 'duplicate'"
     query = template(
