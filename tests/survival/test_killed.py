@@ -3,6 +3,7 @@
 import itertools
 import multiprocessing
 import os
+import random
 import signal
 import socket
 import threading
@@ -14,6 +15,7 @@ import pytest
 
 from detl.errors import PassingError
 from ordeal import STEPS, assert_as_bulk, deliver, set_up, take, take_all, watched
+from seeds import SEEDS
 
 pytestmark = pytest.mark.long
 
@@ -45,7 +47,9 @@ def results(site):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_kill_9_in_every_step(site, new_site):
+@pytest.mark.parametrize("seed", SEEDS)
+def test_kill_9_in_every_step(site, new_site, seed):
+    chance = random.Random(seed)
     set_up(site)
     for day, first in enumerate((3, 2)):
         deliver(site, day)
@@ -53,7 +57,7 @@ def test_kill_9_in_every_step(site, new_site):
             for step in STEPS:
                 statements = first
                 while killed_after(statements, site, step):
-                    statements *= 2
+                    statements += chance.randint(statements // 2, 2 * statements)
                 assert statements > first, step
     assert_as_bulk(site, bulk := new_site(), 1)
     assert bulk.cli("achilles").returncode == 0
