@@ -8,12 +8,12 @@ from detl.cdm.catalog import read_table
 from detl.db.sql import fingerprint, ident
 from detl.db.temporary import KeyTable, TempTable
 from detl.engine.compute import failures
-from detl.engine.compute.keys import NO_KEY
+from detl.engine.compute.keys import NO_KEY, touched_keys
 from detl.engine.compute.picking import KEYS_AT_HAND, is_among, picked
 from detl.engine.runs.run import Run
 from detl.engine.stage.own_tables import insert, record_change
 from detl.errors import Refused
-from detl.model.partner_tables import pending, touched_table, work_table
+from detl.model.partner_tables import pending, work_table
 from detl.model.rules import CompiledRule
 from detl.state.versions import StagedState, WorkState, can_follow, versions
 
@@ -63,8 +63,7 @@ def _settle(run: Run, name: str, writers: Sequence[CompiledRule]) -> None:
 def _apply_changes(run: Run, name: str, writers: Sequence[CompiledRule]) -> int:
     """Returns the change in the number of records."""
     db, table, changes = run.db, run.own(name), run.own(pending(name))
-    touched = " UNION ALL ".join(f"SELECT _key FROM {run.own(touched_table(rule.name))}" for rule in writers)
-    at_hand = is_among(KEYS_AT_HAND.fill(db, f"SELECT DISTINCT _key FROM ({touched}) AS touched"))
+    at_hand = is_among(KEYS_AT_HAND.fill(db, f"SELECT DISTINCT _key FROM ({touched_keys(run, *writers)}) AS touched"))
     new = _WINNERS.fill(db, winners(run, writers, at_hand))
     records = _RECORDS.fill(db, f"SELECT _record FROM {new} UNION SELECT _record FROM {table} WHERE {at_hand}")
     count = f"SELECT count(DISTINCT _record) FROM {table} WHERE _record <> 0 AND _record IN (TABLE {records})"

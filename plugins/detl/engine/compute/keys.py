@@ -2,9 +2,16 @@
 
 from detl.db.sql import ident, literal
 from detl.engine.runs.run import Run
+from detl.model.partner_tables import touched_table
+from detl.model.rules import CompiledRule
 from detl.state.pseudonym_key import salt
 
 NO_KEY = "'00000000-0000-0000-0000-000000000000'::uuid"
+
+
+def touched_keys(run: Run, *rules: CompiledRule) -> str:
+    """A query for the keys whose rows these rules have changed since the last publish. A key may come several times."""
+    return " UNION ALL ".join(f"SELECT _key FROM {run.own(touched_table(rule.name))}" for rule in rules)
 
 
 def patient_hash(run: Run, column: str) -> str:

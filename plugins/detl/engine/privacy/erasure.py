@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from detl.cdm.catalog import read_tables
 from detl.db.sql import fingerprint, ident, idents, literal
 from detl.db.temporary import TempTable
-from detl.engine.compute.keys import patient_hash
+from detl.engine.compute.keys import patient_hash, touched_keys
 from detl.engine.privacy import opt_out, remnants
 from detl.engine.privacy.covering import Leavers
 from detl.engine.privacy.opt_out import Listing
 from detl.engine.runs.run import Run
 from detl.engine.stage.own_tables import record_change
 from detl.model.ownership import Ownership
-from detl.model.partner_tables import ERASED, pending, shadow, touched_table, work_table
+from detl.model.partner_tables import ERASED, pending, shadow, work_table
 from detl.model.rules import OPT_OUT, PLACE_KEY, CompiledRule
 from detl.state import stored_settings
 from detl.state.versions import Version
@@ -92,7 +92,7 @@ class _Eraser:
             if rule.scope == "person" or rule.primary in of_persons:
                 columns = ["_key"] if rule.scope == "person" else []
             for column in columns:
-                among = "true" if is_whole else f"_key IN (SELECT _key FROM {self.run.own(touched_table(rule.name))})"
+                among = "true" if is_whole else f"_key IN ({touched_keys(self.run, rule)})"
                 yield (
                     f"SELECT _record, {column} FROM {self.run.own(work_table(rule.name))} WHERE _record <> 0 "
                     f"AND {column} IN ({self.run.state.opt_outs.keys()}) AND {among}"

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from detl.cdm.catalog import read_table
 from detl.db.sql import fingerprint, ident, literal, template
 from detl.db.temporary import Temp, TempTable
-from detl.engine.compute.keys import patient_hash
+from detl.engine.compute.keys import patient_hash, touched_keys
 from detl.engine.runs.run import Run
 from detl.model.feeds import SEALED
 from detl.model.ownership import Ownership
-from detl.model.partner_tables import MARKS, pending, touched_table, work_table
+from detl.model.partner_tables import MARKS, pending, work_table
 from detl.model.rules import CompiledRule
 from detl.state.pseudonym_key import MARKS_SALT
 
@@ -77,7 +77,7 @@ def _sources(
         among = f"_record IN (SELECT _record FROM {run.own(pending(each.table.name))})"
         yield of_records(run, each, "true" if is_whole else among), f"{among} AND source = {literal(each.table.name)}"
     for rule in persons:
-        touched, source = f"IN (SELECT _key FROM {run.own(touched_table(rule.name))})", literal(f"rule {rule.name}")
+        touched, source = f"IN ({touched_keys(run, rule)})", literal(f"rule {rule.name}")
         among = "true" if is_whole else f"_key {touched}"
         births = template("privacy/birth_marks", source=source, work=run.own(work_table(rule.name)), among=among)
         yield births, f"name {touched} AND source = {source}"

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from detl.cdm.events import LINKAGE
 from detl.db.sql import ident, idents, literal
-from detl.engine.compute.keys import patient_hash, patient_hashes
+from detl.engine.compute.keys import patient_hash, patient_hashes, touched_keys
 from detl.engine.persons.facts import facts
 from detl.engine.privacy import marking
 from detl.engine.runs.run import Run
 from detl.model.feeds import StagedTable
 from detl.model.ownership import Ownership
-from detl.model.partner_tables import ERASED, pending, shadow, touched_table, work_table
+from detl.model.partner_tables import ERASED, pending, shadow, work_table
 from detl.model.rules import PATIENT_PLACE, CompiledRule, Target
 from detl.state.pseudonym_key import salt
 
@@ -41,7 +41,7 @@ def who_is_who(
     has_links = any(each.merge_columns for each in tables)
     for rule in (rule for rule in rules if rule.scope == "person"):
         keys = "_keys" if "_keys" in rule.extras and not has_links else "NULL"
-        where = among or f"_key IN (SELECT _key FROM {run.own(touched_table(rule.name))})"
+        where = among or f"_key IN ({touched_keys(run, rule)})"
         yield f"SELECT _record, 'names', _key, {keys}::text[] FROM {run.own(work_table(rule.name))} WHERE {where}"
 
 

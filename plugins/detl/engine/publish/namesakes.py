@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from detl.db.sql import fingerprint, ident, literal, template
 from detl.db.temporary import Temp
+from detl.engine.compute.keys import touched_keys
 from detl.engine.publish.scopes import Scope
 from detl.engine.publish.suspicion import emptiable
 from detl.engine.runs.run import Run
-from detl.model.partner_tables import MARKS, SOUGHT, WORDS, touched_table, work_table
+from detl.model.partner_tables import MARKS, SOUGHT, WORDS, work_table
 from detl.model.rules import CompiledRule
 from detl.state.pseudonym_key import MARKS_SALT
 
@@ -40,7 +41,7 @@ def texts(run: Run, scope: Scope, remarked: Temp | None, *, is_noted: bool) -> t
     """`is_noted`: as of the last publish, since when the marks of the `remarked` patients have changed."""
     if not (scope.is_of_no_patient and (given := _given(run, scope))):
         return ()
-    db, touched = run.db, " UNION ALL ".join(f"TABLE {run.own(touched_table(rule.name))}" for rule in scope.rules)
+    db, touched = run.db, touched_keys(run, *scope.rules)
     has_new = (not is_noted or db.has_rows(f"({touched}) AS t")) and db.run(_noting(run, scope))
     if has_new:
         db.analyze(run.own(SOUGHT))

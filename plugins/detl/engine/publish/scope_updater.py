@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from detl.db.sql import fingerprint
 from detl.db.temporary import Temp, TempTable
+from detl.engine.compute.keys import touched_keys
 from detl.engine.compute.picking import KEYS_AT_HAND, is_among
 from detl.engine.privacy import long_numbers
 from detl.engine.privacy.scanning import OTHERS, SHAPES
@@ -14,7 +15,6 @@ from detl.engine.publish.scopes import Scope
 from detl.engine.publish.suspicion import Suspicion, marked_columns
 from detl.engine.targets.writing import Writer
 from detl.model.ownership import Ownership
-from detl.model.partner_tables import touched_table
 from detl.state.published_scopes import ScopeState
 from detl.state.versions import can_follow, versions
 
@@ -94,7 +94,7 @@ class ScopeUpdater:
 
     def _apply_changes(self, change: ScopeChange) -> None:
         run, scope, directories = self.run, change.scope, self.directories
-        queries = [f"SELECT _key FROM {run.own(touched_table(rule.name))}" for rule in scope.rules]
+        queries = [touched_keys(run, rule) for rule in scope.rules]
         if scope.name == "person" and self.remarked:
             queries.append(directories.persons_named(self.remarked))
         queries += directories.referring(scope, directories.changed)

@@ -279,10 +279,9 @@ class _Change:
         return list(all_columns(self.table))
 
     def _census(self, among: str) -> Counter[str]:
-        count = self._count
-        query = f"SELECT '{_CURRENT}', {count} FROM {self.rows} WHERE {among}"
+        query = f"SELECT '{_CURRENT}', {self._count} FROM {self.rows} WHERE {among}"
         if self.table.key:
-            query += f" UNION ALL SELECT _outcome, {count} FROM {self.shadow} WHERE {among} GROUP BY _outcome"
+            query += f" UNION ALL SELECT _outcome, {self._count} FROM {self.shadow} WHERE {among} GROUP BY _outcome"
         return Counter(dict(self.db.all(query)))
 
     def _record(self, counts: Counter[str], keyless: int, *, replaced: bool) -> None:
