@@ -149,6 +149,19 @@ def test_rare_text_is_listed_on_the_server_and_is_in_no_file(site, load):
     )
 
 
+def test_rare_text_stays_rare_when_two_partners_have_the_same_patients(site):
+    common = [problem(n, n, text="Sore throat") for n in range(6)]
+    rare = [problem(f"r{n}", n, text="Fall at Marker farm") for n in range(3)]
+    coded = [problem(f"c{n}", n, coding=[{"system": "urn:x", "code": "K1", "display": "Per Xu"}]) for n in range(3)]
+    for name, more in (("p", common), ("q", common[:1])):
+        site.partner(name, "fhir-r4")
+        site.write_ndjson(f"data/{name}/all.ndjson", [*map(patient, "012345"), *more, *rare, *coded])
+        site.run(name)
+    site.cli("unmapped", "--output", out := site.home / "codes.csv")
+    rows = [(row["sourceName"], row["sourceFrequency"]) for row in csv.DictReader(out.read_text().splitlines())]
+    assert rows == [("Sore throat", "7"), ("K1", "6")]
+
+
 def test_achilles_shows_a_source_value_only_of_enough_persons(site, load):
     def shown(*owners):
         load(*map(patient, "012345"), *(problem(n, each, coding=[{"code": "K1"}]) for n, each in enumerate(owners)))

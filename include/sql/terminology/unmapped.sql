@@ -18,7 +18,8 @@ WITH withheld AS (
         ON (w.rule, w._key, w._occurrence) = (z.rule, z._key, z._occurrence) AND w.field IN (z.field, z.concept_column)
     GROUP BY 1, 2, 3, 4, 5, 6, 7, 8
 )
-SELECT vocabulary, code, name, unit, specimen, numbers, CASE WHEN detl.is_plain(answer, %(plain)s::jsonb) THEN answer END AS answer,
+SELECT %(partner)s::text AS partner, vocabulary, code, name, unit, specimen, numbers,
+       CASE WHEN detl.is_plain(answer, %(plain)s::jsonb) THEN answer END AS answer,
        target, concept_column, is_event, rows, persons[:{enough}] AS persons,
        is_withheld OR NOT detl.is_code(code, %(words)s::jsonb, %(names)s::jsonb) AS is_withheld,
        strpos(%(statements)s, quote_literal(vocabulary)) > 0 OR vocabulary = ANY (%(systems)s::text[])

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from detl.cdm.events import EVENTS, main_concept
@@ -41,6 +41,7 @@ _CODED = TempTable("coded", id="bigint", **dict.fromkeys(_TEXTS, "text"))  # wha
 class _Counted:
     """A code under one name, unit and specimen, in one column of one partner."""
 
+    partner: str
     vocabulary: str
     code: str | None
     name: str | None
@@ -88,7 +89,7 @@ class Unmapped:
 def unmapped(db: Db, partners: Sequence[Names], *, is_shared: bool = False) -> Unmapped:
     """As the rules were last published. `is_shared`: for those who may not see staging, so without rare text."""
     found, sizes = Unmapped(), Counter[Key]()
-    rows: dict[Key, list[tuple[_Counted, str]]] = {}
+    rows = defaultdict[Key, list[_Counted]](list)
     for names in partners:
         for row in _of_partner(onlooker(db, names.settings, names.partner), names):
             key = key_of(row.vocabulary, row.code or "")
@@ -103,19 +104,21 @@ def unmapped(db: Db, partners: Sequence[Names], *, is_shared: bool = False) -> U
             elif targets:
                 found.waiting += row.rows
             else:
-                rows.setdefault(key, []).append((row, names.partner.name))
+                rows[key].append(row)
     few = partners[0].settings.small_cell_count if is_shared and partners else 0
     for place, key in enumerate(sorted(sizes, key=lambda key: (-sizes[key], key))):
-        counted = [row for row, _ in rows.get(key, ())]
-        if len(_patients(counted)) <= few and not all(map(_is_code, counted)):
+        counted = rows[key]
+        if _patients(counted) <= few and not all(map(_is_code, counted)):
             found.rare += sum(row.rows for row in counted)
         elif counted:
-            found.codes.append(_code(counted, {partner for _, partner in rows[key]}, few, place))
+            found.codes.append(_code(counted, few, place))
     return found
 
 
-def _patients(rows: Sequence[_Counted]) -> set[int]:
-    return {person for row in rows for person in row.persons}
+def _patients(rows: Sequence[_Counted]) -> int:
+    """At the partner that has most. One patient can be a person at each partner, so a sum would overstate them."""
+    persons = {(row.partner, person) for row in rows for person in row.persons}
+    return max(Counter(partner for partner, _ in persons).values(), default=0)
 
 
 def _usual(rows: Sequence[_Counted], fact: Callable[[_Counted], str | None], few: int) -> str:
@@ -123,7 +126,7 @@ def _usual(rows: Sequence[_Counted], fact: Callable[[_Counted], str | None], few
     by_text = defaultdict[str, list[_Counted]](list)
     for row in rows:
         by_text[fact(row) or ""].append(row)
-    common = [text for text, own in by_text.items() if text and len(_patients(own)) > few]
+    common = [text for text, own in by_text.items() if text and _patients(own) > few]
     return max(common, key=lambda text: sum(row.rows for row in by_text[text]), default="")
 
 
@@ -133,7 +136,7 @@ def _is_code(row: _Counted) -> bool:
     return bool(is_system) and not (row.is_withheld or row.vocabulary.endswith(" text"))
 
 
-def _code(rows: Sequence[_Counted], partners: Collection[str], few: int, place: int) -> Code:
+def _code(rows: Sequence[_Counted], few: int, place: int) -> Code:
     most = max(rows, key=lambda row: row.rows)
     usual = "{1:g}, mostly {0:g} to {2:g}".format(*most.numbers) if most.numbers else most.answer
     return Code(
@@ -144,7 +147,7 @@ def _code(rows: Sequence[_Counted], partners: Collection[str], few: int, place: 
         domain=domain_of(most.concept_column),
         is_event=most.is_event,
         columns=tuple(sorted({f"{row.target}.{row.concept_column}" for row in rows})),
-        partners=tuple(sorted(partners)),
+        partners=tuple(sorted({row.partner for row in rows})),
         unit=_usual(rows, lambda row: row.unit, few),
         specimen=_usual(rows, lambda row: row.specimen, few),
         values=usual if usual and len(most.persons) > few else "",
@@ -177,7 +180,9 @@ def _of_partner(run: Run, names: Names) -> list[_Counted]:
         statements = " ".join(rule.select for rule in rules.values())
         plain, words, short_names = words_table(names.rule_set.plain_words).rows[0]
         known = {"statements": statements, "systems": list(names.rule_set.systems.values())}
-        return db.rows(_Counted, query, {"plain": plain, "words": words, "names": short_names, **known})
+        return db.rows(
+            _Counted, query, {"partner": partner, "plain": plain, "words": words, "names": short_names, **known}
+        )
 
 
 def _zeros(run: Run, table: Table) -> str | None:
