@@ -131,7 +131,7 @@ def read_rows(
     """
     if path.suffix.lower() == ".parquet":
         if not find_spec("pyarrow"):
-            raise Unreadable('Parquet needs the extra "parquet". In a clone of detl, run: pip install ".[parquet]"')
+            raise Unreadable('Parquet needs the extra "parquet". Install it with: pip install pyarrow')
         from detl.files.parquet import parquet_rows
 
         yield from parquet_rows(path, lambda name: heading(name) in (known or ()), decimal_mark)

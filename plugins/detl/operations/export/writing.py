@@ -27,7 +27,7 @@ def write_export(
     wanted: Wanted | None = None,
 ) -> Manifest:
     if file_format == "parquet" and not find_spec("pyarrow"):
-        raise DetlError('Parquet needs the extra "parquet". In a clone of detl, run: pip install ".[parquet]"')
+        raise DetlError('Parquet needs the extra "parquet". Install it with: pip install pyarrow')
     standard = cdm_tables(settings.cdm_version)
     names = [name for name in sorted(standard) if with_vocabulary or name not in VOCABULARY]
     with folders.creating(target) as folder:

@@ -91,7 +91,7 @@ class FhirKafka(FhirSource):
 
     def _client(self) -> AbstractContextManager["Client"]:
         if not find_spec("confluent_kafka"):
-            raise DetlError('fhir-kafka needs the extra "kafka". In a clone of detl, run: pip install ".[kafka]"')
+            raise DetlError('fhir-kafka needs the extra "kafka". Install it with: pip install "confluent-kafka<3"')
         from detl.sources.remote.kafka_client import connected
 
         return connected(self._connection)
