@@ -6,7 +6,8 @@ import shutil
 import pytest
 
 from detl.errors import DetlError
-from small_clinic import deliver, set_up
+from small_clinic import EVENTS as EVENT_RULE
+from small_clinic import PEOPLE, deliver, set_up
 
 EVENTS = "e,a,,44054006,2020-01-01 f,b,,59621000,2020-02-01"
 HEADER = "id,person,visit,code,day,until,vocabulary\n"
@@ -64,6 +65,42 @@ def test_a_renamed_column_stops_until_the_layout_knows_it(clinic):
     clinic.run()
     assert conditions(clinic) == [("e", HYPERTENSION)]
     assert clinic.ids().items() <= ids.items()
+
+
+def test_a_renamed_column_of_a_condition_stops_the_first_load_too(site):
+    set_up(site, PEOPLE + EVENT_RULE + "WHERE events.vocabulary IS DISTINCT FROM 'void'")
+    site.write("data/p/events.csv", HEADER.replace("vocabulary", "state") + "e,a,,59621000,2020-01-01,,void\n")
+    stopped(site, "events.csv (vocabulary)", "decides what is loaded", "also_named")
+    accepted(site, "missing-column")
+    site.write("data/p/events.csv", HEADER.replace("vocabulary", "state") + "f,a,,59621000,2020-01-01,,\n")
+    site.run()
+    assert conditions(site) == [("f", HYPERTENSION)]
+
+
+def test_a_renamed_delete_flag_stops_though_it_never_had_a_value(site):
+    set_up(site, PEOPLE, source={"delivery": "append"})
+    columns = ["table,column,type,key,delete_flag", "people,id,text,yes,", "people,born,integer,,"]
+    site.write("include/rules/own/layout.csv", "\n".join([*columns, "people,deleted,boolean,,yes"]))
+    site.run()
+    site.write("data/p/2024-01-02/people.csv", "id,born,is_deleted\na,1980,1\nc,2000,1\n")
+    stopped(site, "people.csv (deleted)", "--accept missing-column")
+    site.write("data/p/2024-01-02/people.csv", "id,born,deleted\na,1980,1\nc,2000,1\n")
+    site.run()
+    assert site.column("SELECT person_source_value FROM person") == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("other", "is_stranger"),
+    [("2015,M,,", True), ("2015,F,Kim,Zoe", True), ("1951,F,Lee,Ann", False), ("1950,F,Kim,Zoe", False)],
+)
+def test_two_patients_with_one_key_stop(site, other, is_stranger):
+    set_up(site, PEOPLE, layout={"people": "*id born:integer sex family! given!"})
+    site.write("data/p/people.csv", f"id,born,sex,family,given\na,1950,F,Lee,Ann\nb,1990,M,,\na,{other}\n")
+    if is_stranger:
+        stopped(site, "people.csv line 2 (id): people.csv line 4 seems to be another patient")
+        accepted(site, "shared-id")
+    site.run()
+    assert site.column("SELECT year_of_birth FROM person ORDER BY person_source_value") == [int(other[:4]), 1990]
 
 
 def test_a_missing_column_can_be_accepted(clinic):

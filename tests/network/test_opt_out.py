@@ -44,6 +44,26 @@ def assert_accounted(report):
         assert counts["records"] == sum(counts[outcome] for outcome in OUTCOMES)
 
 
+@pytest.mark.parametrize(("key", "typed"), [("001234", "1234"), ("1234", "01234.0"), ("ZED7", "zed7")])
+def test_a_key_that_is_nearly_a_patients_stops_the_run(network, key, typed):
+    with pytest.raises(DetlError, match=r"out.csv line 3: no patient has this key.*--accept opt-out") as error:
+        network.load("north", {"a": ANN, key: ZED}, **listing(network.site, "77", typed))
+    assert (network.site.count("person"), typed in str(error.value)) == (0, False)
+    listing(network.site, typed, key)
+    network.site.run("north")
+    assert network.persons() == ["a"]
+
+
+def test_a_key_that_is_nearly_a_fhir_patients_number_stops_unless_it_is_accepted(site):
+    site.partner(rules="fhir-r4", **listing(site, "1234"))
+    patient = {"resourceType": "Patient", "id": "a", "birthDate": "1970", "identifier": [{"value": "001234"}]}
+    site.write_ndjson("data/p/all.ndjson", [patient])
+    with pytest.raises(DetlError, match="leading zeros"):
+        site.run()
+    site.run(accept=["opt-out"])
+    assert site.count("person") == 1
+
+
 def test_a_listed_patient_is_erased_stays_out_and_returns_with_the_same_id(network):
     site, people = network.site, {"a": ANN, "zed": ZED}
     network.load("north", people, **listing(site))

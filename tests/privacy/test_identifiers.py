@@ -169,6 +169,35 @@ def test_an_unmarked_column_that_looks_like_one_gets_a_warning(clinic):
     assert [(each["severity"], each["place"]) for each in clinic.run()["problems"]] == [("warning", "people.ssn")]
 
 
+def test_a_plain_identifier_is_withheld_until_it_is_marked_as_none(site):
+    def loaded(mark):
+        names = ("id", "mrn", "last_name", "zip", "race_name")
+        layout = ["table,column,type,identifier", "people,born,integer,", *(f"people,{n},text,{mark}" for n in names)]
+        site.write("include/rules/own/layout.csv", "\n".join(layout))
+        site.run()
+        return site.query(f"SELECT {', '.join(targets)} FROM person")
+
+    targets = {"person_source_value": "mrn", "gender_source_value": "last_name", "ethnicity_source_value": "zip"}
+    targets["race_source_value"] = "race_name"
+    site.partner()
+    site.rules(PERSON + "".join(f"{target} = people.{column}\n" for target, column in targets.items()))
+    site.write("data/p/people.csv", "id,born,mrn,last_name,zip,race_name\na,1980,773,Quixby,02118,Asian\n")
+    assert loaded("") == [(None, None, None, "Asian")]
+    assert loaded("no") == [("773", "Quixby", "02118", "Asian")]
+
+
+def test_an_untagged_name_in_a_view_of_patients_is_withheld(site):
+    columns = [{"name": "id", "path": "gender"}, {"name": "born", "path": "1980", "type": "integer"}]
+    view = {"resource": "Patient", "select": [{"column": [*columns, {"name": "called", "path": "name.family"}]}]}
+    site.write("include/rules/own/views/people.json", json.dumps(view))
+    site.partner(source={"type": "fhir-files"})
+    site.rules(value("people.called"))
+    patient = {"resourceType": "Patient", "id": "a", "gender": "male", "name": [{"family": "Quixby"}]}
+    site.write_ndjson("data/p/all.ndjson", [patient])
+    site.run()
+    assert site.column("SELECT race_source_value FROM person") == [None]
+
+
 def test_views_mark_theirs_with_a_tag(site):
     def view(**tag):
         columns = [{"name": "id", "path": "gender"}, {"name": "born", "path": "1980", "type": "integer"}]

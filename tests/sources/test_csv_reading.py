@@ -200,9 +200,9 @@ def test_errors_above_an_open_quote_are_reported_with_it(read):
     assert read('id,name,day,cost\n1,a,x,\n2,"b,,\n3,c,,\n').places == [("error", 2, "day"), ("error", 3, "")]
 
 
-@pytest.mark.parametrize(("row", "severity"), [("3,Lee,,,5", "error"), ("3,Lee,,,", "warning"), ("3,Lee", "error")])
-def test_a_row_of_another_width_is_reported(read, row, severity):
-    assert read(f"{CLEAN}{row}\n").places == [(severity, 4, "")]
+@pytest.mark.parametrize("row", ["3,Lee,,,5", "3,Lee,,,", "3,Lee"])
+def test_a_row_of_another_width_is_refused(read, row):
+    assert read(f"{CLEAN}{row}\n").places == [("error", 4, "")]
 
 
 def test_columns_that_are_lacking_unknown_or_nameless_are_reported(read):

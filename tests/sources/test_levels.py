@@ -42,6 +42,16 @@ def test_a_file_that_ends_in_the_middle_of_a_row_is_refused(read):
     assert read(HEADER + rows + "9,F,,,12.5,1", layout=LAYOUT).problems == []
 
 
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_a_row_with_a_comma_too_many_is_refused_though_its_last_cell_is_empty(read, place):
+    rows = ["1,F,,,,\n", "2,F,,,,\n"]
+    spare = read(HEADER + "".join(rows).replace("\n", ",\n"), layout=LAYOUT)
+    assert (len(spare.rows), spare.problems) == (2, [])
+    rows.insert(place, "3,F,,,1,2,\n")  # a dose of 1,2
+    found = read(HEADER + "".join(rows), layout=LAYOUT)
+    assert (found.rows, found.places) == ([], [("error", place + 2, "")])
+
+
 @pytest.mark.parametrize("lost", [[5], [5, 6], [2, 9, 30]])
 def test_a_row_that_has_lost_a_cell_does_not_load_in_the_wrong_columns(read, lost):
     rows = [f"{number},F,,,{'3' if number % 2 else ''},{'1' if number % 3 else ''}\n" for number in range(2, 40)]

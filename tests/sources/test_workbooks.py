@@ -59,6 +59,19 @@ def test_numbers_in_a_text_column_are_reported_once(read):
     assert read(content, validation={"number_as_text": "off"}).problems == []
 
 
+def test_leading_zeros_that_a_format_shows_are_read(read):
+    formats = {"00000": 1234, "000\\-00\\-0000": 12345678, '00000"-"0000': 21180001, "000": 12345, "0000": "7"}
+
+    def change(book):
+        for line, format_ in enumerate(formats, 2):
+            book.active.cell(line, 1).number_format = "000"
+            book.active.cell(line, 2).number_format = format_
+
+    found = read(workbook([HEADER, *enumerate(formats.values(), 1)], change=change))
+    assert [row[1] for row in found.rows] == ["01234", "012-34-5678", "02118-0001", "12345", "7"]
+    assert ([int(row[0]) for row in found.rows], found.problems) == ([1, 2, 3, 4, 5], [])
+
+
 def test_a_code_that_the_spreadsheet_rounded_is_refused(read):
     found = read(workbook([["id"], [12345678901234567]]), layout="table,column,type\nvisits,id,text")
     assert ("error", 2, "id") in found.places

@@ -3,7 +3,7 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -22,6 +22,7 @@ ROUNDED = "the workbook keeps only 15 digits of this number. Format the column a
 
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 _CELL = re.compile(r"([A-Z]{1,3})([0-9]{1,7})")
+_PADDING = re.compile(r"0(-?0)+")  # a number's format, as for a postal code or an SSN
 _DAMAGE = (
     CalamineError,
     zipfile.BadZipFile,
@@ -70,16 +71,16 @@ def _sheets(file: IO[bytes]) -> Iterator[Sheet]:
     with zipfile.ZipFile(file) as archive:
         if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
             raise Unreadable(f"the workbook unpacks to more than {MOST_BYTES // 2**20:,} MB. Save it as CSV.")
-        members = _members(archive)
+        members, paddings = _members(archive), _paddings(archive)
         file.seek(0)
         book = CalamineWorkbook.from_filelike(file)
         for index, about in enumerate(book.sheets_metadata):
             if about.visible == SheetVisibleEnum.Visible and about.typ == SheetTypeEnum.WorkSheet:
                 with archive.open(members[index]) as xml:
-                    errors = _errors(xml, index + 1)
+                    shown = _shown(xml, index + 1, paddings)
                 sheet = book.get_sheet_by_index(index)
                 cells: list[list[object]] = sheet.to_python(skip_empty_area=False)  # type: ignore[assignment]
-                for (row, column), text in errors.items():
+                for (row, column), text in shown.items():
                     cells[row][column] = text
                 # A cell that is merged over several rows belongs to each.
                 for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
@@ -97,9 +98,28 @@ def _members(archive: zipfile.ZipFile) -> list[str]:
     return [target[1:] if target.startswith("/") else f"xl/{target}" for target in found]
 
 
-def _errors(xml: IO[bytes], number: int) -> dict[tuple[int, int], str]:
-    """Cells such as #N/A, by row and column. Calamine reads them as empty, and so a formula without a result."""
-    errors, line, width = {}, 0, 0
+def _paddings(archive: zipfile.ZipFile) -> dict[str | None, str]:
+    """By the number of a cell's style, the formats that show leading zeros."""
+    if "xl/styles.xml" not in archive.namelist():
+        return {}
+    styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
+    codes = {each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("{*}numFmts/{*}numFmt")}
+    used = (re.sub(r'[\\"]', "", codes.get(each.get("numFmtId"), "")) for each in styles.iterfind("{*}cellXfs/{*}xf"))
+    return {str(style): code for style, code in enumerate(used) if _PADDING.fullmatch(code)}
+
+
+def _padded(digits: str, padding: str) -> str:
+    rest = list(digits)
+    filled = [rest.pop() if place == "0" and rest else place for place in reversed(padding)]
+    return "".join([*rest, *reversed(filled)])
+
+
+def _shown(xml: IO[bytes], number: int, paddings: Mapping[str | None, str]) -> dict[tuple[int, int], str]:
+    """By row and column, what calamine drops: errors such as #N/A, and leading zeros.
+
+    It would read a formula without a result as empty too.
+    """
+    shown, line, width = {}, 0, 0
     for _, row in ElementTree.iterparse(xml):
         if not row.tag.endswith("}row"):
             continue
@@ -113,15 +133,19 @@ def _errors(xml: IO[bytes], number: int) -> dict[tuple[int, int], str]:
             if line * width > MOST_CELLS:
                 raise Unreadable(f"sheet {number} spans more than {MOST_CELLS:,} cells. Save it as CSV.", line)
             if cell.get("t") == "e":
-                errors[line - 1, column - 1] = cell.findtext(f"{space}v") or "#N/A"
+                shown[line - 1, column - 1] = cell.findtext(f"{space}v") or "#N/A"
             elif cell[0].tag == f"{space}f" and cell.get("t") != "str" and not cell.findtext(f"{space}v"):
                 raise Unreadable(
                     f"column {column} of sheet {number} has a formula without a result. "
                     "Open the workbook in a spreadsheet program and save it.",
                     line,
                 )
+            elif (padding := paddings.get(cell.get("s"))) and cell.get("t", "n") == "n":
+                digits = cell.findtext(f"{space}v", "").removesuffix(".0")
+                if digits.isdecimal() and len(digits) <= 15:
+                    shown[line - 1, column - 1] = _padded(digits, padding)
         row.clear()
-    return errors
+    return shown
 
 
 def _column(letters: str) -> int:

@@ -16,6 +16,8 @@ class Ownership:
     listing_columns: tuple[str, ...] | None = None  # what the rules that fill the opt-out list read of it
     marked_columns: tuple[str, ...] = ()  # the patient's own values, which the scan looks for
     merge_columns: tuple[str, ...] = ()  # of a Patient, the keys of others that are the same patient
+    births: tuple[str, ...] = ()  # where a layout's table has one row for each patient
+    traits: tuple[str, ...] = ()  # what else tells two of them apart
 
 
 @dataclass(frozen=True)

@@ -186,6 +186,7 @@ class CompiledRule:
     unscanned: tuple[str, ...] = ()  # columns in which publish withholds nothing
     # Each scanned column of a site's own, with an unmarked table.column in it.
     origins: tuple[tuple[str, str], ...] = ()
+    suspected: tuple[str, ...] = ()  # those of them that are made from what can only be an identifier
     places: tuple[Place, ...] = field(default=(), repr=False)
     composed: Queries | None = field(default=None, repr=False)  # None if an earlier release stored the rule
 

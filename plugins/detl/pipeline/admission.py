@@ -20,7 +20,7 @@ from detl.errors import Problem
 from detl.model.rules import NOT_UNDERSTOOD, CompiledRule
 from detl.pipeline.setup import Setup
 from detl.project.source_settings import ResourceSettings
-from detl.rules.analysis.naming import uses_column
+from detl.rules.analysis.naming import decides, uses_column
 from detl.rules.plan import Plan
 from detl.rules.sheets.marks import unmarked_lookalikes
 from detl.sources.base import Source
@@ -68,6 +68,9 @@ class Admission:
                 findings += rivals.merged_keys(run, feed, overlaps)
                 if parts := changing.get(name):
                     findings += rivals.findings(run, feed, parts, overlaps)
+                    for whose in self.setup.ownership if overlaps else ():
+                        if whose.births and whose.traits and whose.table.name == name:
+                            findings += rivals.two_people(run, whose, parts, overlaps)
                     run.report("warning", (*delivery_checks.withdrawn(parts), *rivals.late(parts, overlaps)))
         self._stop_at(findings)
         if all(staging.is_staged(run, feed) for feed in self.setup.feeds):
@@ -149,7 +152,11 @@ class Admission:
             yield from delivery_checks.emptied_files(parts)
             optional = [column.name for column in rule_set.layout[name].columns if column.optional]
             is_read = partial(uses_column, rule_set, name)
-            yield from delivery_checks.missing_columns(run, feed.tables[0], parts, is_read, optional)
+            missing = (
+                *delivery_checks.renamed_conditions(run, parts, partial(decides, rule_set, name)),
+                *delivery_checks.missing_columns(run, feed.tables[0], parts, is_read, optional),
+            )
+            yield from {(each.problem.file, each.problem.where): each for each in missing}.values()
         elif not run.partner.source.of(ResourceSettings).base_url:
             yield from delivery_checks.other_servers(parts)
 

@@ -50,6 +50,7 @@ Mishap = Literal[
     "waiting",
     "gap",
     "secret",
+    "opt-out",
 ]
 MISHAPS: tuple[Mishap, ...] = get_args(Mishap)
 

@@ -20,6 +20,7 @@ from detl.rules.dialects.texts import compared
 from detl.rules.plan import Plan
 from detl.rules.sheets.marks import scanned_for, tagged, view_columns
 from detl.rules.sheets.rule import JOINS, Rule, mentions
+from detl.rules.sheets.wording import BIRTH, SEX, says
 from detl.rules.sql import joins
 from detl.rules.sql.expression import parsed
 
@@ -44,7 +45,7 @@ def ownership(plan: Plan, tables: Sequence[StagedTable]) -> list[Ownership]:
     merges = set(_of_views(plan, is_own=False, of_patients=True))
     listing = _listing_rules(plan, plan.writers(OPT_OUT))
     of_persons = _marking_ids(plan, dict(persons))
-    return [
+    owners = [
         Ownership(
             table,
             tuple(sorted(column for name, column in known if name == table.name and column in table.columns)),
@@ -55,6 +56,18 @@ def ownership(plan: Plan, tables: Sequence[StagedTable]) -> list[Ownership]:
         )
         for table in tables
     ]
+    return [_with_traits(each) if _is_by_patient(each) else each for each in owners]
+
+
+def _is_by_patient(owner: Ownership) -> bool:
+    return not owner.table.versioned and any(owner.table.key == (column,) for column in owner.patient_columns)
+
+
+def _with_traits(owner: Ownership) -> Ownership:
+    columns = [name for name in owner.table.columns if name not in owner.table.key]
+    births = [name for name in columns if says(name, BIRTH)]
+    traits = (name for name in columns if name not in births and (name in owner.marked_columns or says(name, SEX)))
+    return replace(owner, births=tuple(births), traits=tuple(traits))
 
 
 def _aliases(plan: Plan, rule: Rule) -> dict[str, str]:

@@ -15,7 +15,7 @@ from detl.rules.sheets import wording
 from detl.rules.sheets.wording import says
 
 _TRAITS = (
-    ("gender", "sex", r"\bsex\b|gender|geschlecht"),
+    ("gender", "sex", wording.SEX),
     ("race", "race", r"\brace\b"),
     ("ethnicity", "ethnicity", "ethnic|hispanic"),
 )

@@ -15,6 +15,7 @@ LINES = "(lines)"  # in place of a table's name: the rows describe the part's li
 
 # What a part notes for the checks of its delivery.
 ABSENT = "absent"  # the columns that its header lacks
+RENAMED = "renamed"  # the same, if the header has others that the layout lacks
 FILLED = "filled"  # the columns that hold a value in a row that is not a delete
 HOMES = "homes"  # the servers that its patients are of
 NAMED = "named"  # the servers by whose address it refers to patients that are taken to be the partner's

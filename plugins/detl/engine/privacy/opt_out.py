@@ -3,6 +3,7 @@
 They are found anew at each publish, from the list, from staging and from what is kept of the erased records.
 """
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -11,6 +12,7 @@ from detl.db.temporary import Temp, TempTable
 from detl.engine.compute.keys import patient_hash
 from detl.engine.privacy import covering, remnants
 from detl.engine.privacy.covering import Leavers
+from detl.engine.runs.mishaps import Finding, stop_at
 from detl.engine.runs.run import Run
 from detl.errors import Problem
 from detl.model.ownership import Ownership
@@ -20,9 +22,11 @@ from detl.state import stored_settings
 from detl.state.ledger import Severity
 
 _SHOWN = 10  # lines, in a warning
+_MOST_PADDED = 12  # digits
 
 _LINES = TempTable("lines", line="integer", patient="text", key="text")
 _LISTED = TempTable("listed", line="integer", name="uuid", patient="uuid")
+_RESPELLED = TempTable("respelled", line="integer", name="uuid", patient="uuid")
 _KNOWN = TempTable("known", holder="text", name="uuid", is_sure="boolean")
 _LISTED_KEYS = TempTable("listed_keys", name="uuid", patient="uuid")
 _LINKED_KEYS = TempTable("linked_keys", name="uuid", patient="uuid")
@@ -56,7 +60,7 @@ def update(
     stored, listed = run.state.opt_outs, _listed(run, rules, listing)
     search = _Search(run, rules, tables, is_whole)
     listed_keys = search.reach(str(listed), _LISTED_KEYS)
-    _warn_of_unknown(run, listing.file, listed, search.known)
+    _check_unknown(run, listing, listed, search.known)
     covered, leavers = covering.find(run, rules, listing.decisions, listed_keys)
     own = f"(SELECT patient AS name, patient FROM {covered} WHERE partner = {literal(run.partner.name)})"
     linked_keys = search.reach(own, _LINKED_KEYS)
@@ -133,22 +137,47 @@ def _may_be_misjudged(run: Run, rules: Sequence[CompiledRule], is_whole: bool) -
 
 
 def _listed(run: Run, rules: Sequence[CompiledRule], listing: Listing) -> Temp:
-    """The keys go by COPY, so that none is in a statement."""
     by_rules = f"SELECT DISTINCT NULL::integer, patient::text FROM {run.own(OPT_OUT)} WHERE patient IS NOT NULL"
     listed = [*listing.patients, *(run.db.all(by_rules) if any(rule.fills == OPT_OUT for rule in rules) else ())]
+    return _hashed(run, listing, listed, _LISTED)
+
+
+def _hashed(run: Run, listing: Listing, listed: Iterable[tuple[int | None, str]], into: TempTable) -> Temp:
+    """The keys go by COPY, so that none is in a statement."""
     lines = _LINES.create(run.db)
     lines.copy((line, text, key) for line, text in listed for key in (text, *listing.other_keys(text)))
     hashes = f"{patient_hash(run, 'key')} AS name, {patient_hash(run, 'patient')} AS patient"
-    return _LISTED.fill(run.db, f"SELECT line, {hashes} FROM {lines} AS r")
+    return into.fill(run.db, f"SELECT line, {hashes} FROM {lines} AS r")
 
 
-def _warn_of_unknown(run: Run, file: str, listed: Temp, known: Temp) -> None:
-    query = template("privacy/unknown_lines", listed=listed, known=known, patient_ids=run.state.patient_ids.query())
-    if lines := run.db.column(query):
-        shown = ", ".join(map(str, lines[:_SHOWN]))
-        if len(lines) > _SHOWN:
-            shown += f" and {len(lines) - _SHOWN:,} more"
-        _warn(run, "warning", f"no patient has had the key on line {shown}. One who comes with it is kept out.", file)
+def _check_unknown(run: Run, listing: Listing, listed: Temp, known: Temp) -> None:
+    """A key that is nearly a patient's would leave that patient loaded. It may be another's, so nobody is erased."""
+
+    def unknown(keys: Temp) -> list[int]:
+        patient_ids = run.state.patient_ids.query()
+        return run.db.column(template("privacy/unknown_lines", listed=keys, known=known, patient_ids=patient_ids))
+
+    if not (lines := set(unknown(listed))):
+        return
+    texts = {text for _, text in listing.patients}
+    spellings = [(line, each) for line, text in listing.patients if line in lines for each in _respelled(text) - texts]
+    message = (
+        "no patient has this key, but one has it with other leading zeros or in another case, and is not kept out."
+    )
+    mend = "Write the key as the source does. A spreadsheet drops leading zeros unless the column is text."
+    near = sorted(dict(spellings).keys() - unknown(_hashed(run, listing, spellings, _RESPELLED)))
+    stop_at(run, (Finding("opt-out", Problem(listing.file, line, message), mend) for line in near))
+    shown = ", ".join(map(str, sorted(lines)[:_SHOWN]))
+    if len(lines) > _SHOWN:
+        shown += f" and {len(lines) - _SHOWN:,} more"
+    message = f"no patient has had the key on line {shown}. One who comes with it is kept out."
+    _warn(run, "warning", message, listing.file)
+
+
+def _respelled(key: str) -> set[str]:
+    if number := re.fullmatch(r"0*([0-9]+)(\.0+)?", key):
+        return {number[1].zfill(digits) for digits in range(_MOST_PADDED + 1)}
+    return {key.upper(), key.lower()}
 
 
 def _warn(run: Run, severity: Severity, message: str, file: str = OPT_OUT) -> None:

@@ -85,7 +85,7 @@ class ScopeUpdater:
 
     def _fingerprint(self, scope: Scope) -> str:
         run = self.run
-        rules = [(r.name, r.target, r.order, r.numbered, r.references, r.unscanned) for r in scope.rules]
+        rules = [(r.name, r.target, r.order, r.numbered, r.references, r.unscanned, r.suspected) for r in scope.rules]
         if scope.is_of_no_patient:
             return fingerprint(rules, run.partner.identity, namesakes.made_by(run, scope), SHAPES)
         routing = self.vocabulary if scope.target and scope.target.table == "stem" else None

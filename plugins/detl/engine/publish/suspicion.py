@@ -30,7 +30,8 @@ def marked_columns(run: Run, scope: Scope, ownership: Sequence[Ownership]) -> tu
         if name in types[index]
     }
     holding = _holding_marks(run, {origin for *_, origin in origins}, ownership)
-    return tuple(sorted({(index, name) for index, name, origin in origins if origin in holding}))
+    found = ((n, name) for n, name, origin in origins if origin in holding or name in scope.rules[n].suspected)
+    return tuple(sorted(set(found)))
 
 
 def emptiable(run: Run, rule: CompiledRule) -> dict[str, str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 
 from detl.cdm.catalog import read_table
 from detl.db.sql import ident
-from detl.engine.extract.part_writer import ABSENT, FILLED, HOMES, IMPLIED, NAMED
+from detl.engine.extract.part_writer import ABSENT, FILLED, HOMES, IMPLIED, NAMED, RENAMED
 from detl.engine.runs.mishaps import Finding
 from detl.engine.runs.run import Run
 from detl.errors import Problem
@@ -15,6 +15,7 @@ from detl.state.parts import CountedPart
 
 UNMATCHED = "no table of the layout matches this file, so it is not read."
 CHANGES = "changes to "  # starts the name of a part that brings a snapshot up to date
+_NAME_IT = "Put it back, or give its new heading under `also_named` in the layout."
 SEVERAL = 10  # fewer records or values than this can all go by chance
 
 
@@ -129,13 +130,22 @@ def missing_columns(
         for name in doubted:
             if name in absent and held[name]:
                 message = "the header lacks this column, which a rule reads and which had values. Was it renamed?"
-                mend = "Put it back, or give its new heading under `also_named` in the layout."
-                yield Finding("missing-column", Problem(part.path, None, message, name), mend)
+                yield Finding("missing-column", Problem(part.path, None, message, name), _NAME_IT)
             elif lost.get(name, 0) >= SEVERAL and (replaced or is_appended or name not in filled):
                 message = (
                     f"a rule reads this column, which had {held[name]:,} values and now has none. Did its export fail?"
                 )
                 yield Finding("missing-column", Problem(part.path, None, message, name), "Deliver it again.")
+
+
+def renamed_conditions(run: Run, parts: Sequence[CountedPart], decides: Callable[[str], bool]) -> Iterator[Finding]:
+    """Without such a column, a deleted or cancelled record is loaded. So it counts even if it has never had a value."""
+    for part in (part for part in parts if part.state == "incoming" and part.noted(RENAMED)):
+        before = _predecessors(run, part, parts)
+        for name in sorted(part.noted(RENAMED)):
+            if decides(name) and not (before and all(name in each.noted(RENAMED) for each in before)):
+                message = "the header lacks this column, which decides what is loaded, and has others. Was it renamed?"
+                yield Finding("missing-column", Problem(part.path, None, message, name), _NAME_IT)
 
 
 def _adds(run: Run, part: CountedPart) -> bool:

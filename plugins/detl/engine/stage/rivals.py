@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from detl.db.sql import idents, template
+from detl.db.sql import ident, idents, template
 from detl.engine.extract import recipes
 from detl.engine.extract.intake import content_of
 from detl.engine.extract.part_writer import OTHER_FILES
@@ -15,6 +15,8 @@ from detl.engine.stage.staging import Overlap
 from detl.errors import Problem
 from detl.files import file_names
 from detl.model.feeds import ROWS, Feed, StagedTable
+from detl.model.ownership import Ownership
+from detl.model.partner_tables import shadow
 from detl.project.source_settings import FolderSettings
 from detl.state import stored_recipes
 from detl.state.parts import PARTS, CountedPart
@@ -53,6 +55,29 @@ def findings(run: Run, feed: Feed, parts: Sequence[CountedPart], overlaps: Seque
         if _is_news(files, first, second):
             problem = Problem(files[second].path, None, "it " + message.replace("{}", files[first].path))
             yield Finding("rival-files", problem, mend)
+
+
+def two_people(
+    run: Run, whose: Ownership, parts: Sequence[CountedPart], overlaps: Sequence[Overlap]
+) -> Iterator[Finding]:
+    """Rows of one delivery in a table of patients. The one who wins would get the other's events."""
+
+    def differing(columns: Sequence[str]) -> str:
+        return ", ".join("nullif(lost.{0}::text, '') <> nullif(won.{0}::text, '')".format(ident(c)) for c in columns)
+
+    staged, table = {part.staged_id: part for part in parts if part.state != "leaving"}, whose.table
+    new = ((each.loser, each.winner) for each in overlaps if _is_news(staged, each.loser, each.winner))
+    if not (pairs := [str((one, other)) for one, other in new if staged[one].delivery == staged[other].delivery]):
+        return
+    tables = {"rows": run.own(table.name), "shadow": run.own(shadow(table.name)), "key": idents(table.key)}
+    facts = {"births": differing(whose.births), "traits": differing(whose.traits)}
+    for row in run.db.all(template("stage/two_people", pairs=", ".join(pairs), **tables, **facts)):
+        message = (
+            f"{staged[row.winner].path} line {row.winners_line} seems to be another patient with this key, and would "
+            "get this one's events. Are the keys unique only within a facility?"
+        )
+        mend = "Give them different keys, or load each facility's files as a partner of its own."
+        yield Finding("shared-id", Problem(staged[row.loser].path, row.line, message, ", ".join(table.key)), mend)
 
 
 def merged_keys(run: Run, feed: Feed, overlaps: Iterable[Overlap]) -> Iterator[Finding]:

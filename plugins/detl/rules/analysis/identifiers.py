@@ -12,7 +12,7 @@ from detl.model.rules import CompiledRule, Target
 from detl.rules.analysis.flow import NOTHING, Carried, Rows, joined
 from detl.rules.analysis.usage import Reading
 from detl.rules.dialects.restating import in_postgres
-from detl.rules.sheets.marks import Marks, marks
+from detl.rules.sheets.marks import Marks, marks, unmarked_identifiers
 from detl.rules.sheets.rule import ABOUT, Rule, RuleRow
 from detl.rules.sql.expression import TOO_DEEP, trimmed, whole_call
 from detl.rules.sql.names import Found, Names
@@ -66,11 +66,14 @@ class Identifiers:
         hashed = [row.column for row, _ in values if _PSEUDONYM.fullmatch(row.value)]
         unscanned = {*meant, *hashed, *partner.skip_scan}
         own = [row.column for row, _ in values if not row.is_built_in and row.column in {*compiled.values} - unscanned]
+        origins = tuple((c, each) for c in own for each in sorted(self._unmarked.by_column(rule).get(c, ())))
+        sure = set(unmarked_identifiers(self.names.rule_set)) if origins else ()
         return replace(
             compiled,
             private=tuple((row.column, _refusal(f"{compiled.target}.{row.column}", c)) for row, c in forbidden.items()),
             unscanned=tuple(sorted(unscanned.intersection(compiled.values))),
-            origins=tuple((c, each) for c in own for each in sorted(self._unmarked.by_column(rule).get(c, ()))),
+            origins=origins,
+            suspected=tuple(sorted({column for column, origin in origins if origin in sure})),
         )
 
     def setting_problems(self) -> Iterator[Problem]:

@@ -6,9 +6,10 @@ that are faulty, or in a dialect that is not known yet. So it goes by their word
 
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from detl.errors import ExpressionError
-from detl.rules.sheets.rule import Rule, mentioning, mentions
+from detl.rules.sheets.rule import CONDITIONS, Rule, mentioning, mentions
 from detl.rules.sheets.ruleset import RuleSet
 
 
@@ -18,6 +19,14 @@ def uses_column(rule_set: RuleSet, table: str, column: str) -> bool:
         others, rules = {*rule_set.layout, *rule_set.views, *rule_set.lookups} - {table}, rule_set.rules.values()
         known[column] = any(mentions(rule, table) and names_column(rule, column, others) for rule in rules)
     return known[column]
+
+
+def decides(rule_set: RuleSet, table: str, name: str) -> bool:
+    """Whether a layout's column is one that files must have, and that deletes a record or is in a condition."""
+    column = next(each for each in rule_set.layout[table].columns if each.name == name)
+    others, rules = {*rule_set.layout, *rule_set.lookups} - {table}, rule_set.rules.values()
+    conditions = (replace(rule, rows=tuple(rule.of_type(*CONDITIONS))) for rule in rules if mentions(rule, table))
+    return not column.optional and (column.delete_flag or any(names_column(c, name, others) for c in conditions))
 
 
 def names_column(rule: Rule, column: str, others: Collection[str] = ()) -> bool:

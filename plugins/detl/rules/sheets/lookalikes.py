@@ -2,7 +2,7 @@
 
 import re
 
-from detl.rules.sheets.wording import PATIENT_ID, says
+from detl.rules.sheets.wording import PATIENT_ID, PEOPLE, says
 
 # An e-mail address, a US social security number, a phone number, a street address.
 VALUE_PATTERN = re.compile(
@@ -24,6 +24,19 @@ _NAMES_OF_THINGS = (
     r"|specimen|spec|panel|order|event|measure|vital|allergen|device|dept|ward|clinic|facility|hospital|site|carrier"
     r"|category|type|status|route|table|column|field|short|long|display) ?name$|(category|type)name$"
 )
+_OWN = r"(pat|pt|patient|member)"
+_ANYWHERE = r"\b(ssn|mrn|kvnr)$|^(social security|medical record|chart|nhs) ?(no|nr|num|number)$"
+_DETAIL = (
+    r"(home )?((first|last|middle|maiden|given|family|full|sur|vor|nach)? ?name|first|last|maiden"
+    r"|(street )?addr(ess)?( line)?|street|stra(ß|ss)e|zip ?(code)?|post(al)? ?code|plz"
+    r"|(tele|mobile |cell )?phone( number)?|telefon|e ?mail( address)?|passport)( [12])?$"
+)
+
+
+def is_surely_identifying(table: str, name: str) -> bool:
+    """A name or an address may be a clinician's or a site's, and a plain `patient_id` a pseudonym already."""
+    is_about_people = says(table, rf"({PEOPLE})\w*( (dimension|dim|master))?$")
+    return says(name, _ANYWHERE, rf"^{_OWN} {_DETAIL}") or (is_about_people and says(name, f"^{_DETAIL}"))
 
 
 def is_identifying(name: str) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from detl.errors import Problem
 from detl.rules.sheets import wording
 from detl.rules.sheets.layout import BOOLEANS, LayoutTable
-from detl.rules.sheets.lookalikes import is_identifying
+from detl.rules.sheets.lookalikes import is_identifying, is_surely_identifying
 from detl.rules.sheets.ruleset import RuleSet, ViewFile
 
 # By table and column, the marked column that it counts as: itself, the one that it references, or None.
@@ -38,6 +38,17 @@ def unmarked_lookalikes(rule_set: RuleSet) -> Iterator[Problem]:
             if _tag(each) is None and not marked[name][each["name"].lower()] and _looks_like_one(view, each):
                 message = f'{_LOOKS} Give it "tag": [{{"name": "identifier", "value": "yes"}}], or the value "no".'
                 yield Problem(view.file, None, message, f"{name}.{each['name'].lower()}")
+
+
+def unmarked_identifiers(rule_set: RuleSet) -> Iterator[str]:
+    """The lookalikes that leave no doubt. What rules make of them is withheld until they are marked `no`."""
+    for name, view in rule_set.views.items():
+        is_of_people = view.definition.get("resource") in ("Patient", "RelatedPerson")
+        columns = (each for each in view_columns(view.definition) if is_of_people and _tag(each) is None)
+        yield from (f"{name}.{each['name'].lower()}" for each in columns if _ELEMENTS.search(str(each.get("path"))))
+    for name, table in rule_set.layout.items():
+        unstated = (each for each in table.columns if each.unstated and _can_identify(each.type))
+        yield from (f"{name}.{each.name}" for each in unstated if is_surely_identifying(name, each.name))
 
 
 def tagged(view: ViewFile) -> set[str]:

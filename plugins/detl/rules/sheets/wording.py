@@ -24,6 +24,7 @@ SEQUENCE = (
 )
 CODE = r"code|\bcd\b|\b(icd|cpt|hcpcs|ndc|cvx|drg|npi|fips|atc|ops|dx)\b|loinc|snomed|rx ?(norm|cui)|diagnos"
 BIRTH = r"birth(?! ?(place|weight|sex|order|country))|\b(dob|yob|born)\b|geburts ?(dat|tag|jahr)|\bgeb dat"
+SEX = r"\bsex\b|gender|geschlecht"
 DEATH = r"death|\b(dod|died|deceased)\b|sterbe|todes"
 END = (
     r"\b(end|stop|thru|through|to|until|left|out|ende|bis)(ped|ed| ?date| ?time)?\b"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from detl.engine.extract.part_writer import ABSENT, FILLED, PartWriter
+from detl.engine.extract.part_writer import ABSENT, FILLED, RENAMED, PartWriter
 from detl.errors import Unreadable, suggestion
 from detl.files.tabular import UNSTORABLE, Block, Row, heading
 from detl.files.workbook import ROUNDED, Rounded, Stored
@@ -18,6 +18,10 @@ _TOTAL = "this row is a total and no record, so it is not read."
 _SHORT = (
     " Its values may be in the wrong columns. If only empty last cells are left out, set "
     "`validation.missing_cells: off`."
+)
+_LONG = (
+    " A cell that holds the separator needs quotes. If rows only end in spare separators, set "
+    "`validation.extra_cells: off`."
 )
 _STORED = (
     "the workbook holds numbers or dates in this text column, so leading and trailing zeros may be lost. "
@@ -133,6 +137,8 @@ class RecordReader:
             elif not column.optional:
                 message = "the header lacks this column, so it counts as empty."
                 self._report("missing_column", writer, line, column.name, message)
+        if extra:
+            writer.seen[RENAMED].update(column.name for column in self.table.columns if column.name not in positions)
         for index in extra.values():
             place = " ".join(UNSTORABLE.sub("", header[index]).split())[:60] if can_quote else f"column {index + 1}"
             self._report("unknown_column", writer, line, place, "the layout has no such column, so it is not read.")
@@ -152,14 +158,11 @@ class RecordReader:
             return batch, []
         usual, faults = max(width, min(first_width, *widths)), []
         for row, (_, cells) in enumerate(batch):
-            has_surplus = bool("".join(cells[width:]).strip())
             if len(cells) < width:
                 level = self._level("missing_cells")
                 advice = " The missing ones count as empty." if level == "warning" else _SHORT
-            elif has_surplus or len(cells) > usual:
-                level = self._level("extra_cells")
-                level = level if has_surplus or level == "off" else "warning"
-                advice = " A cell that holds the separator needs quotes."
+            elif len(cells) > usual or "".join(cells[width:]).strip():
+                level, advice = self._level("extra_cells"), _LONG
             else:
                 continue
             if level != "off":
