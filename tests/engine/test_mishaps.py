@@ -69,8 +69,9 @@ def test_a_renamed_column_stops_until_the_layout_knows_it(clinic):
 
 def test_a_renamed_column_of_a_condition_stops_the_first_load_too(site):
     set_up(site, PEOPLE + EVENT_RULE + "WHERE events.vocabulary IS DISTINCT FROM 'void'")
-    site.write("data/p/events.csv", HEADER.replace("vocabulary", "state") + "e,a,,59621000,2020-01-01,,void\n")
-    stopped(site, "events.csv (vocabulary)", "decides what is loaded", "also_named")
+    for key in "de":
+        site.write("data/p/events.csv", HEADER.replace("vocabulary", "state") + f"{key},a,,59621000,2020-01-01,,void\n")
+        stopped(site, "events.csv (vocabulary)", "decides what is loaded", "also_named")
     accepted(site, "missing-column")
     site.write("data/p/events.csv", HEADER.replace("vocabulary", "state") + "f,a,,59621000,2020-01-01,,\n")
     site.run()
