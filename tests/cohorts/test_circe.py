@@ -163,6 +163,8 @@ def test_random_definitions_follow_the_days_as_the_other_port_computes_them(site
     ours = [members(site, name) for name in drawn]
     assert ours == [by_script(site, for_postgres(script)) for script in scripts]
     assert any(ours)
+    if sum(map(bool, ours)) < 4:
+        pytest.skip("this seed gives too few cohorts with members")
 
 
 def test_a_tie_between_a_days_events_goes_to_the_first_of_them(site):

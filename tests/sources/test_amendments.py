@@ -148,6 +148,8 @@ def test_any_edits_give_what_reading_whole_gives(new_site, monkeypatch, seed, st
             history.change()
     assert times > 2  # whatever the seed, files were amended
     assert site.unverified() == []
+    if times <= 6:
+        pytest.skip("this seed amends too few files")
 
 
 def test_rows_that_move_keep_their_records_and_are_traced_to_their_lines(site):
