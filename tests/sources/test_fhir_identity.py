@@ -62,6 +62,18 @@ def test_strangers_with_one_id_stop_without_any_full_url(site, delivery):
         site.run()
 
 
+@pytest.mark.parametrize("delivery", ["snapshot", "append"])
+def test_strangers_with_one_id_stop_if_each_is_alone_in_a_file(site, delivery):
+    site.partner(rules="fhir-r4", source={"delivery": delivery})
+    site.write("data/p/1/patient.json", json.dumps(person(1950, "Lee", "7")))
+    site.write("data/p/1/diabetes.json", json.dumps(condition("Patient/1")))
+    site.run()
+    site.write("data/p/2/patient.json", json.dumps(person(1990, "Kim", "8")))
+    with pytest.raises(DetlError, match="has another Patient with this id"):
+        site.run()
+    assert site.column("SELECT year_of_birth FROM condition_occurrence JOIN person USING (person_id)") == [1950]
+
+
 def test_twins_with_one_id_stop(site):
     site.partner(rules="fhir-r4")
     bundle(site, "all.json", ("urn:uuid:a", person(2020, "Lee", "7")), ("urn:uuid:b", person(2020, "Lee", "8")))

@@ -52,6 +52,11 @@ def test_a_row_with_a_comma_too_many_is_refused_though_its_last_cell_is_empty(re
     assert (found.rows, found.places) == ([], [("error", place + 2, "")])
 
 
+def test_a_files_only_row_is_refused_if_it_has_a_comma_too_many(read):
+    found = read(HEADER + "3,F,,,1,2,\n", layout=LAYOUT)
+    assert (found.rows, found.places) == ([], [("error", 2, "")])
+
+
 @pytest.mark.parametrize("lost", [[5], [5, 6], [2, 9, 30]])
 def test_a_row_that_has_lost_a_cell_does_not_load_in_the_wrong_columns(read, lost):
     rows = [f"{number},F,,,{'3' if number % 2 else ''},{'1' if number % 3 else ''}\n" for number in range(2, 40)]

@@ -72,6 +72,15 @@ def test_leading_zeros_that_a_format_shows_are_read(read):
     assert ([int(row[0]) for row in found.rows], found.problems) == ([1, 2, 3, 4, 5], [])
 
 
+def test_a_fraction_keeps_the_leading_zeros_that_its_format_shows_and_all_its_digits(read):
+    def change(book):
+        for line in (2, 3):
+            book.active.cell(line, 2).number_format = book.active.cell(line, 4).number_format = "000.0"
+
+    found = read(workbook([HEADER, [1, 38.9, None, 38.9], [2, 8.45, None, 8.45]], change=change))
+    assert [(row[1], float(row[3])) for row in found.rows] == [("038.9", 38.9), ("008.45", 8.45)]
+
+
 def test_a_code_that_the_spreadsheet_rounded_is_refused(read):
     found = read(workbook([["id"], [12345678901234567]]), layout="table,column,type\nvisits,id,text")
     assert ("error", 2, "id") in found.places

@@ -24,6 +24,7 @@ _LARGEST_BLOCK = 2**23  # characters
 
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _BLANKS = '"' + "".join(filter(str.isspace, map(chr, range(0x3001))))
+NO_PARQUET = 'Parquet needs the extra "parquet". Install it with: pip install pyarrow'
 _EMPTY = "the file is empty: it needs at least a header line."
 
 Row = tuple[int, list[str]]
@@ -47,7 +48,7 @@ class Lines(NamedTuple):
     lines_before: int
     separator: str
     header: Row
-    first_width: int  # the cells in the file's first row
+    first_width: int  # the cells in the file's first row, or in the header if one row is all that it has
     is_last: bool = False  # of those that hold rows
 
     def span(self, index: int) -> int:
@@ -131,7 +132,7 @@ def read_rows(
     """
     if path.suffix.lower() == ".parquet":
         if not find_spec("pyarrow"):
-            raise Unreadable('Parquet needs the extra "parquet". Install it with: pip install pyarrow')
+            raise Unreadable(NO_PARQUET)
         from detl.files.parquet import parquet_rows
 
         yield from parquet_rows(path, lambda name: heading(name) in (known or ()), decimal_mark)
@@ -162,7 +163,9 @@ def read_pieces(
             if '"' in "".join(piece):
                 _complete_last_row(piece, lines, separator)
             if not width:
-                width = len(next(_body(_reader(piece, separator), before, header[1], lambda *_: None), header)[1])
+                first = next(_body(_reader(piece, separator), before, header[1], lambda *_: None), header)
+                is_alone = len(piece) < size and sum(bool(line.strip()) for line in piece[:HEADER_WITHIN]) == 1
+                width = len((header if is_alone else first)[1])
             filled = [*itertools.islice((line for line in piece if line.strip(f'{separator}" \r\n')), fewest)]
             if held and 0 < len(filled) < min(fewest, size) and _can_grow(held, before):
                 held.lines.extend(piece)

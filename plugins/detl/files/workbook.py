@@ -22,7 +22,7 @@ ROUNDED = "the workbook keeps only 15 digits of this number. Format the column a
 
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 _CELL = re.compile(r"([A-Z]{1,3})([0-9]{1,7})")
-_PADDING = re.compile(r"0(-?0)+")  # a number's format, as for a postal code or an SSN
+_PADDING = re.compile(r"(0(?:-?0)+)(?:\.[0#]*)?")  # a number's format, as for a postal code, an SSN or an ICD-9 code
 _DAMAGE = (
     CalamineError,
     zipfile.BadZipFile,
@@ -105,7 +105,7 @@ def _paddings(archive: zipfile.ZipFile) -> dict[str | None, str]:
     styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
     codes = {each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("{*}numFmts/{*}numFmt")}
     used = (re.sub(r'[\\"]', "", codes.get(each.get("numFmtId"), "")) for each in styles.iterfind("{*}cellXfs/{*}xf"))
-    return {str(style): code for style, code in enumerate(used) if _PADDING.fullmatch(code)}
+    return {str(style): found[1] for style, code in enumerate(used) if (found := _PADDING.fullmatch(code))}
 
 
 def _padded(digits: str, padding: str) -> str:
@@ -141,9 +141,10 @@ def _shown(xml: IO[bytes], number: int, paddings: Mapping[str | None, str]) -> d
                     line,
                 )
             elif (padding := paddings.get(cell.get("s"))) and cell.get("t", "n") == "n":
-                digits = cell.findtext(f"{space}v", "").removesuffix(".0")
-                if digits.isdecimal() and len(digits) <= 15:
-                    shown[line - 1, column - 1] = _padded(digits, padding)
+                digits, point, fraction = f"{float(cell.findtext(f'{space}v') or 'nan'):.15g}".partition(".")
+                if (digits + fraction).isdecimal():
+                    text = _padded(digits, padding)
+                    shown[line - 1, column - 1] = Stored(f"{text}.{fraction}") if point else text
         row.clear()
     return shown
 
@@ -156,6 +157,8 @@ def _column(letters: str) -> int:
 
 
 def _text(cell: object, decimal_mark: str) -> str:
+    if isinstance(cell, Stored):
+        return Stored(cell.replace(".", decimal_mark))
     if isinstance(cell, bool):
         return str(cell).upper()
     if isinstance(cell, int | float):

@@ -151,12 +151,8 @@ class Admission:
         if run.partner.source.gives_tables:
             yield from delivery_checks.emptied_files(parts)
             optional = [column.name for column in rule_set.layout[name].columns if column.optional]
-            is_read = partial(uses_column, rule_set, name)
-            missing = (
-                *delivery_checks.renamed_conditions(run, parts, partial(decides, rule_set, name)),
-                *delivery_checks.missing_columns(run, feed.tables[0], parts, is_read, optional),
-            )
-            yield from {(each.problem.file, each.problem.where): each for each in missing}.values()
+            is_read, is_deciding = partial(uses_column, rule_set, name), partial(decides, rule_set, name)
+            yield from delivery_checks.missing_columns(run, feed.tables[0], parts, is_read, is_deciding, optional)
         elif not run.partner.source.of(ResourceSettings).base_url:
             yield from delivery_checks.other_servers(parts)
 

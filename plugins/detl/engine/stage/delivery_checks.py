@@ -102,9 +102,13 @@ def missing_columns(
     table: StagedTable,
     parts: Sequence[CountedPart],
     is_read: Callable[[str], bool],
+    decides: Callable[[str], bool],
     optional: Collection[str],
 ) -> Iterator[Finding]:
-    """Those that a rule reads and that had values in the files which a new one replaces or follows."""
+    """Those that a rule reads and that had values in the files which a new one replaces or follows.
+
+    Without one that `decides`, a deleted or cancelled record is loaded. So it counts even if it has never had a value.
+    """
     new = [part for part in parts if part.state == "incoming" and part.noted(FILLED)]
     filled = {name for part in new for name in part.noted(FILLED)}
     for part in new:
@@ -127,9 +131,13 @@ def missing_columns(
             share = part.records[table.input] / max(sum(each.records.get(table.input, 0) for each in before), 1)
             is_replacing = all(each.state == "leaving" for each in before)
             lost = {name: int(count * min(share, 1)) for name, count in held.items() if is_replacing}
-        for name in doubted:
-            if name in absent and held[name]:
+        renamed = _newly_renamed(run, part, parts, decides)
+        for name in dict.fromkeys([*renamed, *doubted]):
+            if name in absent and held.get(name):
                 message = "the header lacks this column, which a rule reads and which had values. Was it renamed?"
+                yield Finding("missing-column", Problem(part.path, None, message, name), _NAME_IT)
+            elif name in renamed:
+                message = "the header lacks this column, which decides what is loaded, and has others. Was it renamed?"
                 yield Finding("missing-column", Problem(part.path, None, message, name), _NAME_IT)
             elif lost.get(name, 0) >= SEVERAL and (replaced or is_appended or name not in filled):
                 message = (
@@ -138,14 +146,12 @@ def missing_columns(
                 yield Finding("missing-column", Problem(part.path, None, message, name), "Deliver it again.")
 
 
-def renamed_conditions(run: Run, parts: Sequence[CountedPart], decides: Callable[[str], bool]) -> Iterator[Finding]:
-    """Without such a column, a deleted or cancelled record is loaded. So it counts even if it has never had a value."""
-    for part in (part for part in parts if part.state == "incoming" and part.noted(RENAMED)):
-        before = _predecessors(run, part, parts)
-        for name in sorted(part.noted(RENAMED)):
-            if decides(name) and not (before and all(name in each.noted(RENAMED) for each in before)):
-                message = "the header lacks this column, which decides what is loaded, and has others. Was it renamed?"
-                yield Finding("missing-column", Problem(part.path, None, message, name), _NAME_IT)
+def _newly_renamed(
+    run: Run, part: CountedPart, parts: Sequence[CountedPart], among: Callable[[str], bool]
+) -> list[str]:
+    names = [name for name in sorted(part.noted(RENAMED)) if among(name)]
+    before = _predecessors(run, part, parts) if names else ()
+    return [name for name in names if not (before and all(name in each.noted(RENAMED) for each in before))]
 
 
 def _adds(run: Run, part: CountedPart) -> bool:

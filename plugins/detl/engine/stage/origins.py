@@ -9,9 +9,14 @@ SERVER, PLACE = "s", "p"  # where its id is unique: the server in its fullUrl, o
 NUMBER, NAME, BIRTH = "i", "n", "b"
 KIND_OF_NUMBER = "k"  # an identifier's system
 WHOLE = "w"  # all that makes it this thing
+EXAMPLE = "e"  # it has no address, and the id that HL7 gives the made-up resources of every specification
 
 
-def have_places(*origins: Sequence[str]) -> bool:
+def are_examples(*origins: Sequence[str]) -> bool:
+    return all(any(each[0] == EXAMPLE for each in origin) for origin in origins)
+
+
+def _have_places(*origins: Sequence[str]) -> bool:
     return all(any(each[0] in (SERVER, PLACE) for each in origin) for origin in origins)
 
 
@@ -20,7 +25,7 @@ def are_strangers(one: Sequence[str], other: Sequence[str], *, is_patient: bool,
     shared = {each[0] for each in {*one} & {*other}}
     differing = {each[0] for each in one} & {each[0] for each in other} - shared
     facts = {NUMBER, NAME, BIRTH}
-    if have_places(one, other) and not shared & {SERVER, PLACE}:
+    if _have_places(one, other) and not shared & {SERVER, PLACE}:
         if not is_patient:
             return not shared & {NUMBER, WHOLE}
         is_renumbered = NUMBER in differing and KIND_OF_NUMBER in shared

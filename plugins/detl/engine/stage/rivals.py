@@ -30,7 +30,7 @@ _NEWEST = " With `source.newest_only: true`, only a table's newest file counts."
 
 def findings(run: Run, feed: Feed, parts: Sequence[CountedPart], overlaps: Sequence[Overlap]) -> Iterator[Finding]:
     """Once the parts are staged. They have the states that they had before."""
-    files = {p.staged_id: replace(p, id=p.staged_id) for p in parts if p.file and p.state != "leaving"}
+    files = _staying(part for part in parts if part.file)
     overlaps = [each for each in overlaps if _is_news(files, each.loser, each.winner)]
     yield from _shared_ids(files, overlaps)
     yield from _unclear_order(files, overlaps)
@@ -65,7 +65,7 @@ def two_people(
     def differing(columns: Sequence[str]) -> str:
         return ", ".join("nullif(lost.{0}::text, '') <> nullif(won.{0}::text, '')".format(ident(c)) for c in columns)
 
-    staged, table = {part.staged_id: part for part in parts if part.state != "leaving"}, whose.table
+    staged, table = _staying(parts), whose.table
     new = ((each.loser, each.winner) for each in overlaps if _is_news(staged, each.loser, each.winner))
     if not (pairs := [str((one, other)) for one, other in new if staged[one].delivery == staged[other].delivery]):
         return
@@ -102,14 +102,17 @@ def late(parts: Sequence[CountedPart], overlaps: Sequence[Overlap]) -> Iterator[
             yield Problem(loser.path, None, message)
 
 
+def _staying(parts: Iterable[CountedPart]) -> dict[int, CountedPart]:
+    return {part.staged_id: replace(part, id=part.staged_id) for part in parts if part.state != "leaving"}
+
+
 def _is_news(files: Mapping[int, CountedPart], *ids: int) -> bool:
     return all(id_ in files for id_ in ids) and any(files[id_].state == "incoming" for id_ in ids)
 
 
 def _shared_ids(files: Mapping[int, CountedPart], overlaps: Iterable[Overlap]) -> Iterator[Finding]:
-    """One JSON file of one resource, without a fullUrl, may simply be meant to replace another."""
-    found = [each for each in overlaps if each.others]
-    for each in found:
+    """A folder of HL7's examples is nobody's data, and is loaded to try detl out."""
+    for each in (each for each in overlaps if each.others):
         loser, winner, (line, other_line) = files[each.loser], files[each.winner], each.lines or (None, None)
         more = f" So it is for {each.others - 1:,} more." if each.others > 1 else ""
         message = (
@@ -117,9 +120,8 @@ def _shared_ids(files: Mapping[int, CountedPart], overlaps: Iterable[Overlap]) -
             "Are the ids unique only within a Bundle or a server?"
         )
         mend = "Give them different ids, or load each server's files as a partner of its own."
-        is_lone = len(found) == _size(loser) == _size(winner) == 1 and not each.have_urls
-        is_lone = is_lone and all(part.path.lower().endswith(".json") for part in (loser, winner))
-        yield Finding("shared-id", Problem(loser.path, line, message), mend, stops=not is_lone)
+        is_made_up = each.are_examples and _size(loser) == _size(winner) == 1
+        yield Finding("shared-id", Problem(loser.path, line, message), mend, stops=not is_made_up)
 
 
 def _unclear_order(files: Mapping[int, CountedPart], overlaps: Iterable[Overlap]) -> Iterator[Finding]:

@@ -48,7 +48,7 @@ class Overlap(NamedTuple):
     by_place: int = 0  # those that differ, and where nothing but the parts' order decides
     others: int = 0  # those that are not versions of the same thing at all
     lines: list[int] | None = None  # of the first two of those
-    have_urls: bool = False  # whether the last two of those have fullUrls
+    are_examples: bool = False  # whether the last two of those are made up
 
 
 def stage(run: Run, feed: Feed, convert: Convert, *, may_lose: bool) -> list[Overlap]:
@@ -257,7 +257,7 @@ class _Change:
         for row in self.db.all(template("stage/other_origins", losers=losers, is_patient=is_patient)):
             if origins.are_strangers(row.origin, row.winners_origin, is_patient=is_patient, is_together=row.is_rival):
                 count, lines, _ = found.get(row[:2], (0, row.lines, False))
-                found[row[:2]] = count + 1, lines, origins.have_places(row.origin, row.winners_origin)
+                found[row[:2]] = count + 1, lines, origins.are_examples(row.origin, row.winners_origin)
         return found
 
     def _ranking(self) -> dict[str, str]:

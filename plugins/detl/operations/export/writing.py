@@ -8,6 +8,7 @@ from pathlib import Path
 from detl.cdm.tables import VOCABULARY, cdm_tables
 from detl.db.session import Db
 from detl.errors import DetlError
+from detl.files.tabular import NO_PARQUET
 from detl.operations.export import csv_files, folders, load_script
 from detl.operations.export.manifest import LOAD_SCRIPT, MANIFEST, AlteredValues, Format, Manifest, TableFile
 from detl.operations.export.plain import REFERRED, PlainTable, broken_references, local_rows, plain_table
@@ -27,7 +28,7 @@ def write_export(
     wanted: Wanted | None = None,
 ) -> Manifest:
     if file_format == "parquet" and not find_spec("pyarrow"):
-        raise DetlError('Parquet needs the extra "parquet". Install it with: pip install pyarrow')
+        raise DetlError(NO_PARQUET)
     standard = cdm_tables(settings.cdm_version)
     names = [name for name in sorted(standard) if with_vocabulary or name not in VOCABULARY]
     with folders.creating(target) as folder:

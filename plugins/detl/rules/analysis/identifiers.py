@@ -67,13 +67,12 @@ class Identifiers:
         unscanned = {*meant, *hashed, *partner.skip_scan}
         own = [row.column for row, _ in values if not row.is_built_in and row.column in {*compiled.values} - unscanned]
         origins = tuple((c, each) for c in own for each in sorted(self._unmarked.by_column(rule).get(c, ())))
-        sure = set(unmarked_identifiers(self.names.rule_set)) if origins else ()
         return replace(
             compiled,
             private=tuple((row.column, _refusal(f"{compiled.target}.{row.column}", c)) for row, c in forbidden.items()),
             unscanned=tuple(sorted(unscanned.intersection(compiled.values))),
             origins=origins,
-            suspected=tuple(sorted({column for column, origin in origins if origin in sure})),
+            suspected=tuple(sorted({column for column, origin in origins if origin in self._surely_identifying})),
         )
 
     def setting_problems(self) -> Iterator[Problem]:
@@ -114,6 +113,10 @@ class Identifiers:
     @cached_property
     def _unmarked(self) -> "Identifiers":
         return Identifiers(self.names, follows_unmarked=True)
+
+    @cached_property
+    def _surely_identifying(self) -> set[str]:
+        return set(unmarked_identifiers(self.names.rule_set))
 
     @cached_property
     def _marked(self) -> dict[str, str]:

@@ -81,6 +81,7 @@ class EntryKeys(Keys):
             origins.NAME: found.names,
             origins.BIRTH: found.births,
             origins.WHOLE: found.essence,
+            origins.EXAMPLE: [""] if entry.id == "example" and not address else [],
         }
         return sorted({kind + self.digest(text)[:12] for kind, texts in by_kind.items() for text in texts[:_MOST]})
 

@@ -146,13 +146,13 @@ class RecordReader:
 
     def _blocks(self, rows: Iterator[Row], width: int, first_width: int) -> Iterator[tuple[Block, list[Fault]]]:
         for batch in _batches(rows):
-            first_width = first_width or len(batch[0][1])
+            first_width = first_width or (len(batch[0][1]) if batch[1:] else width)
             batch, faults = self._fitted(batch, width, first_width)
             lines, cells = zip(*batch, strict=True)
             yield Block(lines, list(zip(*cells, strict=True))), faults
 
     def _fitted(self, batch: list[Row], width: int, first_width: int) -> tuple[list[Row], list[Fault]]:
-        """Surplus cells mean that others may be in the wrong columns, unless all rows end in the same empty ones."""
+        """Surplus cells mean that others may be shifted, unless several rows all end in the same empty ones."""
         widths = {len(cells) for _, cells in batch}
         if widths == {width}:
             return batch, []
