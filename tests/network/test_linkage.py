@@ -219,6 +219,13 @@ def test_decisions_override_the_passes_until_they_are_taken_back(network):
     assert network.person_ids() == before
 
 
+def test_the_run_that_would_apply_a_decision_warns_of_another_partners_mistyped_key(network):
+    network.load("north", {"a": ANN}), network.load("south", {"x": ANN})
+    network.decide("split,north,a,south,xx")
+    problems = network.site.run("north")["problems"]
+    assert [(each["line"], each["place"]) for each in problems if each["severity"] == "warning"] == [(2, "patient_2")]
+
+
 @pytest.mark.parametrize(
     ("lines", "message"),
     [

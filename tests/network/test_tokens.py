@@ -1,6 +1,7 @@
 """Tokens that a partner makes in the place of its patients' identifiers."""
 
 import csv
+import json
 import random
 import re
 import shutil
@@ -173,6 +174,30 @@ def test_fhir_with_tokens_has_no_names_and_gives_the_same_persons_and_rows(site,
     assert site.column("SELECT DISTINCT count(*) FROM detl.link GROUP BY person_id") == [3]
     tables = ("visit_occurrence", "condition_occurrence", "drug_exposure", "measurement", "observation", "provider")
     assert [created[0].get(table) for table in tables] == [created[1].get(table) for table in tables]
+
+
+def test_what_was_typed_about_a_patient_into_other_resources_does_not_leave_the_partner(site):
+    patient = {
+        "resourceType": "Patient",
+        "name": [{"given": ["Zoë", "Ann"], "family": "Quimby"}],
+        "address": [{"line": ["14 Larkspur Ln Apt 2"]}, {"line": ["Unknown", "Suite 200"]}],
+        "telecom": [{"value": "+1 617-555-0142"}, {"value": "zq@example.org"}],
+        "identifier": [{"value": "1234567"}, {"system": "http://hl7.org/fhir/sid/us-ssn", "value": "999-10-2030"}],
+        "contact": [{"name": {"given": ["Wanda"], "family": "Orzel"}}],
+    }
+    typed = ["at 14 larkspur ln.", "QUIMBY, ZOË", "Zoë Ann Quimby", "told Wanda Orzel", "(617) 555 0142", "999102030"]
+    typed.append("mail ZQ@example.org")
+    harmless = ["Unknown", "Suite 200", "1234567", "<0.2", "114 Larkspur Ln"]
+    events = [{"resourceType": "Observation", "valueString": text} for text in (*typed, *harmless)]
+    home = {"resourceType": "Location", "name": "Zoë Quimby's home", "address": {"line": ["14 Larkspur Ln"]}}
+    site.write_ndjson("in/a.ndjson", [*events, home])
+    site.write("in/b.json", json.dumps({"resourceType": "Bundle", "entry": [{"resource": patient}]}))
+    files = (site.home / "in/a.ndjson", site.home / "in/b.json")
+    done = site.cli("tokens", *files, site.home / "out", "--secret-file", site.write("secret", SECRET))
+    assert f"{len(typed) + 2} texts withheld" in done.stdout, done.stderr
+    *sent, place = map(json.loads, (site.home / "out/a.ndjson").read_text().splitlines())
+    assert [each["valueString"] for each in sent] == ["withheld"] * len(typed) + harmless
+    assert (place["name"], place["address"]) == ("withheld", {"line": ["withheld"]})
 
 
 def test_an_opt_out_holds_while_partners_turn_to_tokens_and_change_the_secret(network):

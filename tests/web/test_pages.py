@@ -293,7 +293,12 @@ def test_a_pair_in_doubt_is_linked_undone_and_split(page, frame, site):
         expect(frame.locator("#pairs .badge")).to_have_text(["agree", "differ", "near", "agree", "agree"])
         expect(frame.locator("#pairs")).to_contain_text("people.csv line 2")
         assert not re.search("Ann|Amy|Lee|C-17", frame.locator("main").inner_html())
+        click("#pairs", "Split", "split")
+        expect(frame.locator("#decided .word")).to_have_text("split")
+        click("#decided", "Undo", "")
+        expect(frame.locator("#pairs .word")).to_have_text("")
         click("#pairs", "Link", "link")
+        expect(frame.locator("#decided .word")).to_have_text("link")
         site.run("east")
         assert site.count("detl.link") == 2
         follow(frame, "Links")

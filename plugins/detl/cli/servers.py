@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _FOLDER = "detl-demo"
 _TRIAL = "kidney-trial"
+_SETTINGS = "web_saving: true\nlinkage:\n  precedence: [hospital, clinic, plan]\n"
 _MARK = ".detl-demo"
 _PARTNERS = {"clinic": ("csv", "synthea-csv"), "hospital": ("fhir-files", "fhir-r4"), "plan": ("csv", "claims")}
 
@@ -119,7 +120,7 @@ def _new_project(folder: Path) -> Project:
         raise UsageError(f"{folder} exists, and is not an earlier demo. Run the demo in another folder.")
     create_project(folder)
     (folder / _MARK).touch()
-    (folder / "detl.yaml").write_text("linkage:\n  precedence: [hospital, clinic, plan]\n", encoding="utf-8")
+    (folder / "detl.yaml").write_text(_SETTINGS, encoding="utf-8")
     shutil.copytree(CLAIMS_RULES, folder / "include" / "rules" / "claims", copy_function=shutil.copyfile)
     (folder / FOLDER / f"{_TRIAL}.sql").write_bytes(files("detl.sample").joinpath(f"{_TRIAL}.sql").read_bytes())
     for name, (type_, rules) in _PARTNERS.items():

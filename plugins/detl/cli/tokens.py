@@ -37,6 +37,8 @@ def tokens(
         secret = secret_file.read_text("utf-8-sig").strip()
     except LookupError:
         raise UsageError(f'There is no encoding "{encoding}".') from None
+    except OSError as error:
+        raise UsageError(f"The secret's file {secret_file} cannot be read: {error.strerror}.") from None
     except UnicodeError:
         raise UsageError(f"{secret_file} is not text in UTF-8.") from None
     if len(secret) < SHORTEST_SECRET:
@@ -44,6 +46,8 @@ def tokens(
     done = tokenize(files, target, columns, secret.encode(), encoding)
     for column, cells in done.cells.items():
         print(f"{column}: {counted(cells, 'value')} replaced")
+    if done.withheld:
+        print(f"{counted(done.withheld, 'text')} withheld, for a patient's or a relative's name, street or number")
     for file, emptied in done.emptied.items():
         print(f"{file} has these columns emptied, as --keep does not name them: {', '.join(emptied)}")
     print(f"Written to {target}. Check that what is kept, and any other file that you send, has no identifier.")

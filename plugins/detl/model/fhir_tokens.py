@@ -2,9 +2,11 @@
 
 import re
 from collections import Counter
+from functools import lru_cache
 from typing import Any
 
 from detl.errors import Unreadable
+from detl.model.personal_phrases import Phrases
 from detl.model.tokens import is_token, token
 
 Element = dict[str, Any]
@@ -16,11 +18,31 @@ _OF_A_PLACE = ("use", "type", "period", "city", "district", "state", "country")
 _OTHER_NUMBERS = {"DL", "PPN", "TAX", "NI", "SB"}  # of a licence, a passport and the like
 _READ_EXTENSIONS = re.compile("race|ethnicity|sex|gender|/age$", re.IGNORECASE)
 _NO_PATIENT = re.compile(r"\b(Organization|Location|Practitioner|PractitionerRole|Medication)\b")
+_TYPED = re.compile(
+    r"(String|Markdown|[iI]nstruction|[nN]ame)$|^(text|display|line|alias|description|comment|conclusion|title)$"
+)
+_WITHHELD = "withheld"
+PEOPLE = tuple(_LEFT_OUT)
+
+
+def learn(value: Any, phrases: Phrases) -> None:
+    """From the patients and relatives in a resource, which may be a Bundle or contain others."""
+    if isinstance(value, dict) and value.get("resourceType") in PEOPLE:
+        for person in (value, *_elements(value, "contact")):
+            for name in _elements(person, "name"):
+                phrases.add_name(_texts(name, "given"), " ".join(_texts(name, "family")))
+            for line in (line for each in _elements(person, "address") for line in _texts(each, "line")):
+                phrases.add_street(line)
+            for each in (*_elements(person, "telecom"), *_elements(person, "identifier")):
+                phrases.add_number(" ".join(_texts(each, "value")))
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        learn(inner, phrases)
 
 
 class Replacer:
-    def __init__(self, secret: bytes) -> None:
-        self._secret = secret
+    def __init__(self, secret: bytes, phrases: Phrases) -> None:
+        self._secret, self._is_personal = secret, lru_cache(2**16)(phrases.are_in)
+        self.withheld = 0  # texts
         self.replaced: Counter[str] = Counter()  # by field
         self.resources: Counter[str] = Counter()  # by type
 
@@ -28,6 +50,9 @@ class Replacer:
         """Of a resource, or of one of its elements. Empty if nothing is left of it."""
         if isinstance(value, list):
             return [each for each in (self.copy(each, name) for each in value) if each != {}]
+        if isinstance(value, str) and _TYPED.search(name) and not is_token(value) and self._is_personal(value):
+            self.withheld += 1
+            return _WITHHELD
         if not isinstance(value, dict):
             return value
         if "resourceType" in value:
@@ -37,7 +62,7 @@ class Replacer:
         elif "contentType" in value or name in ("attachment", "presentedForm") or name.endswith("Attachment"):
             value = _only(value, "contentType", "creation")
         elif "display" in value and not (_is_coding(value, name) or _names_no_patient(value, name)):
-            value = _without(value, "display") or {"display": "withheld"}  # it still says that there is someone
+            value = _without(value, "display") or {"display": _WITHHELD}  # it still says that there is someone
         copies = {key: self.copy(each, key) for key, each in value.items()}
         return {key: each for key, each in copies.items() if each not in ({}, [], "")}
 

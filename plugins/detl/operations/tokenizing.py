@@ -8,9 +8,11 @@ import shutil
 import tempfile
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -18,7 +20,8 @@ from detl.errors import DetlError, Problem, Refused, Unreadable, UsageError, sug
 from detl.fhir.json_text import NotJson, decode
 from detl.files.limits import is_gzip
 from detl.files.tabular import heading, read_rows
-from detl.model.fhir_tokens import Replacer
+from detl.model.fhir_tokens import PEOPLE, Replacer, learn
+from detl.model.personal_phrases import Phrases
 from detl.model.tokens import is_token, token
 from detl.sources.resources.fhir_entries import JSON_SUFFIX
 from detl.sources.tables.table_files import TABLE_SUFFIX
@@ -32,6 +35,7 @@ _encode = msgspec.json.Encoder(decimal_format="number").encode
 class Tokenized:
     cells: Counter[str] = field(default_factory=Counter)  # by column, or in FHIR by field
     emptied: dict[str, list[str]] = field(default_factory=dict)  # by file, the columns that were not named
+    withheld: int = 0  # texts in FHIR that had a patient's name, street or number
 
 
 def tokenize(
@@ -49,13 +53,17 @@ def tokenize(
                 "patient's key and birth date. All others are emptied."
             )
     done, wanted, seen = Tokenized(), {heading(name): kind for name, kind in columns.items()}, set[str]()
+    phrases = Phrases()
+    for path in (path for path in files if JSON_SUFFIX.search(path.name)):
+        with suppress(Unreadable):  # copying it says so
+            list(_changed(path, lambda each: learn(each, phrases), f'"({"|".join(PEOPLE)})"'))
     with tempfile.TemporaryDirectory(dir=target.resolve().parent) as draft:
         (copies := Path(draft, "copies")).mkdir()
         for path in files:
             copy = Path(draft, "copy")
             try:
                 if JSON_SUFFIX.search(path.name):
-                    name = _copy_fhir(path, copy, secret, done)
+                    name = _copy_fhir(path, copy, secret, phrases, done)
                 else:
                     name = TABLE_SUFFIX.sub(".csv", path.name)
                     seen.update(_copy(_rows(path, wanted, encoding), copy, path.name, wanted, secret, done))
@@ -111,22 +119,33 @@ def _copy(
     return header
 
 
-def _copy_fhir(path: Path, to: Path, secret: bytes, done: Tokenized) -> str:
+def _copy_fhir(path: Path, to: Path, secret: bytes, phrases: Phrases, done: Tokenized) -> str:
     """Returns the copy's name. A Bundle of one patient is often named after them."""
-    name, replacer = re.sub(r"(?i)\.gz$", "", path.name), Replacer(secret)
-    is_lines, line = not name.lower().endswith(".json"), 1
+    name, replacer = re.sub(r"(?i)\.gz$", "", path.name), Replacer(secret, phrases)
+    with to.open("wb") as copy:
+        copy.writelines(_encode(each) + b"\n" for each in _changed(path, replacer.copy))
+    if to.stat().st_size and not replacer.resources:
+        raise Unreadable("this holds no FHIR resource, so nothing in it could be replaced.")
+    done.cells.update(replacer.replaced)
+    done.withheld += replacer.withheld
+    is_personal = replacer.resources["Patient"] == 1 and _is_document(path)
+    return f"{hmac.digest(secret, name.encode(errors='replace'), 'sha256').hex()[:32]}.json" if is_personal else name
+
+
+def _changed(path: Path, change: Callable[[Any], Any], only: str = "") -> Iterator[Any]:
+    """What `change` makes of the file's document, or of each of its lines. Those without `only` are passed over."""
+    line = 1
     try:
-        with (gzip.open if is_gzip(path) else open)(path, "rt", encoding="utf-8-sig") as file, to.open("wb") as copy:
-            for text in file if is_lines else [file.read()]:
-                if not text.isspace():
-                    copy.write(_encode(replacer.copy(decode(text))) + b"\n")
+        with (gzip.open if is_gzip(path) else open)(path, "rt", encoding="utf-8-sig") as file:
+            for text in [file.read()] if _is_document(path) else file:
+                if not text.isspace() and re.search(only, text):
+                    yield change(decode(text))
                 line += 1
     except NotJson as error:
         raise Unreadable(f"{error.reason}.", line + error.line - 1) from None
     except (UnicodeError, EOFError, zlib.error, gzip.BadGzipFile, RecursionError):
         raise Unreadable("this is not JSON in UTF-8, or it is damaged.") from None
-    if to.stat().st_size and not replacer.resources:
-        raise Unreadable("this holds no FHIR resource, so nothing in it could be replaced.")
-    done.cells.update(replacer.replaced)
-    is_personal = replacer.resources["Patient"] == 1 and not is_lines
-    return f"{hmac.digest(secret, name.encode(errors='replace'), 'sha256').hex()[:32]}.json" if is_personal else name
+
+
+def _is_document(path: Path) -> bool:
+    return path.name.lower().removesuffix(".gz").endswith(".json")

@@ -73,7 +73,7 @@ def save_mapping(db: Db, project: Project, change: Change, concepts: Sequence[in
     return [
         f"Saved to {file}. {' '.join(_effects(project, change, file))}",
         *_misspelt(plans, change.key[0]),
-        *([f"Before, {before}."] if before else []),
+        *([f"It replaces this: {before}."] if before else []),
     ]
 
 

@@ -27,7 +27,7 @@ def resolve(run: Run, decisions: Sequence[Decision]) -> dict[Pair, bool]:
         "AND p.detl_key = ANY (keys)"
     )
     message = "{} has no loaded patient with this key, so the decision waits."
-    unknown = (row for row in sorted(found) if row.own_id is None and row.partner == run.partner.name)
+    unknown = (row for row in sorted(found) if row.own_id is None)
     waiting = (
         replace(decisions[row.line].place, message=message.format(row.partner), where=f"patient_{row.side + 1}")
         for row in unknown
