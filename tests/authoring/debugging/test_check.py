@@ -81,6 +81,8 @@ def test_the_built_in_sets_pass_without_data_or_vocabulary(author, name):
         ("ORDER to_json(people.id)", "ordering operator"),
         ("JOIN vists | true", 'Did you mean "visits"?'),
         ("JOIN visits | visits.person =", "syntax error"),
+        ("JOIN . | true", 'syntax error near "."'),
+        ("JOIN visits. | true", 'syntax error near "."'),
         ("JOIN visits AS v | v.persn = people.id", 'v has no column "persn". Did you mean "person"?'),
         ("JOIN visits | id = person", "Write its table before it"),
         ("JOIN hospital.wards | true", 'no table "hospital.wards"'),

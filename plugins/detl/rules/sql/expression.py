@@ -139,7 +139,7 @@ def spliced(text: str, edits: Iterable[Edit]) -> str:
 def parsed(text: str, prefix: str = "SELECT ") -> exp.Expr | None:
     """The tree of `prefix + text`. None where sqlglot does not know the syntax and PostgreSQL is left to judge it."""
     try:
-        return sqlglot.parse_one(prefix + text, read="postgres")
+        tree = sqlglot.parse_one(prefix + text, read="postgres")
     except (SqlglotError, RecursionError) as error:
         if prefix == "SELECT " and not any(
             token.token_type in (TokenType.SELECT, TokenType.OVER) for token in tokens(text)
@@ -147,6 +147,9 @@ def parsed(text: str, prefix: str = "SELECT ") -> exp.Expr | None:
             return None  # It can read no other row, so nothing depends on its tree.
         near = error.errors[0]["highlight"] if isinstance(error, ParseError) and error.errors else ""
         raise ExpressionError(f'syntax error near "{near}".' if near else "syntax error.") from None
+    if any(dot.error_messages() for dot in tree.find_all(exp.Dot)):  # after LATERAL, sqlglot lets a side be missing
+        raise ExpressionError('syntax error near ".".')
+    return tree
 
 
 def with_extract_date(text: str) -> str:
