@@ -78,6 +78,14 @@ def test_a_renamed_column_of_a_condition_stops_the_first_load_too(site):
     assert conditions(site) == [("f", HYPERTENSION)]
 
 
+def test_a_renamed_column_of_a_condition_stops_when_its_file_first_has_rows(site):
+    set_up(site, PEOPLE + EVENT_RULE + "WHERE events.vocabulary IS DISTINCT FROM 'void'")
+    site.write("data/p/events.csv", header := HEADER.replace("vocabulary", "state"))
+    site.run()
+    site.write("data/p/events.csv", header + "d,a,,59621000,2020-01-01,,void\n")
+    stopped(site, "events.csv (vocabulary)", "decides what is loaded")
+
+
 def test_a_renamed_delete_flag_stops_though_it_never_had_a_value(site):
     set_up(site, PEOPLE, source={"delivery": "append"})
     columns = ["table,column,type,key,delete_flag", "people,id,text,yes,", "people,born,integer,,"]

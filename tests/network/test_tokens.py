@@ -183,10 +183,10 @@ def test_what_was_typed_about_a_patient_into_other_resources_does_not_leave_the_
         "address": [{"line": ["14 Larkspur Ln Apt 2"]}, {"line": ["Unknown", "Suite 200"]}],
         "telecom": [{"value": "+1 617-555-0142"}, {"value": "zq@example.org"}],
         "identifier": [{"value": "1234567"}, {"system": "http://hl7.org/fhir/sid/us-ssn", "value": "999-10-2030"}],
-        "contact": [{"name": {"given": ["Wanda"], "family": "Orzel"}}],
+        "contact": [{"name": {"given": ["Wanda"], "family": "Orzel"}}, {"name": {"text": "Ugo Vasko"}}],
     }
     typed = ["at 14 larkspur ln.", "QUIMBY, ZOË", "Zoë Ann Quimby", "told Wanda Orzel", "(617) 555 0142", "999102030"]
-    typed.append("mail ZQ@example.org")
+    typed += ["mail ZQ@example.org", "Vasko, Ugo"]
     harmless = ["Unknown", "Suite 200", "1234567", "<0.2", "114 Larkspur Ln"]
     events = [{"resourceType": "Observation", "valueString": text} for text in (*typed, *harmless)]
     home = {"resourceType": "Location", "name": "Zoë Quimby's home", "address": {"line": ["14 Larkspur Ln"]}}

@@ -31,8 +31,11 @@ def learn(value: Any, phrases: Phrases) -> None:
         for person in (value, *_elements(value, "contact")):
             for name in _elements(person, "name"):
                 phrases.add_name(_texts(name, "given"), " ".join(_texts(name, "family")))
-            for line in (line for each in _elements(person, "address") for line in _texts(each, "line")):
-                phrases.add_street(line)
+                given, _, family = " ".join(_texts(name, "text")).strip().rpartition(" ")
+                phrases.add_name(given.split(), family)
+            for address in _elements(person, "address"):
+                for line in _texts(address, "line") or [each.split(",")[0] for each in _texts(address, "text")]:
+                    phrases.add_street(line)
             for each in (*_elements(person, "telecom"), *_elements(person, "identifier")):
                 phrases.add_number(" ".join(_texts(each, "value")))
     for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():

@@ -150,7 +150,7 @@ def _newly_renamed(
     run: Run, part: CountedPart, parts: Sequence[CountedPart], among: Callable[[str], bool]
 ) -> list[str]:
     names = [name for name in sorted(part.noted(RENAMED)) if among(name)]
-    before = _predecessors(run, part, parts) if names else ()
+    before = [each for each in _predecessors(run, part, parts) if each.noted(FILLED)] if names else ()
     return [name for name in names if not (before and all(name in each.noted(RENAMED) for each in before))]
 
 
