@@ -200,6 +200,55 @@ def test_what_was_typed_about_a_patient_into_other_resources_does_not_leave_the_
     assert (place["name"], place["address"]) == ("withheld", {"line": ["withheld"]})
 
 
+@pytest.mark.parametrize(
+    "subject",
+    [
+        {"reference": "Patient/a"},
+        {"reference": "https://example.org/fhir/Patient/a/_history/2"},
+        {"reference": "urn:uuid:5f0c"},
+        {"reference": "Patient?identifier=urn:mrn%7C77"},
+        {"identifier": {"system": "urn:mrn", "value": "77"}},
+    ],
+)
+def test_a_lone_name_is_withheld_from_its_own_patients_texts(site, subject):
+    name = {"given": ["Zoë", "A"], "family": "von Müller-White"}
+    patient = {"resourceType": "Patient", "id": "a", "identifier": [{"value": "77"}], "name": [name, {"text": "Test"}]}
+    patient |= {"telecom": [{"value": "555-0142"}], "address": [{"postalCode": "02118"}]}
+    relative = {"resourceType": "RelatedPerson", "patient": {"reference": "Patient/a"}, "name": [{"family": "Orzel"}]}
+    typed = ["told Zoe", "Mrs MUELLER declined", "White", "ask Orzel", "call 555 0142", "moved to 02118"]
+    harmless = ["Test A von heute", "Zoeller", "118"]
+    code = {"coding": [{"system": "http://loinc.org", "display": "White cells"}], "text": "White cells"}
+    events = [
+        {"resourceType": "Observation", "subject": whose, "code": code, "valueString": text}
+        for whose in (subject, {"reference": "Patient/b"})
+        for text in (*typed, *harmless)
+    ]
+    site.write_ndjson("in/a.ndjson", [*events, relative])
+    entries = [{"fullUrl": "urn:uuid:5f0c", "resource": patient}]
+    site.write("in/b.json", json.dumps({"resourceType": "Bundle", "entry": entries}))
+    files = (site.home / "in/a.ndjson", site.home / "in/b.json")
+    site.cli("tokens", *files, site.home / "out", "--secret-file", site.write("secret", SECRET))
+    *sent, _ = map(json.loads, (site.home / "out/a.ndjson").read_text().splitlines())
+    assert [each["valueString"] for each in sent] == ["withheld"] * len(typed) + harmless + typed + harmless
+    assert all(each["code"] == code for each in sent)
+
+
+def test_a_contained_patients_name_and_a_home_that_is_named_after_a_family_are_withheld(site):
+    events = [
+        {
+            **{"resourceType": "Observation", "id": family, "subject": {"reference": "#p"}, "valueString": "Quimby ok"},
+            "contained": [{"resourceType": "Patient", "id": "p", "name": [{"family": family}]}],
+        }
+        for family in ("Quimby", "Orzel")
+    ]
+    places = [{"resourceType": "Location", "name": name} for name in ("Orzel residence", "Orzel Memorial Hospital")]
+    site.write_ndjson("in/a.ndjson", events + places)
+    site.cli("tokens", site.home / "in/a.ndjson", site.home / "out", "--secret-file", site.write("secret", SECRET))
+    sent = map(json.loads, (site.home / "out/a.ndjson").read_text().splitlines())
+    expected = ["withheld", "Quimby ok", "withheld", "Orzel Memorial Hospital"]
+    assert [each.get("valueString") or each["name"] for each in sent] == expected
+
+
 def test_an_opt_out_holds_while_partners_turn_to_tokens_and_change_the_secret(network):
     site, south = network.site, {"x": KATE, "y": BILL}
     site.write("out.csv", "patient\nb")

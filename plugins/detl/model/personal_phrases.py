@@ -1,45 +1,81 @@
-"""The full names, streets and numbers in some FHIR files, to find them again where someone typed them into a text."""
+"""The names, streets and numbers in some FHIR files, to find them again where someone typed them into a text."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 
-_WORD = re.compile(r"[^\W_]+")
+from detl.model.tokens import is_name, spelling
+
+AROUND_A_NAME = (
+    "mr|mrs|ms|miss|herrn?|frau|pt|patient|patientin|fam|family|familie|household|haushalt|residence|home|house|haus"
+    "|wohnung|zuhause|room|zimmer|bed|bett|the|of|at|for|per|von|bei|care|c|o|s"
+)
+
+_WORD = re.compile(r"(?:[^\W_]|[\u0300-\u036f])+")
 _FLAT = re.compile(r"#|\b(?:apt|apartment|unit|suite|floor|room)\b", re.IGNORECASE)
 _MOST_WORDS = 8
 _FEWEST_DIGITS = 9  # a shorter number could well be a result
+_FEWEST_OWN_DIGITS = 4
+_ANYONE, _FAMILY = 1, 2  # in a patient's place: phrases that count in every text, and all family names
 
 
 class Phrases:
-    """Case, spaces and punctuation do not matter. Only hashes are kept, since a register may have millions."""
+    """Case, accents, spaces and punctuation do not matter. Only hashes are kept, since a register may have millions.
+
+    A lone name or a short number counts only in its own patient's texts, since most words are somebody's name.
+    """
 
     def __init__(self) -> None:
         self._hashes: set[int] = set()
+        self._patients: dict[int, int] = {}  # by each of their further keys
 
-    def add_name(self, given: Iterable[str], family: str) -> None:
+    def patient(self, keys: Sequence[str]) -> int:
+        """What stands for the patient with these keys."""
+        first, *further = map(hash, keys or [""])
+        self._patients.update((each, first) for each in further if each != first)
+        return first
+
+    def add_name(self, patient: int, given: Iterable[str], family: str) -> None:
         first, *further = [*given] or [""]
         if first and family:
-            self._add(f"{first} {family}", f"{family} {first}", " ".join([first, *further, family]))
+            self._add(_ANYONE, f"{first} {family}", f"{family} {first}", " ".join([first, *further, family]))
+        self._add(patient, *filter(is_name, (family, *_WORD.findall(" ".join([first, *further, family])))))
+        self._add(_FAMILY, *filter(is_name, [family]))
 
     def add_street(self, line: str) -> None:
         """With its number, and without the flat's. `Unknown` and `Suite 2` are no streets."""
         street = _FLAT.split(line)[0]
         if re.search(r"\d", street) and re.search(r"[^\W\d]{3}", street):
-            self._add(street)
+            self._add(_ANYONE, street)
 
-    def add_number(self, text: str) -> None:
+    def add_number(self, patient: int, text: str) -> None:
         """Or an e-mail address."""
-        if "@" in text or sum(map(str.isdigit, text)) >= _FEWEST_DIGITS:
-            self._add(text, re.sub(r"^\+\d+[ -]", "", text))
+        digits = sum(map(str.isdigit, text))
+        if "@" in text or digits >= _FEWEST_DIGITS:
+            self._add(_ANYONE, text, re.sub(r"^\+\d+[ -]", "", text))
+        elif digits >= _FEWEST_OWN_DIGITS:
+            self._add(patient, text)
 
-    def are_in(self, text: str) -> bool:
-        words = _WORD.findall(text.casefold())
+    def are_in(self, text: str, keys: Collection[str] = ()) -> bool:
+        """`keys` name the patients whom the text is about."""
+        words, named = _words(text), [*map(hash, keys)]
+        owners = {_ANYONE, *named, *(self._patients.get(each, each) for each in named)}
         for start in range(len(words)):
             phrase = ""
             for word in words[start : start + _MOST_WORDS]:
-                if hash(phrase := phrase + word) in self._hashes:
+                phrase += word
+                if any(hash((owner, phrase)) in self._hashes for owner in owners):
                     return True
         return False
 
-    def _add(self, *texts: str) -> None:
-        found = (_WORD.findall(text.casefold())[:_MOST_WORDS] for text in texts)
-        self._hashes.update(hash(phrase) for words in found if len(phrase := "".join(words)) > 5)
+    def name_a_home(self, text: str) -> bool:
+        """As in "Smith residence"."""
+        rest = (word for word in _words(text) if not re.fullmatch(AROUND_A_NAME, word))
+        return hash((_FAMILY, "".join(rest))) in self._hashes
+
+    def _add(self, owner: int, *texts: str) -> None:
+        phrases = ("".join(_words(text)[:_MOST_WORDS]) for text in texts)
+        self._hashes.update(hash((owner, each)) for each in phrases if owner != _ANYONE or len(each) > 5)
+
+
+def _words(text: str) -> list[str]:
+    return [spelling(word) or word.casefold() for word in _WORD.findall(text)]

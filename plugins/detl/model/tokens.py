@@ -7,6 +7,7 @@ import hmac
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 
 from detl.model.given_names import full_names
 
@@ -28,6 +29,7 @@ _NEWBORN = (
     "|(twin|boy|girl|male|female|mannlich|weiblich|madchen)+[abc123]?$"
 )
 _NO_FURTHER_NAME = ("", "nmn", "nmi", "none", "unknown", "null", "jr", "sr", "ii", "iii", "twin", "zwilling")
+_PARTICLE = "v[ao]n|de[lnr]|l[ao]s"
 _NO_CONTACT = r"^(.)\1*$|^12345|(.)\2{5}|5551212$|^(none|no(e?mail|reply)|unknown|declined|test|keine)"
 _FLAT = r"([,#\n]|\b(apt|apartment|unit|suite|ste|floor|room|whg|wohnung)\b).*"
 _SHORT = {
@@ -41,6 +43,18 @@ Facts = Iterator[tuple[str, str]]  # each a label, and its plain value
 
 def is_token(cell: str) -> bool:
     return _START in cell
+
+
+@lru_cache(2**16)
+def spelling(word: str) -> str:
+    """The same for Müller, MUELLER and Muller."""
+    return _without_umlauts(_plain(word))
+
+
+def is_name(word: str) -> bool:
+    """It is no placeholder, initial or particle."""
+    value = _plain_value("family_name", word)
+    return len(value) > 2 and not re.fullmatch(_PARTICLE, value)
 
 
 def token(field: str, cell: str, secret: bytes, further_names: str = "") -> str:
@@ -94,7 +108,7 @@ def _forms(field: str, cell: str, value: str) -> Iterator[str]:
         yield from (value[:place] + value[place + 1 :] for place in range(field == "given_name", len(value)))
     words = {"given_name": cell.split(" ")[: " " in cell], "family_name": re.split("[ -]", cell)}.get(field, [])
     for word in map(_without_umlauts, map(_plain, words if words != [cell] else ())):
-        if len(word) > 2 and not re.fullmatch("v[ao]n|de[lnr]|l[ao]s", word):
+        if len(word) > 2 and not re.fullmatch(_PARTICLE, word):
             yield word
 
 

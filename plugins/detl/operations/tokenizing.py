@@ -20,7 +20,8 @@ from detl.errors import DetlError, Problem, Refused, Unreadable, UsageError, sug
 from detl.fhir.json_text import NotJson, decode
 from detl.files.limits import is_gzip
 from detl.files.tabular import heading, read_rows
-from detl.model.fhir_tokens import PEOPLE, Replacer, learn
+from detl.model.fhir_people import PEOPLE, learn
+from detl.model.fhir_tokens import Replacer
 from detl.model.personal_phrases import Phrases
 from detl.model.tokens import is_token, token
 from detl.sources.resources.fhir_entries import JSON_SUFFIX

@@ -9,14 +9,12 @@ from detl.engine.publish.scopes import Scope
 from detl.engine.publish.suspicion import emptiable
 from detl.engine.runs.run import Run
 from detl.model.partner_tables import MARKS, SOUGHT, WORDS, work_table
+from detl.model.personal_phrases import AROUND_A_NAME
 from detl.model.rules import CompiledRule
 from detl.state.pseudonym_key import MARKS_SALT
 
 _TOWNS = ("city", "county", "state", "country_source_value")
-_AROUND_A_NAME = (
-    " (mr|mrs|ms|miss|herrn?|frau|pt|patient|patientin|fam|family|familie|household|haushalt|residence|home|house|haus"
-    "|wohnung|zuhause|room|zimmer|bed|bett|the|of|at|for|per|von|bei|care|c|o|s) "
-)
+_AROUND_A_NAME = f" ({AROUND_A_NAME}) "
 # `next` and `namesake` are for a pair of words: the second one, and a patient who has both.
 _COLUMNS = (
     'scope text, value text COLLATE "C", is_public boolean, is_town boolean, kind text, needle bigint, next bigint, '
