@@ -112,6 +112,19 @@ def test_two_patients_with_one_key_stop(site, other, is_stranger):
     assert site.column("SELECT year_of_birth FROM person ORDER BY person_source_value") == [int(other[:4]), 1990]
 
 
+@pytest.mark.parametrize(("later", "stops"), [("e,b f,b", True), ("e,b", False), ("e,b f,b g,a g,a", False)])
+def test_events_whose_keys_repeat_for_other_patients_stop(site, later, stops):
+    set_up(site)
+    site.write("data/p/people.csv", "id,born\na,1950\nb,1960\n")
+    rows = (f"{each},59621000,2020-01-01\n" for each in f"e,a f,a g,a {later}".split())
+    site.write("data/p/events.csv", "id,person,code,day\n" + "".join(rows))
+    if stops:
+        stopped(site, "events.csv line 2 (id): events.csv line 5 has this key for another patient")
+        accepted(site, "shared-id")
+    site.run()
+    assert site.count("condition_occurrence") == 3
+
+
 def test_a_missing_column_can_be_accepted(clinic):
     clinic.write("data/p/events.csv", "id,person,day\ne,a,2020-01-01\nf,b,2020-02-01")
     accepted(clinic, "missing-column")

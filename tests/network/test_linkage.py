@@ -219,11 +219,40 @@ def test_decisions_override_the_passes_until_they_are_taken_back(network):
     assert network.person_ids() == before
 
 
-def test_the_run_that_would_apply_a_decision_warns_of_another_partners_mistyped_key(network):
+def warned(report):
+    return [(each["line"], each["place"]) for each in report["problems"] if each["severity"] == "warning"]
+
+
+@pytest.mark.parametrize(("keys", "place"), [("north,a,south,xx", "patient_2"), ("north,x,south,a", "patient_1")])
+def test_a_mistyped_split_stops_the_run_that_would_link_its_patients(network, keys, place):
+    network.load("north", {"a": ANN}), network.load("south", {})
+    network.decide(f"split,{keys}")
+    assert warned(network.site.run("north")) == [(2, place)]
+    with pytest.raises(DetlError, match=rf"line 2 \({place}\): no patient has had this key.*--accept split"):
+        network.load("south", {"x": ANN})
+    assert network.persons() == ["a"]
+    network.decide("split,north,a,south,x")
+    assert (warned(network.site.run("south")), network.persons()) == ([], ["a", "x"])
+
+
+def test_a_mistyped_split_of_a_link_that_stands_stops_any_partners_run_until_it_is_accepted(network):
     network.load("north", {"a": ANN}), network.load("south", {"x": ANN})
     network.decide("split,north,a,south,xx")
-    problems = network.site.run("north")["problems"]
-    assert [(each["line"], each["place"]) for each in problems if each["severity"] == "warning"] == [(2, "patient_2")]
+    for partner in ("north", "south"):
+        with pytest.raises(DetlError, match="--accept split"):
+            network.site.run(partner)
+    network.site.run("north", accept=["split"])
+    assert (warned(network.site.run("south")), network.persons()) == ([(2, "patient_2")], ["a+x"])
+
+
+def test_a_split_waits_without_a_stop_for_a_patient_who_has_left_or_is_to_come(network):
+    others = {f"o{number}": {"born": f"195{number}-01-01"} for number in range(9)}
+    network.load("north", {"a": ANN, "b": {"born": "1950-01-01"}})
+    network.load("south", {"x": ANN, "y": {"born": "1999-01-01"}, **others})
+    network.decide("split,north,a,south,y", "split,north,b,south,later")
+    network.load("south", {"x": ANN, **others})
+    assert warned(network.site.run("north")) == [(3, "patient_2")]
+    assert "a+x" in network.persons()
 
 
 @pytest.mark.parametrize(

@@ -186,6 +186,22 @@ def test_a_plain_identifier_is_withheld_until_it_is_marked_as_none(site):
     assert loaded("no") == [("773", "Quixby", "02118", "Asian")]
 
 
+@pytest.mark.parametrize("number", ["patient_id", "member_id", "medicare_no"])
+def test_an_unmarked_number_is_withheld_if_the_extract_has_names_and_so_no_pseudonyms(site, number):
+    def loaded(mark, *more):
+        layout = ["table,column,type,identifier", "people,id,text,", "people,born,integer,", *more]
+        site.write("include/rules/own/layout.csv", "\n".join([*layout, f"people,{number},text,{mark}"]))
+        site.run()
+        return site.column("SELECT person_source_value FROM person")
+
+    site.partner()
+    site.rules(f"{PERSON}person_source_value = people.{number}")
+    site.write("data/p/people.csv", f"id,born,{number},last_name\na,1980,7734991,Quixby\n")
+    assert loaded("") == ["7734991"]
+    assert loaded("", "people,last_name,text,yes") == [None]
+    assert loaded("no", "people,last_name,text,yes") == ["7734991"]
+
+
 def test_an_untagged_name_in_a_view_of_patients_is_withheld(site):
     columns = [{"name": "id", "path": "gender"}, {"name": "born", "path": "1980", "type": "integer"}]
     view = {"resource": "Patient", "select": [{"column": [*columns, {"name": "called", "path": "name.family"}]}]}

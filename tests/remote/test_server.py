@@ -283,6 +283,17 @@ def test_a_login_that_may_not_read_relatives_loads_with_a_warning(site, server, 
     assert (years(site), problem["file"], "not scanned" in problem["message"]) == (ALL, "RelatedPerson", True)
 
 
+@pytest.mark.parametrize("option", ["notes", "free_text"])
+@pytest.mark.parametrize("source", ["fhir-server", "fhir-export"])
+def test_a_login_that_may_not_read_relatives_loads_no_free_text(site, server, source, option):
+    server.put({"resourceType": "RelatedPerson", "id": "r"}, START - DAY)
+    server.quirks.closed = ("RelatedPerson",)
+    site.partner(rules="fhir-r4", source={"type": source, "url": server.url}, options=[option])
+    with pytest.raises(DetlError, match=r"source\.types"):
+        site.run()
+    assert site.count("person") == 0
+
+
 def test_the_rows_of_a_type_leave_when_it_is_no_longer_listed(loaded, server):
     small_partner(loaded, "fhir-server", url=server.url, also=["Device"], types=["Device"])
     loaded.run(allow_deletes=True)

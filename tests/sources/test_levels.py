@@ -55,6 +55,14 @@ def test_a_row_with_a_comma_too_many_is_refused_though_its_last_cell_is_empty(re
 def test_a_files_only_row_is_refused_if_it_has_a_comma_too_many(read):
     found = read(HEADER + "3,F,,,1,2,\n", layout=LAYOUT)
     assert (found.rows, found.places) == ([], [("error", 2, "")])
+    assert "`source.spare_separators: 1`" in found.problems[0][3]
+
+
+def test_a_files_only_row_may_end_in_the_spare_separators_that_are_stated_and_no_more(read):
+    found = read(HEADER + "1,F,,,,,\n", layout=LAYOUT, spare_separators=1)
+    assert (found.rows, found.problems) == ([FIRST], [])
+    for shifted in ("3,F,,,1,2,,\n", "3,F,,,1,2,3\n"):
+        assert read(HEADER + shifted, layout=LAYOUT, spare_separators=1).places == [("error", 2, "")]
 
 
 @pytest.mark.parametrize("lost", [[5], [5, 6], [2, 9, 30]])

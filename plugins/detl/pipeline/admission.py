@@ -69,7 +69,7 @@ class Admission:
                 if parts := changing.get(name):
                     findings += rivals.findings(run, feed, parts, overlaps)
                     for whose in self.setup.ownership if overlaps else ():
-                        if whose.births and whose.traits and whose.table.name == name:
+                        if whose.table.name == name and whose.table.key and not whose.table.versioned:
                             findings += rivals.two_people(run, whose, parts, overlaps)
                     run.report("warning", (*delivery_checks.withdrawn(parts), *rivals.late(parts, overlaps)))
         self._stop_at(findings)

@@ -51,6 +51,7 @@ Mishap = Literal[
     "gap",
     "secret",
     "opt-out",
+    "split",
 ]
 MISHAPS: tuple[Mishap, ...] = get_args(Mishap)
 

@@ -105,6 +105,7 @@ class TableSettings(DeliverySettings):
     latest_year: int | None = Field(default=None, ge=2000, le=2099)
     decimal: Literal[".", ","] = "."
     missing: Texts = ()
+    spare_separators: int = Field(default=0, ge=0, le=1000)
 
     @model_validator(mode="after")
     def _knows_the_century(self) -> Self:

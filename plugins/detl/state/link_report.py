@@ -52,6 +52,37 @@ class LinkReport:
     pairs: list[Match]
 
 
+@dataclass(frozen=True)
+class Side:
+    """One of a decision's two patients."""
+
+    line: int
+    side: int
+    partner: str
+    key: str  # hashed
+    own_id: int  # 0 if the partner has never had this patient
+    is_loaded: bool
+
+
+def sides(db: Db, named: Temp) -> list[Side]:
+    return db.rows(
+        Side,
+        "SELECT line, side, n.partner, keys[2]::text AS key, coalesce(p.own_id, 0) AS own_id, "
+        "EXISTS (SELECT FROM detl.person$given WHERE person_id = p.own_id) AS is_loaded "
+        f"FROM {named} AS n LEFT JOIN detl.person AS p ON (p.partner, occurrence) = (n.partner, 1) "
+        "AND p.key = ANY (keys)",
+    )
+
+
+def may_be_linked(db: Db, one: Side, other: Side) -> bool:
+    """Whether two patients share a person who could be these. An unknown one could be any of their partner's."""
+    query = (
+        "SELECT EXISTS (SELECT FROM detl.link AS a JOIN detl.link AS b USING (person_id) WHERE a.own_id <> b.own_id "
+        "AND a.partner = %s AND %s IN (0, a.own_id) AND b.partner = %s AND %s IN (0, b.own_id))"
+    )
+    return bool(db.value(query, [one.partner, one.own_id, other.partner, other.own_id]))
+
+
 def known(db: Db, named: Temp) -> dict[tuple[int, int], Known]:
     """The loaded ones among some decisions' patients, by decision and side."""
     query = (

@@ -29,7 +29,7 @@ from detl.vocabulary import codes
 _PARTNER = "$test"
 _ALONE = {"pseudonym_connection": None, "linkage": Linkage()}
 _OWN = {"name", "source", "opt_out"}
-_READING = {"encoding", "date_format", "latest_year", "decimal", "missing"}
+_READING = {"encoding", "date_format", "latest_year", "decimal", "missing", "spare_separators"}
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,18 @@ import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from detl.db.session import Db
-from detl.db.sql import literal
+from detl.db.sql import fingerprint, literal
 from detl.db.temporary import Temp, TempTable
 from detl.engine.persons.matching import Groups
+from detl.engine.runs.mishaps import Finding, stop_at
 from detl.engine.runs.run import Run
 from detl.errors import Problem, refuse
 from detl.model.rules import Decision
+from detl.state import link_report, stored_settings
+from detl.state.link_report import Side
 from detl.state.links import Pair
 from detl.state.pseudonym_key import salt
 
@@ -19,24 +23,42 @@ _SIDES = TempTable("sides", line="integer", side="integer", partner="text", pati
 _NAMED = TempTable("deciding", line="integer", side="integer", partner="text", keys="uuid[]")
 
 
-def resolve(run: Run, decisions: Sequence[Decision]) -> dict[Pair, bool]:
+class Unknown(NamedTuple):
+    """A decision with a key that no patient has had."""
+
+    is_link: bool
+    sides: tuple[Side, Side]
+    problem: Problem
+
+
+def resolve(run: Run, decisions: Sequence[Decision]) -> tuple[dict[Pair, bool], list[Unknown]]:
     """True for a link. A decision waits while a patient that it names is not loaded."""
-    found = run.db.all(
-        f"SELECT line, side, partner, p.person_id AS own_id FROM {named_patients(run.db, decisions)} "
-        f"LEFT JOIN {run.given('person')} AS p ON (p.detl_partner, p.detl_occurrence) = (partner, 1) "
-        "AND p.detl_key = ANY (keys)"
-    )
-    message = "{} has no loaded patient with this key, so the decision waits."
-    unknown = (row for row in sorted(found) if row.own_id is None)
-    waiting = (
-        replace(decisions[row.line].place, message=message.format(row.partner), where=f"patient_{row.side + 1}")
-        for row in unknown
-    )
-    run.report("warning", waiting)
-    ids = {(row.line, row.side): row.own_id for row in found}
-    pairs = [(sorted({ids[n, 0], ids[n, 1]}), each) for n, each in enumerate(decisions) if ids[n, 0] and ids[n, 1]]
+    found = {(row.line, row.side): row for row in link_report.sides(run.db, named_patients(run.db, decisions))}
+    pairs, unknown = [], []
+    for line, each in enumerate(decisions):
+        sides = found[line, 0], found[line, 1]
+        if all(side.is_loaded for side in sides):
+            pairs.append((sorted({side.own_id for side in sides}), each))
+        for side in [side for side in sides if not side.own_id][:1]:
+            message = f"{side.partner} has had no patient with this key, so the decision waits."
+            problem = replace(each.place, message=message, where=f"patient_{side.side + 1}")
+            unknown.append(Unknown(each.is_link, sides, problem))
     refuse(contradictions(pairs))
-    return {(pair[0], pair[1]): each.is_link for pair, each in pairs if len(pair) == 2}
+    return {(pair[0], pair[1]): each.is_link for pair, each in pairs if len(pair) == 2}, unknown
+
+
+def check_unknown(run: Run, unknown: Sequence[Unknown]) -> None:
+    """Once the links are made. A split that may be meant for one of them stops the runs, until one accepts it."""
+    run.report("warning", (each.problem for each in unknown))
+    message = "no patient has had this key, and a link stands that this split may be meant to undo."
+    findings = (
+        Finding("split", replace(each.problem, message=message), "Write the key as the source does.")
+        for each in unknown
+        if not each.is_link
+        and link_report.may_be_linked(run.db, *each.sides)
+        and stored_settings.change(run.db, f"split {fingerprint([side.key for side in each.sides])}", "accepted")
+    )
+    stop_at(run, findings)
 
 
 def named_patients(db: Db, decisions: Sequence[Decision]) -> Temp:

@@ -24,11 +24,17 @@ from detl.state.links import Pair, Relinked, Relinking
 
 def update(writer: Writer, sheet: Sequence[Decision]) -> Temp | None:
     """The patients whose person changes, if any. They are added to those that the writer has touched."""
-    run, db, settings = writer.run, writer.db, writer.run.settings.linkage
-    population = Population.loaded(db, facts())
-    if not (sheet or links.are_possible(db)):
+    population = Population.loaded(writer.db, facts())
+    if not (sheet or links.are_possible(writer.db)):
         return None
-    decided = decisions.resolve(run, sheet)
+    decided, unknown = decisions.resolve(writer.run, sheet)
+    moves = _relink(writer, population, decided)
+    decisions.check_unknown(writer.run, unknown)
+    return moves
+
+
+def _relink(writer: Writer, population: Population, decided: Mapping[Pair, bool]) -> Temp | None:
+    run, db, settings = writer.run, writer.db, writer.run.settings.linkage
     if stored_settings.change(db, "linkage", fingerprint(settings.precedence)):
         writer.patients.add(links.paired_patients())
     changed = links.changed(db, writer.patients, is_all=population.is_empty())

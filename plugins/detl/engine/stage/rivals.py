@@ -60,7 +60,7 @@ def findings(run: Run, feed: Feed, parts: Sequence[CountedPart], overlaps: Seque
 def two_people(
     run: Run, whose: Ownership, parts: Sequence[CountedPart], overlaps: Sequence[Overlap]
 ) -> Iterator[Finding]:
-    """Rows of one delivery in a table of patients. The one who wins would get the other's events."""
+    """Rows of one delivery in a keyed table of a layout. Of two patients, the winner would get the other's events."""
 
     def differing(columns: Sequence[str]) -> str:
         return ", ".join("nullif(lost.{0}::text, '') <> nullif(won.{0}::text, '')".format(ident(c)) for c in columns)
@@ -70,13 +70,17 @@ def two_people(
     if not (pairs := [str((one, other)) for one, other in new if staged[one].delivery == staged[other].delivery]):
         return
     tables = {"rows": run.own(table.name), "shadow": run.own(shadow(table.name)), "key": idents(table.key)}
-    facts = {"births": differing(whose.births), "traits": differing(whose.traits)}
-    for row in run.db.all(template("stage/two_people", pairs=", ".join(pairs), **tables, **facts)):
-        message = (
-            f"{staged[row.winner].path} line {row.winners_line} seems to be another patient with this key, and would "
-            "get this one's events. Are the keys unique only within a facility?"
-        )
-        mend = "Give them different keys, or load each facility's files as a partner of its own."
+    if whose.births and whose.traits:
+        name, facts = "two_people", {"births": differing(whose.births), "traits": differing(whose.traits)}
+        what = "seems to be another patient with this key, and would get this one's events"
+    elif patients := [each for each in whose.patient_columns if each not in table.key]:
+        name, facts = "two_owners", {"patients": differing(patients)}
+        what = "has this key for another patient, and would replace this row. So it is for more rows"
+    else:
+        return
+    for row in run.db.all(template(f"stage/{name}", pairs=", ".join(pairs), **tables, **facts)):
+        message = f"{staged[row.winner].path} line {row.winners_line} {what}. Is the key unique only within a facility?"
+        mend = "Add a column to the layout's key, or load each facility's files as a partner of its own."
         yield Finding("shared-id", Problem(staged[row.loser].path, row.line, message, ", ".join(table.key)), mend)
 
 

@@ -11,12 +11,17 @@ VALUE_PATTERN = re.compile(
     re.IGNORECASE,
 )
 
+_NUMBERS = (
+    r"\b(ssn|sin|nhs|mbi|hicn?|kvnr|udi|vin|iban)\b|social sec|passport|drivers",
+    r"(member|subscriber|insurance|policy|medicare|medicaid|national|versicherten) ?(id|no|nr|num)",
+    r"\b(account|acct) ?(id|no|nr|num)",
+    PATIENT_ID,
+)
 _NAMES = (
     r"name\b|^(first|last|middle|maiden|given|family|initials)$|\b(first|last) nm\b",
     r"addr|adress|street|stra(ß|ss)e|\bzip|postal|post ?code|\b(plz|lat|lon|lng)\b|latitude|longitude|birth ?place",
     r"phone|telefon|mobile|\b(tel|fax|url|ip address|contact|kin|guarantor|employer)\b|\be ?mail",
-    r"\b(ssn|sin|nhs|mbi|hicn?|kvnr|udi|vin|iban)\b|social sec|passport|drivers|licen[cs]e|serial|account|\bacct\b",
-    r"(member|subscriber|insurance|policy|medicare|medicaid|national|record|versicherten) ?(id|no|nr|num)|identifier",
+    r"licen[cs]e|serial|account|\bacct\b|record ?(id|no|nr|num)|identifier",
 )
 _NAMES_OF_THINGS = (
     r"\b(test|lab|drug|med|medication|generic|brand|product|diagnosis|dx|problem|procedure|proc|vaccine|component"
@@ -34,10 +39,19 @@ _DETAIL = (
 
 
 def is_surely_identifying(table: str, name: str) -> bool:
-    """A name or an address may be a clinician's or a site's, and a plain `patient_id` a pseudonym already."""
+    """A name or an address may be a clinician's or a site's."""
     is_about_people = says(table, rf"({PEOPLE})\w*( (dimension|dim|master))?$")
     return says(name, _ANYWHERE, rf"^{_OWN} {_DETAIL}") or (is_about_people and says(name, f"^{_DETAIL}"))
 
 
+def is_patients_name(table: str, name: str) -> bool:
+    return is_surely_identifying(table, name) and says(name, r"name$|\b(first|last)$")
+
+
+def is_patients_number(name: str) -> bool:
+    """Or else a pseudonym that stands for one."""
+    return says(name, *_NUMBERS) and not says(name, "provider|type|status|desc")
+
+
 def is_identifying(name: str) -> bool:
-    return says(name, PATIENT_ID, *_NAMES) and not says(name, _NAMES_OF_THINGS)
+    return says(name, *_NUMBERS, *_NAMES) and not says(name, _NAMES_OF_THINGS)

@@ -7,7 +7,7 @@ from typing import Any
 from detl.errors import Problem
 from detl.rules.sheets import wording
 from detl.rules.sheets.layout import BOOLEANS, LayoutTable
-from detl.rules.sheets.lookalikes import is_identifying, is_surely_identifying
+from detl.rules.sheets.lookalikes import is_identifying, is_patients_name, is_patients_number, is_surely_identifying
 from detl.rules.sheets.ruleset import RuleSet, ViewFile
 
 # By table and column, the marked column that it counts as: itself, the one that it references, or None.
@@ -27,7 +27,7 @@ def marks(rule_set: RuleSet) -> Marks:
 def unmarked_lookalikes(rule_set: RuleSet) -> Iterator[Problem]:
     marked = marks(rule_set)
     for name, table in rule_set.layout.items():
-        if not wording.says(name, wording.PROVIDERS, wording.SITES, r"\b(payer|payor|insurer)s?$"):
+        if not _is_of_others(name):
             for column in table.columns:
                 is_open = not marked[name][column.name] and _can_identify(column.type)
                 if column.unstated and is_open and is_identifying(column.name):
@@ -41,14 +41,20 @@ def unmarked_lookalikes(rule_set: RuleSet) -> Iterator[Problem]:
 
 
 def unmarked_identifiers(rule_set: RuleSet) -> Iterator[str]:
-    """The lookalikes that leave no doubt. What rules make of them is withheld until they are marked `no`."""
+    """The lookalikes that leave no doubt. What rules make of them is withheld until they are marked `no`.
+
+    An extract with patients' names has not been pseudonymized, so its `patient_id` is a real number.
+    """
     for name, view in rule_set.views.items():
         is_of_people = view.definition.get("resource") in ("Patient", "RelatedPerson")
         columns = (each for each in view_columns(view.definition) if is_of_people and _tag(each) is None)
         yield from (f"{name}.{each['name'].lower()}" for each in columns if _ELEMENTS.search(str(each.get("path"))))
-    for name, table in rule_set.layout.items():
-        unstated = (each for each in table.columns if each.unstated and _can_identify(each.type))
-        yield from (f"{name}.{each.name}" for each in unstated if is_surely_identifying(name, each.name))
+    every = [(name, each) for name, table in rule_set.layout.items() for each in table.columns]
+    has_names = any((each.identifier or each.unstated) and is_patients_name(name, each.name) for name, each in every)
+    for name, each in every:
+        is_number = has_names and is_patients_number(each.name) and not _is_of_others(name)
+        if each.unstated and _can_identify(each.type) and (is_number or is_surely_identifying(name, each.name)):
+            yield f"{name}.{each.name}"
 
 
 def tagged(view: ViewFile) -> set[str]:
@@ -108,6 +114,10 @@ def _tag(column: Mapping[str, Any]) -> bool | None:
     tags = [each for each in (*_items(column, "tag"), *_items(column, "tags")) if isinstance(each, dict)]
     values = [str(each.get("value")).lower() for each in tags if str(each.get("name")).lower() == "identifier"]
     return any(BOOLEANS.get(value, True) for value in values) if values else None
+
+
+def _is_of_others(table: str) -> bool:
+    return wording.says(table, wording.PROVIDERS, wording.SITES, r"\b(payer|payor|insurer)s?$")
 
 
 def _can_identify(type_: object) -> bool:

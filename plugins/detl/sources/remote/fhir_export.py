@@ -152,7 +152,7 @@ class FhirExport(FhirServer):
                     raise
                 reading.start_anew()  # the job has expired or failed
         choices = fhir_groups.choices(types) if self.settings.group else [types]
-        if DISPENSABLE in types:
+        if any(map(self.can_do_without, types)):
             choices += [[name for name in each if name != DISPENSABLE] for each in choices]
         for asked in choices:
             reading.cursor["refused"] = [name for name in types if name not in asked]

@@ -12,6 +12,7 @@ from detl.engine.extract.intake import Intake
 from detl.engine.extract.staged_ids import StagedIds
 from detl.errors import DetlError
 from detl.fhir.values import child, items
+from detl.rules.sheets.ruleset import FREE_TEXT
 from detl.sources.base import Source
 from detl.sources.remote.fhir_auth import open_client
 from detl.sources.remote.fhir_deletes import NoHistory, confirmed, history_deletes, reconciled
@@ -60,6 +61,10 @@ class FhirServer(RemoteSource):
         resources = (each for each in items(child(statement.get("rest"), "resource")) if type(each) is dict)
         return {str(each.get("type")): items(child(each.get("interaction"), "code")) for each in resources}
 
+    def can_do_without(self, type_: str) -> bool:
+        """Free text would carry the names of the relatives that were not read."""
+        return type_ == DISPENSABLE and not {FREE_TEXT, "notes"}.intersection(self.partner.options)
+
     def clock(self) -> datetime:
         """The earliest of the times that the server states, since the Date header may be a proxy's."""
         times, what = [], "its time"
@@ -93,7 +98,7 @@ class FhirServer(RemoteSource):
             was_whole = self.search(reading, type_, ids)
         except Refusal as refusal:
             is_absent = self.offered and type_ not in self.offered and refusal.status in (*GONE, *NOT_SUPPORTED)
-            is_spared = type_ == DISPENSABLE and refusal.status in CLOSED
+            is_spared = self.can_do_without(type_) and refusal.status in CLOSED
             if not (is_absent or is_spared) or (next(ids.unread(), None) and not reading.has_moved):
                 raise
             reading.warn(type_, NOT_OFFERED if is_absent else NO_RELATIVES)

@@ -36,6 +36,7 @@ class Reading(NamedTuple):
     latest_year: int | None
     decimal: str
     missing: tuple[str, ...]
+    spare_separators: int
 
 
 class ColumnReader:

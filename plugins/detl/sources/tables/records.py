@@ -19,10 +19,8 @@ _SHORT = (
     " Its values may be in the wrong columns. If only empty last cells are left out, set "
     "`validation.missing_cells: off`."
 )
-_LONG = (
-    " A cell that holds the separator needs quotes. If rows only end in spare separators, set "
-    "`validation.extra_cells: off`."
-)
+_LONG = " A cell that holds the separator needs quotes."
+_SPARE = " If the program that writes the files ends each row in spare ones, set `source.spare_separators: {}`."
 _STORED = (
     "the workbook holds numbers or dates in this text column, so leading and trailing zeros may be lost. "
     "Format the column as text before filling it, or set `validation.number_as_text: off`."
@@ -156,13 +154,15 @@ class RecordReader:
         widths = {len(cells) for _, cells in batch}
         if widths == {width}:
             return batch, []
-        usual, faults = max(width, min(first_width, *widths)), []
+        usual, faults = max(width + self.how.spare_separators, min(first_width, *widths)), []
         for row, (_, cells) in enumerate(batch):
             if len(cells) < width:
                 level = self._level("missing_cells")
                 advice = " The missing ones count as empty." if level == "warning" else _SHORT
-            elif len(cells) > usual or "".join(cells[width:]).strip():
+            elif "".join(cells[width:]).strip():
                 level, advice = self._level("extra_cells"), _LONG
+            elif len(cells) > usual:
+                level, advice = self._level("extra_cells"), _LONG + _SPARE.format(len(cells) - width)
             else:
                 continue
             if level != "off":

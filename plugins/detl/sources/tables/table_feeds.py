@@ -71,13 +71,15 @@ def checks_of(table: LayoutTable, partner: Partner) -> str:
         ]
         for each in table.columns
     }
-    return digest(
-        columns, partner.validation.model_dump(exclude_defaults=True), partner.source.of(TableSettings).delivery
-    )
+    source = partner.source.of(TableSettings)
+    stated = source.model_dump(include={"spare_separators"}, exclude_defaults=True)
+    return digest(columns, partner.validation.model_dump(exclude_defaults=True) | stated, source.delivery)
 
 
 def reading_of(partner: Partner) -> Reading:
     source, validation = partner.source.of(TableSettings), partner.validation
     levels = {check: validation.level(check) for check in type(validation).model_fields}
     spelling = (source.encoding, source.date_format, source.latest_year, source.decimal, source.missing)
-    return Reading(levels, not validation.type, partner.staging == "text", partner.timezone, *spelling)
+    return Reading(
+        levels, not validation.type, partner.staging == "text", partner.timezone, *spelling, source.spare_separators
+    )
