@@ -9,6 +9,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import yaml
 
 from detl.sample.hospital import Hospital
 
@@ -52,6 +53,7 @@ def test_the_demo_runs_when_installed_from_git_and_a_wheel_has_the_same_files(tm
     assert re.search(r"Since the day before:\s+run \d+ +person \d+ +(entered|left)", printed)
     assert f"Persons linked across partners: {Hospital(10, seed=2).write_claims(tmp_path / 'plan')} (" in printed
     assert (site.tables(), site.count("concept")) == before
+    assert yaml.safe_load((tmp_path / "detl-demo/detl.yaml").read_text())["web_saving"]  # as the README offers it
 
     for line, said in ((printed.splitlines()[-2], "postgresql://detl:"), (printed.splitlines()[-1], "Stopped.")):
         assert call(line, shell=True, cwd="/", env=real | {"PATH": os.defpath}).startswith(said)
