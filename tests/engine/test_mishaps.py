@@ -112,7 +112,7 @@ def test_two_patients_with_one_key_stop(site, other, is_stranger):
     assert site.column("SELECT year_of_birth FROM person ORDER BY person_source_value") == [int(other[:4]), 1990]
 
 
-@pytest.mark.parametrize(("later", "stops"), [("e,b f,b", True), ("e,b", False), ("e,b f,b g,a g,a", False)])
+@pytest.mark.parametrize(("later", "stops"), [("e,b f,b", True), ("e,b f,b g,a g,a", True), ("e,b", False)])
 def test_events_whose_keys_repeat_for_other_patients_stop(site, later, stops):
     set_up(site)
     site.write("data/p/people.csv", "id,born\na,1950\nb,1960\n")
@@ -123,6 +123,53 @@ def test_events_whose_keys_repeat_for_other_patients_stop(site, later, stops):
         accepted(site, "shared-id")
     site.run()
     assert site.count("condition_occurrence") == 3
+
+
+def test_one_visit_key_of_two_patients_stops_if_other_rows_get_their_patient_from_it(site):
+    joined = EVENT_RULE.replace("ref(events.person)", "ref(visits.person)")
+    set_up(site, PEOPLE + joined.replace("domain_id", "JOIN visits | visits.id = events.visit\ndomain_id", 1))
+    deliver(site, visits="v,a,2020-01-01 w,a,2020-01-02 v,b,2020-01-01", events="e,a,v,44054006,2020-01-01")
+    stopped(site, "visits.csv line 2 (id): visits.csv line 4 has this key for another patient")
+
+
+@pytest.mark.parametrize(("day", "code", "stops"), [("2020-01-02", 59621000, True), ("2020-01-01", 44054006, False)])
+def test_appended_keys_that_start_anew_stop_and_a_merge_of_two_patients_does_not(site, day, code, stops):
+    set_up(site, source={"delivery": "append"})
+    deliver(site, "data/p/2020-01-01", events=events(10))
+    site.run()
+    deliver(site, "data/p/2020-01-02", events=events(10, "b", day).replace("44054006", str(code)))
+    if stops:
+        stopped(site, "has this key for another patient", "So it is for 9 more")
+        accepted(site, "shared-id")
+    site.run()
+    assert (
+        site.column("SELECT person_source_value FROM condition_occurrence JOIN person USING (person_id)") == ["b"] * 10
+    )
+
+
+@pytest.mark.parametrize(("count", "day", "stops"), [(10, "02", True), (50, "02", False), (10, "01", False)])
+def test_a_key_that_drops_much_of_a_snapshot_stops(site, count, day, stops):
+    set_up(site)
+    deliver(site, events=f"{events(count)} {events(10, day=f'2020-01-{day}')}")
+    if stops:
+        stopped(site, "events.csv (id): 10 of its 20 rows would give way")
+        accepted(site, "shared-id")
+    site.run()
+    assert site.count("condition_occurrence") == count
+
+
+def test_a_renamed_result_stops_a_first_load_since_it_may_deny_its_finding(site):
+    set_up(site, f"{PEOPLE}{EVENT_RULE}value_source_value = events.vocabulary")
+    deliver(site)
+    site.write("data/p/events.csv", HEADER.replace("vocabulary", "response") + "e,a,,44054006,2020-01-01,,no\n")
+    stopped(site, "events.csv (vocabulary)", "renamed")
+
+
+def test_a_renamed_column_stops_a_first_load_if_another_file_fills_it(site):
+    set_up(site)
+    deliver(site, events=EVENTS)
+    site.write("data/p/events_2.csv", HEADER.replace("code", "snomed") + "g,a,,44054006,2020-01-01,,\n")
+    stopped(site, "events_2.csv (code)", "renamed")
 
 
 def test_a_missing_column_can_be_accepted(clinic):

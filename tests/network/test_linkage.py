@@ -245,6 +245,38 @@ def test_a_mistyped_split_of_a_link_that_stands_stops_any_partners_run_until_it_
     assert (warned(network.site.run("south")), network.persons()) == ([(2, "patient_2")], ["a+x"])
 
 
+def test_a_mistyped_split_does_not_keep_another_partner_from_being_removed(network):
+    (
+        network.load("north", {"a": ANN}),
+        network.load("south", {"x": ANN}),
+        network.load("west", {"w": {"born": "1950-01-01"}}),
+    )
+    network.decide("split,north,a,south,xx")
+    assert network.site.cli("partner", "remove", "west", "--yes").returncode == 0
+    assert network.persons() == ["a+x"]
+
+
+@pytest.mark.parametrize(("more", "persons"), [("", 2), ("link,north,a,south,y\n", 1)])
+@pytest.mark.parametrize("was_loaded", [True, False])
+def test_a_split_follows_a_merge_unless_a_link_says_otherwise(site, was_loaded, more, persons):
+    def deliver(partner, *patients):
+        ssn = {"system": "http://hl7.org/fhir/sid/us-ssn", "value": "999-10-2030"}
+        same = {"resourceType": "Patient", "gender": "female", "birthDate": "1980-02-03", "identifier": [ssn]}
+        site.write_ndjson(f"data/{partner}/Patient.ndjson", [same | each for each in patients])
+        site.run(partner)
+
+    for partner in ("north", "south"):
+        site.partner(partner, rules="fhir-r4", match=["ssn", "birth_date"])
+    header = "decision,partner_1,patient_1,partner_2,patient_2\n"
+    site.write("include/link_decisions.csv", f"{header}split,north,a,south,x\n{more}")
+    deliver("north", {"id": "a"})
+    if was_loaded:
+        deliver("south", {"id": "x"})
+    merged = {"id": "x", "active": False, "link": [{"type": "replaced-by", "other": {"reference": "Patient/y"}}]}
+    deliver("south", merged, {"id": "y"})
+    assert site.count("person") == persons
+
+
 def test_a_split_waits_without_a_stop_for_a_patient_who_has_left_or_is_to_come(network):
     others = {f"o{number}": {"born": f"195{number}-01-01"} for number in range(9)}
     network.load("north", {"a": ANN, "b": {"born": "1950-01-01"}})

@@ -368,3 +368,17 @@ def test_any_history_of_the_list_equals_a_load_without_those_on_it(new_network, 
         assert not set(staged) & set(out)
         bulk.load("north", {id_: row for id_, row in people.items() if id_ not in out}, events)
         assert_same_content(daily.site, bulk.site)
+
+
+@pytest.mark.parametrize("was_loaded", [False, True])
+def test_a_record_number_in_the_place_of_the_key_stops(site, was_loaded):
+    site.partner(opt_out="out.csv"), site.layout(people="*id born:integer mrn!"), site.rules(PEOPLE)
+    site.write("data/p/people.csv", "id,born,mrn\n" + "".join(f"p{n},1980,773499{n}\n" for n in range(9)))
+    if was_loaded:
+        site.write("out.csv", "patient\n"), site.run()
+    site.write("out.csv", "patient\np0\n7734991\n")
+    with pytest.raises(DetlError, match=r"out.csv line 3: no patient has this key, but one has it as another"):
+        site.run()
+    site.write("out.csv", "patient\np0\np1\n7734000\n")
+    site.run()
+    assert site.count("person") == 7

@@ -194,10 +194,10 @@ def test_what_was_typed_about_a_patient_into_other_resources_does_not_leave_the_
     site.write("in/b.json", json.dumps({"resourceType": "Bundle", "entry": [{"resource": patient}]}))
     files = (site.home / "in/a.ndjson", site.home / "in/b.json")
     done = site.cli("tokens", *files, site.home / "out", "--secret-file", site.write("secret", SECRET))
-    assert f"{len(typed) + 2} texts withheld" in done.stdout, done.stderr
+    assert f"{len(typed)} texts withheld" in done.stdout, done.stderr
     *sent, place = map(json.loads, (site.home / "out/a.ndjson").read_text().splitlines())
     assert [each["valueString"] for each in sent] == ["withheld"] * len(typed) + harmless
-    assert (place["name"], place["address"]) == ("withheld", {"line": ["withheld"]})
+    assert sorted(place) == ["physicalType", "resourceType"]
 
 
 @pytest.mark.parametrize(
@@ -224,7 +224,7 @@ def test_a_lone_name_is_withheld_from_its_own_patients_texts(site, subject):
         for text in (*typed, *harmless)
     ]
     site.write_ndjson("in/a.ndjson", [*events, relative])
-    entries = [{"fullUrl": "urn:uuid:5f0c", "resource": patient}]
+    entries = [{"fullUrl": "urn:uuid:5f0c", "resource": patient}, {"resource": {"resourceType": "Patient", "id": "b"}}]
     site.write("in/b.json", json.dumps({"resourceType": "Bundle", "entry": entries}))
     files = (site.home / "in/a.ndjson", site.home / "in/b.json")
     site.cli("tokens", *files, site.home / "out", "--secret-file", site.write("secret", SECRET))
@@ -245,8 +245,70 @@ def test_a_contained_patients_name_and_a_home_that_is_named_after_a_family_are_w
     site.write_ndjson("in/a.ndjson", events + places)
     site.cli("tokens", site.home / "in/a.ndjson", site.home / "out", "--secret-file", site.write("secret", SECRET))
     sent = map(json.loads, (site.home / "out/a.ndjson").read_text().splitlines())
-    expected = ["withheld", "Quimby ok", "withheld", "Orzel Memorial Hospital"]
-    assert [each.get("valueString") or each["name"] for each in sent] == expected
+    expected = ["withheld", "Quimby ok", None, "Orzel Memorial Hospital"]
+    assert [each.get("valueString") or each.get("name") for each in sent] == expected
+
+
+def fhir_tokens(site, resources):
+    site.write_ndjson("in/a.ndjson", resources)
+    (site.home / "data").mkdir(exist_ok=True)
+    secret = site.write("secret", SECRET)
+    return site.cli("tokens", site.home / "in/a.ndjson", site.home / "data/p", "--secret-file", secret)
+
+
+def test_a_home_is_neither_sent_nor_loaded_and_a_hospital_where_a_patient_lives_is(site):
+    home, visited, hospital = (
+        {"line": [line], "city": "Boston", "postalCode": code}
+        for line, code in (("14 Larkspur Ln", "02118"), ("9 Alder Way", "02119"), ("1 Main St", "02120"))
+    )
+    more = {"position": {"latitude": 42.33871, "longitude": -71.07264}, "telecom": [{"value": "555-0142"}]}
+    visit = {"resourceType": "Encounter", "id": "e", "status": "finished", "class": {"code": "HH"}}
+    visit |= {"subject": {"reference": "Patient/a"}, "location": [{"location": {"reference": "Location/v"}}]}
+    resources = [
+        {"resourceType": "Patient", "id": "a", "birthDate": "1980-02-03", "address": [home, hospital]},
+        {"resourceType": "Location", "id": "h", "name": "14 Larkspur Ln", "address": home, **more},
+        {"resourceType": "Location", "id": "v", "address": visited, **more},
+        {"resourceType": "Location", "id": "w", "name": "Ward 3", "address": hospital},
+        {
+            "resourceType": "Organization",
+            "id": "o",
+            "name": "General",
+            "identifier": [{"value": "1"}],
+            "address": [hospital],
+        },
+        {"resourceType": "FamilyMemberHistory", "id": "f", "name": "Marjorie Quill", "bornDate": "1951-04-02"},
+        visit | {"period": {"start": "2020-01-01", "end": "2020-01-01"}},
+    ]
+    assert fhir_tokens(site, resources).returncode == 0
+    sent = (site.home / "data/p/a.ndjson").read_text()
+    assert re.findall(r"Larkspur|Alder|\b0211[89]\b|42\.33|555-0142|Marjorie|1951-", sent) == []
+    site.partner(rules="fhir-r4")
+    site.run()
+    assert site.column("SELECT care_site_name FROM care_site ORDER BY 1") == ["General", "Ward 3"]
+    assert site.query("SELECT DISTINCT address_1, zip FROM location WHERE length(zip) > 3") == [("1 Main St", "02120")]
+
+
+def test_texts_about_patients_whose_names_are_not_at_hand_do_not_leave(site):
+    events = [
+        {"resourceType": "Observation", "subject": {"reference": f"Patient/{id_}"}, "valueString": "Ann Brown"}
+        for id_ in "ab"
+    ]
+    done = fhir_tokens(site, events)
+    assert (done.returncode, "2 patients whose Patient they lack" in done.stderr) == (1, True)
+    assert not (site.home / "data/p").exists()
+    fhir_tokens(site, [*events, {"resourceType": "Patient", "id": "a"}])
+    sent = map(json.loads, (site.home / "data/p/a.ndjson").read_text().splitlines())
+    assert [each.get("valueString") for each in sent] == ["Ann Brown", "withheld", None]
+
+
+def test_rows_may_all_end_in_a_spare_separator(site):
+    def sent(name, rows):
+        options = ("--secret-file", site.write("secret", SECRET), "--keep", "id", "--field", "family_name=last")
+        site.cli("tokens", site.write(f"{name}.csv", f"id,last\n{rows}"), site.home / name, *options)
+        return [path.read_text() for path in site.home.glob(f"{name}/*")]
+
+    assert sent("spare", "1,Quixby,\n2,Orzel,\n") == sent("clean", "1,Quixby\n2,Orzel\n") != []
+    assert sent("short", "1,Quixby,\n2,Orzel,\nVasko,\n") == []
 
 
 def test_an_opt_out_holds_while_partners_turn_to_tokens_and_change_the_secret(network):

@@ -186,8 +186,14 @@ def test_a_plain_identifier_is_withheld_until_it_is_marked_as_none(site):
     assert loaded("no") == [("773", "Quixby", "02118", "Asian")]
 
 
-@pytest.mark.parametrize("number", ["patient_id", "member_id", "medicare_no"])
-def test_an_unmarked_number_is_withheld_if_the_extract_has_names_and_so_no_pseudonyms(site, number):
+@pytest.mark.parametrize(
+    ("number", "name", "kept"),
+    [
+        *(("patient_id", "last_name", None), ("member_id", "lname", None), ("medicare_no", "name_last", None)),
+        *((each, "last_name", "7734991") for each in ("international_normalized_ratio", "mbi_score", "visus_sin")),
+    ],
+)
+def test_an_unmarked_number_is_withheld_if_the_extract_has_names_and_so_no_pseudonyms(site, number, name, kept):
     def loaded(mark, *more):
         layout = ["table,column,type,identifier", "people,id,text,", "people,born,integer,", *more]
         site.write("include/rules/own/layout.csv", "\n".join([*layout, f"people,{number},text,{mark}"]))
@@ -196,10 +202,10 @@ def test_an_unmarked_number_is_withheld_if_the_extract_has_names_and_so_no_pseud
 
     site.partner()
     site.rules(f"{PERSON}person_source_value = people.{number}")
-    site.write("data/p/people.csv", f"id,born,{number},last_name\na,1980,7734991,Quixby\n")
+    site.write("data/p/people.csv", f"id,born,{number},{name}\na,1980,7734991,Quixby\n")
     assert loaded("") == ["7734991"]
-    assert loaded("", "people,last_name,text,yes") == [None]
-    assert loaded("no", "people,last_name,text,yes") == ["7734991"]
+    assert loaded("", f"people,{name},text,yes") == [kept]
+    assert loaded("no", f"people,{name},text,yes") == ["7734991"]
 
 
 def test_an_untagged_name_in_a_view_of_patients_is_withheld(site):

@@ -289,7 +289,7 @@ def test_a_login_that_may_not_read_relatives_loads_no_free_text(site, server, so
     server.put({"resourceType": "RelatedPerson", "id": "r"}, START - DAY)
     server.quirks.closed = ("RelatedPerson",)
     site.partner(rules="fhir-r4", source={"type": source, "url": server.url}, options=[option])
-    with pytest.raises(DetlError, match=r"source\.types"):
+    with pytest.raises(DetlError, match="would be loaded with the relatives' names"):
         site.run()
     assert site.count("person") == 0
 

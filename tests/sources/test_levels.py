@@ -63,6 +63,7 @@ def test_a_files_only_row_may_end_in_the_spare_separators_that_are_stated_and_no
     assert (found.rows, found.problems) == ([FIRST], [])
     for shifted in ("3,F,,,1,2,,\n", "3,F,,,1,2,3\n"):
         assert read(HEADER + shifted, layout=LAYOUT, spare_separators=1).places == [("error", 2, "")]
+    assert read(HEADER + "1,F,,,,,\n2,F,,,1,\n3,F,,,,,\n", layout=LAYOUT, spare_separators=1).rows == []
 
 
 @pytest.mark.parametrize("lost", [[5], [5, 6], [2, 9, 30]])

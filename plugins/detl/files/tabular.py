@@ -48,7 +48,7 @@ class Lines(NamedTuple):
     lines_before: int
     separator: str
     header: Row
-    first_width: int  # the cells in the file's first row, or in the header if one row is all that it has
+    first_width: int  # the cells in the file's first row. 0 if that is all that it has
     is_last: bool = False  # of those that hold rows
 
     def span(self, index: int) -> int:
@@ -159,13 +159,13 @@ def read_pieces(
         header = next(_body(reader, before, None, lambda *_: None))
         before, width = before + reader.line_num, 0
         held: Lines | None = None
-        while (piece := _taken(lines, size)) or not width:
+        while (piece := _taken(lines, size)) or not held:
             if '"' in "".join(piece):
                 _complete_last_row(piece, lines, separator)
-            if not width:
+            if not held:
                 first = next(_body(_reader(piece, separator), before, header[1], lambda *_: None), header)
                 is_alone = len(piece) < size and sum(bool(line.strip()) for line in piece[:HEADER_WITHIN]) == 1
-                width = len((header if is_alone else first)[1])
+                width = 0 if is_alone else len(first[1])
             filled = [*itertools.islice((line for line in piece if line.strip(f'{separator}" \r\n')), fewest)]
             if held and 0 < len(filled) < min(fewest, size) and _can_grow(held, before):
                 held.lines.extend(piece)

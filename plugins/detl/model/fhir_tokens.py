@@ -6,13 +6,16 @@ from functools import lru_cache
 from typing import Any
 
 from detl.errors import Unreadable
-from detl.model.fhir_people import About, Element, about, elements, texts
+from detl.model.fhir_people import About, Element, about, elements, is_home, texts
 from detl.model.personal_phrases import Phrases
 from detl.model.tokens import is_token, token
 
 # By resource type, the elements that are left out. Any resource also loses its narrative and its notes.
 _OF_A_RELATIVE = ("identifier", "name", "telecom", "address", "birthDate", "photo")
 _LEFT_OUT = {"Patient": ("contact", "photo"), "RelatedPerson": _OF_A_RELATIVE, "Person": _OF_A_RELATIVE}
+_LEFT_OUT["FamilyMemberHistory"] = ("name", "bornDate", "bornString")
+_OF_A_HOME = ("resourceType", "id", "meta", "identifier", "status", "partOf")
+_HOUSE = {"coding": [{"system": "http://terminology.hl7.org/CodeSystem/location-physical-type", "code": "ho"}]}
 _OF_A_PLACE = ("use", "type", "period", "city", "district", "state", "country")
 _OTHER_NUMBERS = {"DL", "PPN", "TAX", "NI", "SB"}  # of a licence, a passport and the like
 _READ_EXTENSIONS = re.compile("race|ethnicity|sex|gender|/age$", re.IGNORECASE)
@@ -29,21 +32,24 @@ class Replacer:
     def __init__(self, secret: bytes, phrases: Phrases) -> None:
         self._secret, self._phrases, self._is_personal = secret, phrases, lru_cache(2**16)(phrases.are_in)
         self.withheld = 0  # texts
+        self.subjects: dict[bool, set[int]] = {True: set(), False: set()}  # by whether their Patient is at hand
         self.replaced: Counter[str] = Counter()  # by field
         self.resources: Counter[str] = Counter()  # by type
 
     def copy(self, value: Any, name: str = "", whose: About = _NOBODY) -> Any:
         """Of a resource, or of one of its elements. Empty if nothing is left of it."""
         if isinstance(value, list):
-            return [each for each in (self.copy(each, name, whose) for each in value) if each != {}]
+            return [each for each in (self.copy(each, name, whose) for each in value) if each not in ({}, "")]
         if isinstance(value, str) and _TYPED.search(name) and self._must_go(value, name, whose):
             self.withheld += 1
-            return _WITHHELD
+            return "" if name in ("name", "alias", "line") else _WITHHELD  # a place would be loaded under that word
         if not isinstance(value, dict):
             return value
         if "resourceType" in value:
             if name != "contained" and value["resourceType"] != "Bundle":
                 whose = about(value)
+            if whose.subjects:
+                self.subjects[self._phrases.know(whose.subjects)].add(hash(whose.subjects))
             value = self._resource(value)
         elif name.lower().endswith("identifier"):
             value = self._identifier(value)
@@ -55,14 +61,23 @@ class Replacer:
         return {key: each for key, each in copies.items() if each not in ({}, [], "")}
 
     def _must_go(self, text: str, name: str, whose: About) -> bool:
-        if is_token(text):
+        if is_token(text) or (name == "line" and self._phrases.is_public(text)):
             return False
-        is_home = name in ("name", "alias") and self._phrases.name_a_home(text)
-        return is_home or self._is_personal(text, () if text in whose.terms else whose.patients)
+        if text in whose.terms:
+            return self._is_personal(text)
+        if whose.subjects and not self._phrases.know(whose.subjects):  # nothing is there to compare it with
+            return True
+        is_named_home = name in ("name", "alias") and self._phrases.name_a_home(text)
+        return is_named_home or self._is_personal(text, whose.patients)
 
     def _resource(self, resource: Element) -> Element:
         self.resources[kind := str(resource["resourceType"])] += 1
         resource = _without(resource, "text", "note", *_LEFT_OUT.get(kind, ()), *["data"] * (kind == "Binary"))
+        if kind == "Location" and is_home(resource, self._phrases):
+            return {**_only(resource, *_OF_A_HOME), "physicalType": _HOUSE}
+        if kind == "Organization" and is_home(resource, self._phrases):
+            addresses = [_only(each, *_OF_A_PLACE) for each in elements(resource, "address")]
+            return {**_without(resource, "telecom"), "address": addresses}
         if kind == "Coverage":
             return {**resource, "subscriberId": self._token("member_id", resource.get("subscriberId"))}
         if kind != "Patient":

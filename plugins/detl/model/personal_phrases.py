@@ -15,7 +15,8 @@ _FLAT = re.compile(r"#|\b(?:apt|apartment|unit|suite|floor|room)\b", re.IGNORECA
 _MOST_WORDS = 8
 _FEWEST_DIGITS = 9  # a shorter number could well be a result
 _FEWEST_OWN_DIGITS = 4
-_ANYONE, _FAMILY = 1, 2  # in a patient's place: phrases that count in every text, and all family names
+# In a patient's place: phrases that count in every text, all family names, and all institutions' streets.
+_ANYONE, _FAMILY, _INSTITUTION = 1, 2, 3
 
 
 class Phrases:
@@ -26,13 +27,18 @@ class Phrases:
 
     def __init__(self) -> None:
         self._hashes: set[int] = set()
-        self._patients: dict[int, int] = {}  # by each of their further keys
+        self._patients: dict[int, int] = {}  # by each of their keys
+        self.visited_homes: set[str] = set()  # the keys of Locations
 
     def patient(self, keys: Sequence[str]) -> int:
         """What stands for the patient with these keys."""
-        first, *further = map(hash, keys or [""])
-        self._patients.update((each, first) for each in further if each != first)
+        first = hash(keys[0] if keys else "")
+        self._patients.update((hash(each), first) for each in keys)
         return first
+
+    def know(self, keys: Iterable[str]) -> bool:
+        """Whether one of these is a Patient's."""
+        return any(hash(each) in self._patients for each in keys)
 
     def add_name(self, patient: int, given: Iterable[str], family: str) -> None:
         first, *further = [*given] or [""]
@@ -41,11 +47,11 @@ class Phrases:
         self._add(patient, *filter(is_name, (family, *_WORD.findall(" ".join([first, *further, family])))))
         self._add(_FAMILY, *filter(is_name, [family]))
 
-    def add_street(self, line: str) -> None:
+    def add_street(self, line: str, *, is_public: bool = False) -> None:
         """With its number, and without the flat's. `Unknown` and `Suite 2` are no streets."""
         street = _FLAT.split(line)[0]
         if re.search(r"\d", street) and re.search(r"[^\W\d]{3}", street):
-            self._add(_ANYONE, street)
+            self._add(_INSTITUTION if is_public else _ANYONE, street)
 
     def add_number(self, patient: int, text: str) -> None:
         """Or an e-mail address."""
@@ -66,6 +72,9 @@ class Phrases:
                 if any(hash((owner, phrase)) in self._hashes for owner in owners):
                     return True
         return False
+
+    def is_public(self, line: str) -> bool:
+        return hash((_INSTITUTION, "".join(_words(_FLAT.split(line)[0])[:_MOST_WORDS]))) in self._hashes
 
     def name_a_home(self, text: str) -> bool:
         """As in "Smith residence"."""

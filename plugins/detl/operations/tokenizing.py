@@ -11,16 +11,17 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from detl.errors import DetlError, Problem, Refused, Unreadable, UsageError, suggestion
+from detl.errors import DetlError, Problem, Refused, Unreadable, UsageError, counted, suggestion
 from detl.fhir.json_text import NotJson, decode
 from detl.files.limits import is_gzip
 from detl.files.tabular import heading, read_rows
-from detl.model.fhir_people import PEOPLE, learn
+from detl.model.fhir_people import TELLING, learn
 from detl.model.fhir_tokens import Replacer
 from detl.model.personal_phrases import Phrases
 from detl.model.tokens import is_token, token
@@ -54,17 +55,17 @@ def tokenize(
                 "patient's key and birth date. All others are emptied."
             )
     done, wanted, seen = Tokenized(), {heading(name): kind for name, kind in columns.items()}, set[str]()
-    phrases = Phrases()
+    replacer = Replacer(secret, phrases := Phrases())
     for path in (path for path in files if JSON_SUFFIX.search(path.name)):
         with suppress(Unreadable):  # copying it says so
-            list(_changed(path, lambda each: learn(each, phrases), f'"({"|".join(PEOPLE)})"'))
+            list(_changed(path, lambda each: learn(each, phrases), TELLING))
     with tempfile.TemporaryDirectory(dir=target.resolve().parent) as draft:
         (copies := Path(draft, "copies")).mkdir()
         for path in files:
             copy = Path(draft, "copy")
             try:
                 if JSON_SUFFIX.search(path.name):
-                    name = _copy_fhir(path, copy, secret, phrases, done)
+                    name = _copy_fhir(path, copy, secret, replacer)
                 else:
                     name = TABLE_SUFFIX.sub(".csv", path.name)
                     seen.update(_copy(_rows(path, wanted, encoding), copy, path.name, wanted, secret, done))
@@ -75,7 +76,14 @@ def tokenize(
             copy.rename(copies / name)
         for name in (name for name in columns if heading(name) not in map(heading, seen)):
             raise DetlError(f'No file has a column "{name}", so nothing was written.{suggestion(name, seen)}')
+        if (strangers := len(replacer.subjects[False])) > len(replacer.subjects[True]):
+            raise DetlError(
+                f"The files are about {counted(strangers, 'patient')} whose Patient they lack, so their names cannot "
+                "be found in the texts. Name the file with all Patients too. Nothing was written."
+            )
         shutil.move(copies, target)
+    done.cells.update(replacer.replaced)
+    done.withheld = replacer.withheld
     return done
 
 
@@ -87,10 +95,12 @@ def _rows(path: Path, wanted: Collection[str], encoding: str) -> Iterator[Sequen
 
     _, header = next(rows := read_rows(path, wanted, encoding, swallowed=swallowed))
     yield header
-    for line, cells in rows:
-        if len(cells) != len(header):
-            raise Unreadable(f"the row has {len(cells)} cells, and the header {len(header)}.", line)
-        yield cells
+    first, width = list(islice(rows, 2)), len(header)
+    usual = max(width, min(len(cells) for _, cells in first)) if first[1:] else width  # with spare separators
+    for line, cells in chain(first, rows):
+        if len(cells) != usual or "".join(cells[width:]).strip():
+            raise Unreadable(f"the row has {len(cells)} cells, and the header {width}.", line)
+        yield cells[:width]
 
 
 def _copy(
@@ -120,15 +130,14 @@ def _copy(
     return header
 
 
-def _copy_fhir(path: Path, to: Path, secret: bytes, phrases: Phrases, done: Tokenized) -> str:
+def _copy_fhir(path: Path, to: Path, secret: bytes, replacer: Replacer) -> str:
     """Returns the copy's name. A Bundle of one patient is often named after them."""
-    name, replacer = re.sub(r"(?i)\.gz$", "", path.name), Replacer(secret, phrases)
+    name = re.sub(r"(?i)\.gz$", "", path.name)
+    replacer.resources.clear()
     with to.open("wb") as copy:
         copy.writelines(_encode(each) + b"\n" for each in _changed(path, replacer.copy))
     if to.stat().st_size and not replacer.resources:
         raise Unreadable("this holds no FHIR resource, so nothing in it could be replaced.")
-    done.cells.update(replacer.replaced)
-    done.withheld += replacer.withheld
     is_personal = replacer.resources["Patient"] == 1 and _is_document(path)
     return f"{hmac.digest(secret, name.encode(errors='replace'), 'sha256').hex()[:32]}.json" if is_personal else name
 

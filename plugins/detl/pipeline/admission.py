@@ -14,7 +14,7 @@ from detl.engine.publish import gates
 from detl.engine.publish.outcome_checks import Outcomes
 from detl.engine.runs.mishaps import Finding, Stopped, stop_at
 from detl.engine.runs.run import Run
-from detl.engine.stage import delivery_checks, rivals, settling, staging, staging_checks, validation
+from detl.engine.stage import clashes, delivery_checks, rivals, settling, staging, staging_checks, validation
 from detl.engine.targets.writing import Writer
 from detl.errors import Problem
 from detl.model.rules import NOT_UNDERSTOOD, CompiledRule
@@ -23,6 +23,7 @@ from detl.project.source_settings import ResourceSettings
 from detl.rules.analysis.naming import decides, uses_column
 from detl.rules.plan import Plan
 from detl.rules.sheets.marks import unmarked_lookalikes
+from detl.rules.sheets.rule import JOINS, mentioning
 from detl.sources.base import Source
 from detl.state import plans
 from detl.state.parts import CountedPart
@@ -70,7 +71,7 @@ class Admission:
                     findings += rivals.findings(run, feed, parts, overlaps)
                     for whose in self.setup.ownership if overlaps else ():
                         if whose.table.name == name and whose.table.key and not whose.table.versioned:
-                            findings += rivals.two_people(run, whose, parts, overlaps)
+                            findings += clashes.findings(run, whose, parts, overlaps, is_joined=self._is_joined(name))
                     run.report("warning", (*delivery_checks.withdrawn(parts), *rivals.late(parts, overlaps)))
         self._stop_at(findings)
         if all(staging.is_staged(run, feed) for feed in self.setup.feeds):
@@ -139,6 +140,9 @@ class Admission:
     @property
     def _tables(self) -> set[str]:
         return {*(table.name for table in self.setup.tables), *self.plan.names.intermediates}
+
+    def _is_joined(self, table: str) -> bool:
+        return any(row.type in JOINS for rule in self.plan.rules.values() for row in mentioning(rule, table))
 
     def _stop_at(self, findings: Sequence[Finding]) -> None:
         allowed = (None, "empty-table") if self.allow_deletes else ()

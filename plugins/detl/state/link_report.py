@@ -59,7 +59,7 @@ class Side:
     line: int
     side: int
     partner: str
-    key: str  # hashed
+    keys: list[str | None]  # hashed
     own_id: int  # 0 if the partner has never had this patient
     is_loaded: bool
 
@@ -67,7 +67,7 @@ class Side:
 def sides(db: Db, named: Temp) -> list[Side]:
     return db.rows(
         Side,
-        "SELECT line, side, n.partner, keys[2]::text AS key, coalesce(p.own_id, 0) AS own_id, "
+        "SELECT line, side, n.partner, keys::text[] AS keys, coalesce(p.own_id, 0) AS own_id, "
         "EXISTS (SELECT FROM detl.person$given WHERE person_id = p.own_id) AS is_loaded "
         f"FROM {named} AS n LEFT JOIN detl.person AS p ON (p.partner, occurrence) = (n.partner, 1) "
         "AND p.key = ANY (keys)",

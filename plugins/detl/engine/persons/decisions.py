@@ -7,12 +7,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from detl.db.session import Db
-from detl.db.sql import fingerprint, literal
+from detl.db.sql import fingerprint, ident, literal
 from detl.db.temporary import Temp, TempTable
 from detl.engine.persons.matching import Groups
 from detl.engine.runs.mishaps import Finding, stop_at
 from detl.engine.runs.run import Run
 from detl.errors import Problem, refuse
+from detl.model.partner_tables import directory_table, partner_schema
 from detl.model.rules import Decision
 from detl.state import link_report, stored_settings
 from detl.state.link_report import Side
@@ -34,17 +35,31 @@ class Unknown(NamedTuple):
 def resolve(run: Run, decisions: Sequence[Decision]) -> tuple[dict[Pair, bool], list[Unknown]]:
     """True for a link. A decision waits while a patient that it names is not loaded."""
     found = {(row.line, row.side): row for row in link_report.sides(run.db, named_patients(run.db, decisions))}
-    pairs, unknown = [], []
+    pairs, inherited, unknown = [], [], []
     for line, each in enumerate(decisions):
         sides = found[line, 0], found[line, 1]
         if all(side.is_loaded for side in sides):
             pairs.append((sorted({side.own_id for side in sides}), each))
+        elif not each.is_link and all(heirs := [_heir(run.db, side) for side in sides]):
+            inherited.append(sorted(heirs))
+            continue
         for side in [side for side in sides if not side.own_id][:1]:
             message = f"{side.partner} has had no patient with this key, so the decision waits."
             problem = replace(each.place, message=message, where=f"patient_{side.side + 1}")
             unknown.append(Unknown(each.is_link, sides, problem))
     refuse(contradictions(pairs))
-    return {(pair[0], pair[1]): each.is_link for pair, each in pairs if len(pair) == 2}, unknown
+    linked = _linked(pairs)
+    splits = {(one, other): False for one, other in inherited if linked.first(one) != linked.first(other)}
+    return splits | {(pair[0], pair[1]): each.is_link for pair, each in pairs if len(pair) == 2}, unknown
+
+
+def _heir(db: Db, side: Side) -> int:
+    """The patient, or the one that they were merged into. That one inherits a split, unless a link says otherwise."""
+    if side.is_loaded:
+        return side.own_id
+    if not db.exists(names := ident(partner_schema(side.partner), directory_table("person"))):
+        return 0
+    return db.value(f"SELECT min(id) FROM {names} WHERE name = ANY (%s::uuid[]) AND wins", [side.keys]) or 0
 
 
 def check_unknown(run: Run, unknown: Sequence[Unknown]) -> None:
@@ -56,7 +71,7 @@ def check_unknown(run: Run, unknown: Sequence[Unknown]) -> None:
         for each in unknown
         if not each.is_link
         and link_report.may_be_linked(run.db, *each.sides)
-        and stored_settings.change(run.db, f"split {fingerprint([side.key for side in each.sides])}", "accepted")
+        and stored_settings.change(run.db, f"split {fingerprint([side.keys for side in each.sides])}", "accepted")
     )
     stop_at(run, findings)
 
@@ -76,9 +91,13 @@ def _hash(patient: str) -> uuid.UUID | None:
     return None
 
 
+def _linked(pairs: Sequence[tuple[list[int], Decision]]) -> Groups:
+    return Groups((pair[0], pair[-1]) for pair, each in pairs if each.is_link)
+
+
 def contradictions(pairs: Sequence[tuple[list[int], Decision]]) -> list[Problem]:
     """Each decision comes with its patients' own ids."""
-    linked = Groups((pair[0], pair[-1]) for pair, each in pairs if each.is_link)
+    linked = _linked(pairs)
     splits = (each for pair, each in pairs if not each.is_link and linked.first(pair[0]) == linked.first(pair[-1]))
     message = "this splits two patients that other lines link. Remove one of the decisions."
     return [replace(each.place, message=message) for each in splits]

@@ -22,14 +22,15 @@ from detl.state.link_index import Population
 from detl.state.links import Pair, Relinked, Relinking
 
 
-def update(writer: Writer, sheet: Sequence[Decision]) -> Temp | None:
+def update(writer: Writer, sheet: Sequence[Decision], *, is_leaving: bool) -> Temp | None:
     """The patients whose person changes, if any. They are added to those that the writer has touched."""
     population = Population.loaded(writer.db, facts())
     if not (sheet or links.are_possible(writer.db)):
         return None
     decided, unknown = decisions.resolve(writer.run, sheet)
     moves = _relink(writer, population, decided)
-    decisions.check_unknown(writer.run, unknown)
+    if not is_leaving:
+        decisions.check_unknown(writer.run, unknown)
     return moves
 
 

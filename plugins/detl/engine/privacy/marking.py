@@ -1,6 +1,6 @@
 """Keeping the table of each patient's marked values, as the hashes that the scan looks for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from detl.cdm.catalog import read_table
 from detl.db.sql import fingerprint, ident, literal, template
@@ -27,7 +27,7 @@ def update(run: Run, rules: Sequence[CompiledRule], ownership: Sequence[Ownershi
     """The keys of the patients whose marks have changed. None if no mark has."""
     db, marks = run.db, run.own(MARKS)
     staged = run.state.staged.of(each.table.name for each in ownership)
-    tables = [each for each in ownership if each.marked_columns and each.patient_columns and each.table.name in staged]
+    tables = with_marks(ownership, staged)
     persons = [rule for rule in rules if rule.scope == "person" and {*_BIRTH} <= {*rule.values}]
     states = [*(staged[each.table.name] for each in tables), *(run.state.work[rule.name] for rule in persons)]
     basis = fingerprint(tables, [state.replaced for state in states])
@@ -47,6 +47,10 @@ def update(run: Run, rules: Sequence[CompiledRule], ownership: Sequence[Ownershi
         return None
     remarked.analyze()
     return remarked
+
+
+def with_marks(ownership: Sequence[Ownership], staged: Container[str]) -> list[Ownership]:
+    return [each for each in ownership if each.marked_columns and each.patient_columns and each.table.name in staged]
 
 
 def of_records(run: Run, each: Ownership, among: str) -> str:

@@ -10,16 +10,17 @@ from dataclasses import dataclass, field
 from detl.db.sql import literal, template
 from detl.db.temporary import Temp, TempTable
 from detl.engine.compute.keys import patient_hash
-from detl.engine.privacy import covering, remnants
+from detl.engine.privacy import covering, marking, remnants
 from detl.engine.privacy.covering import Leavers
 from detl.engine.runs.mishaps import Finding, stop_at
 from detl.engine.runs.run import Run
 from detl.errors import Problem
 from detl.model.ownership import Ownership
-from detl.model.partner_tables import ERASED, pending
+from detl.model.partner_tables import ERASED, MARKS, pending
 from detl.model.rules import OPT_OUT, CompiledRule, Decision
 from detl.state import stored_settings
 from detl.state.ledger import Severity
+from detl.state.pseudonym_key import MARKS_SALT
 
 _SHOWN = 10  # lines, in a warning
 _MOST_PADDED = 12  # digits
@@ -60,7 +61,7 @@ def update(
     stored, listed = run.state.opt_outs, _listed(run, rules, listing)
     search = _Search(run, rules, tables, is_whole)
     listed_keys = search.reach(str(listed), _LISTED_KEYS)
-    _check_unknown(run, listing, listed, search.known)
+    _check_unknown(run, listing, listed, search)
     covered, leavers = covering.find(run, rules, listing.decisions, listed_keys)
     own = f"(SELECT patient AS name, patient FROM {covered} WHERE partner = {literal(run.partner.name)})"
     linked_keys = search.reach(own, _LINKED_KEYS)
@@ -150,11 +151,11 @@ def _hashed(run: Run, listing: Listing, listed: Iterable[tuple[int | None, str]]
     return into.fill(run.db, f"SELECT line, {hashes} FROM {lines} AS r")
 
 
-def _check_unknown(run: Run, listing: Listing, listed: Temp, known: Temp) -> None:
+def _check_unknown(run: Run, listing: Listing, listed: Temp, search: _Search) -> None:
     """A key that is nearly a patient's would leave that patient loaded. It may be another's, so nobody is erased."""
 
     def unknown(keys: Temp) -> list[int]:
-        patient_ids = run.state.patient_ids.query()
+        patient_ids, known = run.state.patient_ids.query(), search.known
         return run.db.column(template("privacy/unknown_lines", listed=keys, known=known, patient_ids=patient_ids))
 
     if not (lines := set(unknown(listed))):
@@ -167,11 +168,27 @@ def _check_unknown(run: Run, listing: Listing, listed: Temp, known: Temp) -> Non
     mend = "Write the key as the source does. A spreadsheet drops leading zeros unless the column is text."
     near = sorted(dict(spellings).keys() - unknown(_hashed(run, listing, spellings, _RESPELLED)))
     stop_at(run, (Finding("opt-out", Problem(listing.file, line, message), mend) for line in near))
+    if 2 * len(marked := _marked(search, [each for each in listing.patients if each[0] in lines])) > len(lines):
+        message = "no patient has this key, but one has it as another identifier, and is not kept out."
+        mend = "Write the patient's key, as the person rule's PRIMARY row gives it."
+        stop_at(run, (Finding("opt-out", Problem(listing.file, line, message), mend) for line in marked))
     shown = ", ".join(map(str, sorted(lines)[:_SHOWN]))
     if len(lines) > _SHOWN:
         shown += f" and {len(lines) - _SHOWN:,} more"
     message = f"no patient has had the key on line {shown}. One who comes with it is kept out."
     _warn(run, "warning", message, listing.file)
+
+
+def _marked(search: _Search, listed: Iterable[tuple[int, str]]) -> list[int]:
+    """The lines that have a patient's marked value, such as a record number. A few may do so by chance."""
+    run, marks = search.run, search.run.own(MARKS)
+    (lines := _LINES.create(run.db)).copy((line, text, text) for line, text in listed)
+    has_marks, new = run.db.exists(marks), [marking.NO_MARKS]
+    for each in marking.with_marks(search.tables, run.state.staged.of()):
+        among = f"_record IN (SELECT _record FROM {run.own(pending(each.table.name))})"
+        new.append(marking.of_records(run, each, among if has_marks and not search.is_whole else "true"))
+    parts = {"marks": marks if has_marks else f"({marking.NO_MARKS})", "new_marks": " UNION ALL ".join(new)}
+    return run.db.column(template("privacy/marked_lines", lines=lines, salt=MARKS_SALT, **parts))
 
 
 def _respelled(key: str) -> set[str]:

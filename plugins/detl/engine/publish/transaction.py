@@ -95,7 +95,7 @@ def _write(run: Run, what: Publication) -> Writer:
 def _settle_persons(writer: Writer, what: Publication) -> None:
     if writer.run.window.mode == "bulk":
         writer.touch_all()
-    moves = None if writer.run.is_scratch else linkage.update(writer, what.decisions)
+    moves = None if writer.run.is_scratch else linkage.update(writer, what.decisions, is_leaving=not what.rules)
     election.elect(writer, "person", what.rules)
     if moves:  # only now, since a foreign key needs the person of a patient who is split off
         moving.move(writer, moves)

@@ -108,9 +108,14 @@ def missing_columns(
     """Those that a rule reads and that had values in the files which a new one replaces or follows.
 
     Without one that `decides`, a deleted or cancelled record is loaded. So it counts even if it has never had a value.
+    So does one that the delivery's other files fill.
     """
     new = [part for part in parts if part.state == "incoming" and part.noted(FILLED)]
     filled = {name for part in new for name in part.noted(FILLED)}
+
+    def matters(name: str) -> bool:
+        return decides(name) or (name in filled and name not in optional and is_read(name))
+
     for part in new:
         replaced = [each for each in parts if each.state == "leaving" and each.path == part.path]
         before = replaced or _predecessors(run, part, parts)
@@ -131,7 +136,7 @@ def missing_columns(
             share = part.records[table.input] / max(sum(each.records.get(table.input, 0) for each in before), 1)
             is_replacing = all(each.state == "leaving" for each in before)
             lost = {name: int(count * min(share, 1)) for name, count in held.items() if is_replacing}
-        renamed = _newly_renamed(run, part, parts, decides)
+        renamed = _newly_renamed(run, part, parts, matters)
         for name in dict.fromkeys([*renamed, *doubted]):
             if name in absent and held.get(name):
                 message = "the header lacks this column, which a rule reads and which had values. Was it renamed?"

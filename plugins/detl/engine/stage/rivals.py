@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from detl.db.sql import ident, idents, template
+from detl.db.sql import idents, template
 from detl.engine.extract import recipes
 from detl.engine.extract.intake import content_of
 from detl.engine.extract.part_writer import OTHER_FILES
@@ -15,8 +15,6 @@ from detl.engine.stage.staging import Overlap
 from detl.errors import Problem
 from detl.files import file_names
 from detl.model.feeds import ROWS, Feed, StagedTable
-from detl.model.ownership import Ownership
-from detl.model.partner_tables import shadow
 from detl.project.source_settings import FolderSettings
 from detl.state import stored_recipes
 from detl.state.parts import PARTS, CountedPart
@@ -30,8 +28,8 @@ _NEWEST = " With `source.newest_only: true`, only a table's newest file counts."
 
 def findings(run: Run, feed: Feed, parts: Sequence[CountedPart], overlaps: Sequence[Overlap]) -> Iterator[Finding]:
     """Once the parts are staged. They have the states that they had before."""
-    files = _staying(part for part in parts if part.file)
-    overlaps = [each for each in overlaps if _is_news(files, each.loser, each.winner)]
+    files = staying(part for part in parts if part.file)
+    overlaps = [each for each in overlaps if is_news(files, each.loser, each.winner)]
     yield from _shared_ids(files, overlaps)
     yield from _unclear_order(files, overlaps)
     beaten, table = Counter[tuple[int, int]](), feed.tables[0]
@@ -52,36 +50,9 @@ def findings(run: Run, feed: Feed, parts: Sequence[CountedPart], overlaps: Seque
     could_choose = isinstance(source, FolderSettings) and source.is_snapshot and not source.newest_only
     mend = _CHOOSE + _NEWEST if could_choose else _CHOOSE
     for (first, second), message in pairs.items():
-        if _is_news(files, first, second):
+        if is_news(files, first, second):
             problem = Problem(files[second].path, None, "it " + message.replace("{}", files[first].path))
             yield Finding("rival-files", problem, mend)
-
-
-def two_people(
-    run: Run, whose: Ownership, parts: Sequence[CountedPart], overlaps: Sequence[Overlap]
-) -> Iterator[Finding]:
-    """Rows of one delivery in a keyed table of a layout. Of two patients, the winner would get the other's events."""
-
-    def differing(columns: Sequence[str]) -> str:
-        return ", ".join("nullif(lost.{0}::text, '') <> nullif(won.{0}::text, '')".format(ident(c)) for c in columns)
-
-    staged, table = _staying(parts), whose.table
-    new = ((each.loser, each.winner) for each in overlaps if _is_news(staged, each.loser, each.winner))
-    if not (pairs := [str((one, other)) for one, other in new if staged[one].delivery == staged[other].delivery]):
-        return
-    tables = {"rows": run.own(table.name), "shadow": run.own(shadow(table.name)), "key": idents(table.key)}
-    if whose.births and whose.traits:
-        name, facts = "two_people", {"births": differing(whose.births), "traits": differing(whose.traits)}
-        what = "seems to be another patient with this key, and would get this one's events"
-    elif patients := [each for each in whose.patient_columns if each not in table.key]:
-        name, facts = "two_owners", {"patients": differing(patients)}
-        what = "has this key for another patient, and would replace this row. So it is for more rows"
-    else:
-        return
-    for row in run.db.all(template(f"stage/{name}", pairs=", ".join(pairs), **tables, **facts)):
-        message = f"{staged[row.winner].path} line {row.winners_line} {what}. Is the key unique only within a facility?"
-        mend = "Add a column to the layout's key, or load each facility's files as a partner of its own."
-        yield Finding("shared-id", Problem(staged[row.loser].path, row.line, message, ", ".join(table.key)), mend)
 
 
 def merged_keys(run: Run, feed: Feed, overlaps: Iterable[Overlap]) -> Iterator[Finding]:
@@ -106,11 +77,11 @@ def late(parts: Sequence[CountedPart], overlaps: Sequence[Overlap]) -> Iterator[
             yield Problem(loser.path, None, message)
 
 
-def _staying(parts: Iterable[CountedPart]) -> dict[int, CountedPart]:
+def staying(parts: Iterable[CountedPart]) -> dict[int, CountedPart]:
     return {part.staged_id: replace(part, id=part.staged_id) for part in parts if part.state != "leaving"}
 
 
-def _is_news(files: Mapping[int, CountedPart], *ids: int) -> bool:
+def is_news(files: Mapping[int, CountedPart], *ids: int) -> bool:
     return all(id_ in files for id_ in ids) and any(files[id_].state == "incoming" for id_ in ids)
 
 
@@ -124,7 +95,7 @@ def _shared_ids(files: Mapping[int, CountedPart], overlaps: Iterable[Overlap]) -
             "Are the ids unique only within a Bundle or a server?"
         )
         mend = "Give them different ids, or load each server's files as a partner of its own."
-        is_made_up = each.are_examples and _size(loser) == _size(winner) == 1
+        is_made_up = each.are_examples and size(loser) == size(winner) == 1
         yield Finding("shared-id", Problem(loser.path, line, message), mend, stops=not is_made_up)
 
 
@@ -156,7 +127,7 @@ def _copies(table: StagedTable, files: Mapping[int, CountedPart]) -> Iterator[tu
     for part in sorted(files.values(), key=lambda part: file_names.is_copy(part.path)):
         original = first.setdefault((part.delivery, content_of(part.file)), part.id)
         fewest = SEVERAL if table.versioned and not file_names.is_copy(part.path) else 1
-        if original != part.id and _size(part) >= fewest:
+        if original != part.id and size(part) >= fewest:
             yield original, part.id
 
 
@@ -170,7 +141,7 @@ def _are_rivals(table: StagedTable, one: CountedPart, other: CountedPart, beaten
     if not table.versioned:
         return (4 if is_dated else 2) * shared > min(sizes)
     if shared >= SEVERAL:
-        return 2 * shared > max(sizes) or any(2 * count > size for count, size in zip(lost, sizes, strict=True))
+        return 2 * shared > max(sizes) or any(2 * count > whole for count, whole in zip(lost, sizes, strict=True))
     return 2 * shared > max(sizes) and is_dated
 
 
@@ -182,7 +153,7 @@ def _own_records(*parts: CountedPart) -> set[str]:
 
 def _dated_variants(files: Mapping[int, CountedPart]) -> Iterator[tuple[int, int]]:
     """Without a key, nothing shows that a row of the one is a row of the other, changed."""
-    filled = [part for part in files.values() if _size(part)]
+    filled = [part for part in files.values() if size(part)]
     undated = {(each.delivery, file_names.bare(each.path)): each for each in filled if not file_names.series(each.path)}
     for part in (part for part in filled if file_names.stamp(part.path).date):
         if plain := undated.get((part.delivery, file_names.bare(part.path))):
@@ -190,7 +161,7 @@ def _dated_variants(files: Mapping[int, CountedPart]) -> Iterator[tuple[int, int
 
 
 def _equal_rows(run: Run, table: StagedTable, files: Mapping[int, CountedPart]) -> Iterator[Overlap]:
-    filled = [part for part in files.values() if _size(part)]
+    filled = [part for part in files.values() if size(part)]
     sizes, new = (
         Counter(part.delivery for part in filled),
         {part.delivery for part in filled if part.state == "incoming"},
@@ -202,10 +173,10 @@ def _equal_rows(run: Run, table: StagedTable, files: Mapping[int, CountedPart]) 
             parts=PARTS,
             columns=idents(table.columns),
             among=f"_record >> 32 IN (SELECT unnest(ARRAY{[part.id for part in among]}))",
-            step=max(min(map(_size, among)) // _SAMPLE, 1),
+            step=max(min(map(size, among)) // _SAMPLE, 1),
         )
         yield from (Overlap(table.input, *row) for row in run.db.all(query))
 
 
-def _size(part: CountedPart) -> int:
+def size(part: CountedPart) -> int:
     return sum(count for name, count in part.records.items() if name != OTHER_FILES)

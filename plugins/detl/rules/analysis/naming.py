@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from detl.errors import ExpressionError
-from detl.rules.sheets.rule import CONDITIONS, Rule, mentioning, mentions
+from detl.rules.sheets.rule import CONDITIONS, Rule, RuleRow, mentioning, mentions
 from detl.rules.sheets.ruleset import RuleSet
 
 
@@ -22,11 +22,15 @@ def uses_column(rule_set: RuleSet, table: str, column: str) -> bool:
 
 
 def decides(rule_set: RuleSet, table: str, name: str) -> bool:
-    """Whether a layout's column is one that files must have, and that deletes a record or is in a condition."""
+    """Whether files must have a layout's column, and it deletes a record, is in a condition or can deny a finding."""
     column = next(each for each in rule_set.layout[table].columns if each.name == name)
     others, rules = {*rule_set.layout, *rule_set.lookups} - {table}, rule_set.rules.values()
-    conditions = (replace(rule, rows=tuple(rule.of_type(*CONDITIONS))) for rule in rules if mentions(rule, table))
+    conditions = (replace(rule, rows=tuple(filter(_is_deciding, rule.rows))) for rule in rules if mentions(rule, table))
     return not column.optional and (column.delete_flag or any(names_column(c, name, others) for c in conditions))
+
+
+def _is_deciding(row: RuleRow) -> bool:
+    return row.type in CONDITIONS or row.column.startswith("value_")
 
 
 def names_column(rule: Rule, column: str, others: Collection[str] = ()) -> bool:

@@ -12,16 +12,18 @@ VALUE_PATTERN = re.compile(
 )
 
 _NUMBERS = (
-    r"\b(ssn|sin|nhs|mbi|hicn?|kvnr|udi|vin|iban)\b|social sec|passport|drivers",
-    r"(member|subscriber|insurance|policy|medicare|medicaid|national|versicherten) ?(id|no|nr|num)",
-    r"\b(account|acct) ?(id|no|nr|num)",
+    r"^((pat|pt|patient|member|bene|device) )?(sin|nhs|mbi|hicn?|udi|vin|iban)( (id|no|nr|num|number))?$",
+    r"social sec|passport|drivers",
+    r"(member|subscriber|insurance|policy|medicare|medicaid|\bnational|versicherten|account|acct)"
+    r" ?(id|no|nr|num|number|nummer)\b",
     PATIENT_ID,
 )
 _NAMES = (
     r"name\b|^(first|last|middle|maiden|given|family|initials)$|\b(first|last) nm\b",
     r"addr|adress|street|stra(ß|ss)e|\bzip|postal|post ?code|\b(plz|lat|lon|lng)\b|latitude|longitude|birth ?place",
     r"phone|telefon|mobile|\b(tel|fax|url|ip address|contact|kin|guarantor|employer)\b|\be ?mail",
-    r"licen[cs]e|serial|account|\bacct\b|record ?(id|no|nr|num)|identifier",
+    r"\b(ssn|sin|nhs|mbi|hicn?|kvnr|udi|vin|iban)\b|licen[cs]e|serial|account|\bacct\b",
+    r"record ?(id|no|nr|num)|identifier",
 )
 _NAMES_OF_THINGS = (
     r"\b(test|lab|drug|med|medication|generic|brand|product|diagnosis|dx|problem|procedure|proc|vaccine|component"
@@ -44,8 +46,8 @@ def is_surely_identifying(table: str, name: str) -> bool:
     return says(name, _ANYWHERE, rf"^{_OWN} {_DETAIL}") or (is_about_people and says(name, f"^{_DETAIL}"))
 
 
-def is_patients_name(table: str, name: str) -> bool:
-    return is_surely_identifying(table, name) and says(name, r"name$|\b(first|last)$")
+def is_name(name: str) -> bool:
+    return says(name, _NAMES[0]) and not says(name, _NAMES_OF_THINGS)
 
 
 def is_patients_number(name: str) -> bool:

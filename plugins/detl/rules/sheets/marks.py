@@ -7,7 +7,7 @@ from typing import Any
 from detl.errors import Problem
 from detl.rules.sheets import wording
 from detl.rules.sheets.layout import BOOLEANS, LayoutTable
-from detl.rules.sheets.lookalikes import is_identifying, is_patients_name, is_patients_number, is_surely_identifying
+from detl.rules.sheets.lookalikes import is_identifying, is_name, is_patients_number, is_surely_identifying
 from detl.rules.sheets.ruleset import RuleSet, ViewFile
 
 # By table and column, the marked column that it counts as: itself, the one that it references, or None.
@@ -50,7 +50,8 @@ def unmarked_identifiers(rule_set: RuleSet) -> Iterator[str]:
         columns = (each for each in view_columns(view.definition) if is_of_people and _tag(each) is None)
         yield from (f"{name}.{each['name'].lower()}" for each in columns if _ELEMENTS.search(str(each.get("path"))))
     every = [(name, each) for name, table in rule_set.layout.items() for each in table.columns]
-    has_names = any((each.identifier or each.unstated) and is_patients_name(name, each.name) for name, each in every)
+    names = ((name, each) for name, each in every if is_name(each.name) and not _is_of_others(name))
+    has_names = any(c.identifier or (c.unstated and is_surely_identifying(name, c.name)) for name, c in names)
     for name, each in every:
         is_number = has_names and is_patients_number(each.name) and not _is_of_others(name)
         if each.unstated and _can_identify(each.type) and (is_number or is_surely_identifying(name, each.name)):

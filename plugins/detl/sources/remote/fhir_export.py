@@ -24,7 +24,6 @@ from detl.sources.remote.fhir_remote import Reading
 from detl.sources.remote.fhir_server import (
     DISPENSABLE,
     LIMIT_TYPES,
-    MAY_BE_CLOSED,
     NO_RELATIVES,
     NOT_OFFERED,
     FhirServer,
@@ -165,7 +164,7 @@ class FhirExport(FhirServer):
                 if refusal.status not in (403, *NOT_SUPPORTED):
                     raise
                 if asked is choices[-1]:
-                    raise refusal.advised(MAY_BE_CLOSED) from None
+                    raise refusal.advised(self.advice_if_closed(types)) from None
         return self._await(reading)
 
     def _kick_off(self, reading: Reading, types: list[str]) -> None:

@@ -1,6 +1,6 @@
 """The source `fhir-server`: search by time of change, and deletes from the history."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -28,6 +28,10 @@ LIMIT_TYPES = "To go on without it, list the other types under `source.types`."
 DISPENSABLE = "RelatedPerson"  # it gives no rows, and few logins may read it
 NO_RELATIVES = "the server does not give this resource type, so texts are not scanned for these relatives' names."
 MAY_BE_CLOSED = f"A resource type may be closed to you. {LIMIT_TYPES}"
+_NEEDS_RELATIVES = (
+    f" Without {DISPENSABLE}, notes and free text would be loaded with the relatives' names in them. "
+    "So if that type is closed, get the right to read it, or take those `options` off."
+)
 
 
 class ServerSettings(RemoteSettings):
@@ -65,6 +69,10 @@ class FhirServer(RemoteSource):
         """Free text would carry the names of the relatives that were not read."""
         return type_ == DISPENSABLE and not {FREE_TEXT, "notes"}.intersection(self.partner.options)
 
+    def advice_if_closed(self, types: Collection[str]) -> str:
+        is_needed = DISPENSABLE in types and not self.can_do_without(DISPENSABLE)
+        return MAY_BE_CLOSED + (_NEEDS_RELATIVES if is_needed else "")
+
     def clock(self) -> datetime:
         """The earliest of the times that the server states, since the Date header may be a proxy's."""
         times, what = [], "its time"
@@ -89,7 +97,7 @@ class FhirServer(RemoteSource):
         except Refusal as refusal:
             if refusal.status not in (403, *GONE):
                 raise
-            raise refusal.advised(MAY_BE_CLOSED) from None
+            raise refusal.advised(self.advice_if_closed([intake.feed.name])) from None
 
     def _read_type(self, intake: Intake) -> None:
         type_, reading = intake.feed.name, Reading(self, intake, self.client.base)

@@ -144,17 +144,20 @@ class RecordReader:
 
     def _blocks(self, rows: Iterator[Row], width: int, first_width: int) -> Iterator[tuple[Block, list[Fault]]]:
         for batch in _batches(rows):
-            first_width = first_width or (len(batch[0][1]) if batch[1:] else width)
+            first_width = first_width or (len(batch[0][1]) if batch[1:] else 0)
             batch, faults = self._fitted(batch, width, first_width)
             lines, cells = zip(*batch, strict=True)
             yield Block(lines, list(zip(*cells, strict=True))), faults
 
     def _fitted(self, batch: list[Row], width: int, first_width: int) -> tuple[list[Row], list[Fault]]:
-        """Surplus cells mean that others may be shifted, unless several rows all end in the same empty ones."""
+        """Surplus cells mean that others may be shifted, unless several rows all end in the same empty ones.
+
+        Without a `first_width`, the row is its file's only one.
+        """
         widths = {len(cells) for _, cells in batch}
         if widths == {width}:
             return batch, []
-        usual, faults = max(width + self.how.spare_separators, min(first_width, *widths)), []
+        usual, faults = max(width, min(first_width, *widths)) if first_width else width + self.how.spare_separators, []
         for row, (_, cells) in enumerate(batch):
             if len(cells) < width:
                 level = self._level("missing_cells")
@@ -162,7 +165,10 @@ class RecordReader:
             elif "".join(cells[width:]).strip():
                 level, advice = self._level("extra_cells"), _LONG
             elif len(cells) > usual:
-                level, advice = self._level("extra_cells"), _LONG + _SPARE.format(len(cells) - width)
+                level, advice = (
+                    self._level("extra_cells"),
+                    _LONG + ("" if first_width else _SPARE.format(len(cells) - width)),
+                )
             else:
                 continue
             if level != "off":
