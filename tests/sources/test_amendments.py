@@ -132,7 +132,7 @@ def test_any_edits_give_what_reading_whole_gives(new_site, monkeypatch, seed, st
         )
     whole.take_key_of(site)
     for each in (site, whole):
-        set_up(each, rules, staging=staging, accept=["rejected", "waiting", "missing-column"])
+        set_up(each, rules, staging=staging, accept=["rejected", "waiting", "missing-column", "shared-id"])
     for day in range(8):
         listed = ["patient", *(f"p{number}" for number in range(min(day, 9 - day) * 2))]
         found = []
