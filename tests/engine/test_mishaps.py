@@ -158,6 +158,40 @@ def test_a_key_that_drops_much_of_a_snapshot_stops(site, count, day, stops):
     assert site.count("condition_occurrence") == count
 
 
+def test_a_moved_event_passes_if_its_rule_only_joins_other_tables(site):
+    set_up(site, f"{PEOPLE}{EVENT_RULE}LEFT JOIN people | people.id = events.person")
+    deliver(site, events=f"{events(3)} {events(1, 'b')}")
+    site.run()
+    assert site.count("condition_occurrence") == 3
+
+
+def test_a_merge_passes_though_it_changes_columns_that_no_rule_loads(site):
+    set_up(
+        site,
+        layout={"events": "*id person visit code day:date until:date vocabulary at by why"},
+        source={"delivery": "append"},
+    )
+    for day, person in enumerate("ab", 1):
+        deliver(site, f"data/p/2020-01-0{day}")
+        rows = "".join(f"{each},,,{day},{day},{day}\n" for each in events(10, person).split())
+        site.write(f"data/p/2020-01-0{day}/events.csv", HEADER.replace("\n", ",at,by,why\n") + rows)
+        site.run()
+    assert site.column(
+        "SELECT DISTINCT person_source_value FROM condition_occurrence JOIN person USING (person_id)"
+    ) == ["b"]
+
+
+@pytest.mark.parametrize("request_", [("DELETE", "Patient?identifier=urn:mrn|7"), ("PATCH", "Patient/a")])
+def test_an_appended_change_that_cannot_be_applied_stops(site, request_):
+    site.partner(rules="fhir-r4", source={"delivery": "append"})
+    site.write_ndjson("data/p/2024-01-01/a.ndjson", [{"resourceType": "Patient", "id": "a", "birthDate": "1980"}])
+    site.run()
+    entry = {"request": dict(zip(("method", "url"), request_, strict=True))}
+    site.write_ndjson("data/p/2024-01-02/a.ndjson", [{"resourceType": "Bundle", "type": "batch", "entry": [entry]}])
+    stopped(site, "so a Patient would stay as it was")
+    accepted(site, "unapplied")
+
+
 def test_a_renamed_result_stops_a_first_load_since_it_may_deny_its_finding(site):
     set_up(site, f"{PEOPLE}{EVENT_RULE}value_source_value = events.vocabulary")
     deliver(site)

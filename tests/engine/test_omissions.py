@@ -56,6 +56,36 @@ def test_a_join_that_fans_out_loses_the_values_that_differ_until_an_order_choose
     assert dict(site.query(concepts)) == {"twice": DIABETES, "alike": DIABETES}
 
 
+def test_a_disputed_answer_does_not_affirm_and_a_disputed_operator_takes_its_number_with_it(site):
+    values = """
+    JOIN answers | answers.event = events.id
+    value_as_string = answers.answer
+    value_as_number = answers.number
+    operator_concept_id = CASE answers.sign WHEN '<' THEN 4171756 END
+    """
+    set_up(site, PEOPLE + EVENTS + values, {"answers": "event answer sign number:integer"})
+    deliver(site, events=" ".join(f"{each},a,,44054006,2020-01-01" for each in ("yes", "both", "blank", "less")))
+    rows = "yes,yes,, yes,yes,, both,yes,, both,no,, blank,,, blank,no,, less,,<,5 less,,,5"
+    site.write("data/p/answers.csv", "\n".join(["event,answer,sign,number", *rows.split()]))
+    site.run()
+    assert site.column("SELECT condition_source_value FROM condition_occurrence") == ["yes"]
+    found = site.query("SELECT observation_source_value, value_as_string, value_as_number FROM observation ORDER BY 1")
+    assert found == [("blank", None, None), ("both", None, None), ("less", None, None)]
+
+
+@pytest.mark.parametrize(("value", "is_denied"), [(2100000777, True), (4198190, False)])
+def test_a_code_that_is_mapped_to_a_finding_and_an_answer_is_judged_by_that_answer(site, value, is_denied):
+    set_up(site)
+    header = "concept_id,concept_name,domain_id,vocabulary_id,concept_code,standard_concept"
+    site.write("include/concepts.csv", f"{header}\n2100000777,Absent,Observation,Ours,absent,S\n")
+    rows = f"Local,DM,{DIABETES},APPROVED,MAPS_TO\nLocal,DM,{value},APPROVED,MAPS_TO_VALUE\n"
+    site.write("include/mappings.csv", f"ADD_INFO:vocabulary,sourceCode,conceptId,mappingStatus,mappingType\n{rows}")
+    deliver(site, events="e,a,,DM,2020-01-01,,Local")
+    site.run()
+    assert site.count("condition_occurrence") == (not is_denied)
+    assert site.column("SELECT value_as_concept_id FROM observation") == [value] * is_denied
+
+
 def results(site, rows, more=""):
     rule = """
     rule results stem

@@ -18,6 +18,7 @@ UPDATE person SET year_of_birth = 1921 WHERE person_id = (SELECT min(person_id) 
 UPDATE location SET zip = CASE WHEN location_id = (SELECT location_id FROM person WHERE year_of_birth = 1921) THEN '03601' ELSE '02139' END, state = 'MA';
 UPDATE measurement SET value_as_number = measurement_id, value_source_value = 'Typed text';
 UPDATE measurement SET unit_concept_id = 9448, value_as_number = 97 WHERE measurement_concept_id = 3027018;
+UPDATE measurement SET unit_concept_id = 0, unit_source_value = 'Years' WHERE unit_concept_id = 9448 AND measurement_id % 2 = 0;
 INSERT INTO concept VALUES (9448, 'year', 'Unit', 'UCUM', 'Unit', 'S', 'a', '1970-01-01', '2099-12-31'),
     (1147138, 'measurement.measurement_id', 'Metadata', 'CDM', 'Undefined', 'S', 'x', '1970-01-01', '2099-12-31'),
     (21, 'Measurement', 'Metadata', 'None', 'Undefined', NULL, 'y', '1970-01-01', '2099-12-31');
@@ -73,7 +74,7 @@ def shifts(site, tables):
         row[0]: row[1:] for row in site.query("SELECT measurement_id, person_id, measurement_date FROM measurement")
     }
     found = defaultdict(set)
-    for row in (row for row in tables["measurement"] if row["unit_concept_id"] != "9448"):
+    for row in (row for row in tables["measurement"] if row["measurement_concept_id"] != "3027018"):
         person, day = true[int(row["value_as_number"])]
         found[person].add((row["person_id"], (date.fromisoformat(row["measurement_date"]) - day).days))
     assert {len(each) for each in found.values()} == {1}
@@ -134,7 +135,8 @@ def test_a_deidentified_extract(clinic, standard_cdm, out):
     assert standard.query(
         "SELECT min(year_of_birth), count(month_of_birth), count(person_source_value) FROM person"
     ) == [(2024 - 89, 0, 0)]
-    assert standard.column("SELECT DISTINCT value_as_number FROM measurement WHERE unit_concept_id = 9448") == [89]
+    ages = "SELECT DISTINCT unit_concept_id, value_as_number FROM measurement WHERE measurement_concept_id = 3027018"
+    assert sorted(standard.query(ages)) == [(0, 89), (9448, 89)]
     assert sorted(standard.query("SELECT zip, state, city, county FROM location")) == [
         ("000", "MA", None, None),
         ("021", "MA", None, None),

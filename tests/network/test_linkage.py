@@ -256,9 +256,12 @@ def test_a_mistyped_split_does_not_keep_another_partner_from_being_removed(netwo
     assert network.persons() == ["a+x"]
 
 
-@pytest.mark.parametrize(("more", "persons"), [("", 2), ("link,north,a,south,y\n", 1)])
+@pytest.mark.parametrize(
+    ("word", "more", "persons"),
+    [("split", "", 2), ("split", "link,north,a,south,y", 1), ("link", "", 1), ("link", "split,north,a,south,y", 2)],
+)
 @pytest.mark.parametrize("was_loaded", [True, False])
-def test_a_split_follows_a_merge_unless_a_link_says_otherwise(site, was_loaded, more, persons):
+def test_a_decision_follows_a_merge_unless_another_says_otherwise(site, was_loaded, word, more, persons):
     def deliver(partner, *patients):
         ssn = {"system": "http://hl7.org/fhir/sid/us-ssn", "value": "999-10-2030"}
         same = {"resourceType": "Patient", "gender": "female", "birthDate": "1980-02-03", "identifier": [ssn]}
@@ -266,12 +269,13 @@ def test_a_split_follows_a_merge_unless_a_link_says_otherwise(site, was_loaded, 
         site.run(partner)
 
     for partner in ("north", "south"):
-        site.partner(partner, rules="fhir-r4", match=["ssn", "birth_date"])
-    header = "decision,partner_1,patient_1,partner_2,patient_2\n"
-    site.write("include/link_decisions.csv", f"{header}split,north,a,south,x\n{more}")
+        site.partner(partner, rules="fhir-r4", match=["ssn", "birth_date"] if word == "split" else [])
+    sheet = f"decision,partner_1,patient_1,partner_2,patient_2\n{word},north,a,south,x\n"
+    site.write("include/link_decisions.csv", sheet)
     deliver("north", {"id": "a"})
     if was_loaded:
         deliver("south", {"id": "x"})
+    site.write("include/link_decisions.csv", sheet + more)
     merged = {"id": "x", "active": False, "link": [{"type": "replaced-by", "other": {"reference": "Patient/y"}}]}
     deliver("south", merged, {"id": "y"})
     assert site.count("person") == persons
@@ -309,7 +313,7 @@ def test_only_declared_fields_are_stored_and_used(network):
     network.load("west", {"q": ANN}, match=[])
     assert network.persons() == ["a", "q", "x"]
     assert [each for each in network.site.holding(ANN["ssn"]) if "people" in each] == ["detl_north.people"]
-    assert [each for each in network.site.holding("C-17") if "people" in each] == ["detl_south.people"]
+    assert [each for each in network.site.holding(r"\mC-17\M") if "people" in each] == ["detl_south.people"]
     assert network.site.column("SELECT ssn ~ '^[0-9a-f]{32}$' FROM detl.linkage$given WHERE ssn IS NOT NULL") == [True]
 
 

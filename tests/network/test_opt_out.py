@@ -382,3 +382,21 @@ def test_a_record_number_in_the_place_of_the_key_stops(site, was_loaded):
     site.write("out.csv", "patient\np0\np1\n7734000\n")
     site.run()
     assert site.count("person") == 7
+
+
+@pytest.mark.parametrize("order", ["south north out", "out south", "north south out south"])
+def test_an_opt_out_follows_a_manual_link_to_a_patient_who_was_merged(site, order):
+    patient = {"resourceType": "Patient", "birthDate": "1980-02-03"}
+    merged = {"id": "x", "active": False, "link": [{"type": "replaced-by", "other": {"reference": "Patient/y"}}]}
+    site.write_ndjson("data/north/a.ndjson", [patient | {"id": "a"}])
+    site.write_ndjson("data/south/a.ndjson", [patient | each for each in (merged, {"id": "y"}, {"id": "z"})])
+    site.partner("north", rules="fhir-r4", opt_out="out.csv"), site.partner("south", rules="fhir-r4")
+    site.write("include/link_decisions.csv", "decision,partner_1,patient_1,partner_2,patient_2\nlink,north,a,south,x")
+    site.write("out.csv", "patient\n")
+    for step in [*order.split(), "north", "south"]:
+        if step == "out":
+            site.write("out.csv", "patient\na\n")
+        site.run("north" if step == "out" else step, allow_deletes=True)
+        if step == "out" and order.startswith(("south", "north")):
+            assert site.count("person") == 1
+    assert site.column("SELECT detl_partner FROM person") == ["south"]

@@ -249,11 +249,11 @@ def test_a_contained_patients_name_and_a_home_that_is_named_after_a_family_are_w
     assert [each.get("valueString") or each.get("name") for each in sent] == expected
 
 
-def fhir_tokens(site, resources):
+def fhir_tokens(site, resources, *options):
     site.write_ndjson("in/a.ndjson", resources)
     (site.home / "data").mkdir(exist_ok=True)
     secret = site.write("secret", SECRET)
-    return site.cli("tokens", site.home / "in/a.ndjson", site.home / "data/p", "--secret-file", secret)
+    return site.cli("tokens", site.home / "in/a.ndjson", site.home / "data/p", "--secret-file", secret, *options)
 
 
 def test_a_home_is_neither_sent_nor_loaded_and_a_hospital_where_a_patient_lives_is(site):
@@ -293,12 +293,83 @@ def test_texts_about_patients_whose_names_are_not_at_hand_do_not_leave(site):
         {"resourceType": "Observation", "subject": {"reference": f"Patient/{id_}"}, "valueString": "Ann Brown"}
         for id_ in "ab"
     ]
-    done = fhir_tokens(site, events)
-    assert (done.returncode, "2 patients whose Patient they lack" in done.stderr) == (1, True)
+    known = site.write_ndjson("all/a.ndjson", [{"resourceType": "Patient", "id": "a", "name": [{"family": "Brown"}]}])
+    done = fhir_tokens(site, events, "--known", known)
+    assert (done.returncode, "a.ndjson line 2: this resource's Patient is in none" in done.stderr) == (1, True)
     assert not (site.home / "data/p").exists()
-    fhir_tokens(site, [*events, {"resourceType": "Patient", "id": "a"}])
-    sent = map(json.loads, (site.home / "data/p/a.ndjson").read_text().splitlines())
-    assert [each.get("valueString") for each in sent] == ["Ann Brown", "withheld", None]
+    fhir_tokens(site, events, "--known", known, "--allow-unknown-patients")
+    sent = [json.loads(line) for path in site.home.glob("data/p/*") for line in path.read_text().splitlines()]
+    assert [each.get("valueString") for each in sent] == ["withheld", "Ann Brown"]
+
+
+def test_a_clinic_in_another_town_or_where_a_patient_works_is_no_home(site):
+    def at(line, city, **more):
+        return {"line": [line], "city": city, **more}
+
+    addresses = [at("100 Main St", "Salem"), at("55 Fruit St", "Boston", use="work")]
+    places = [at("100 Main St", "Springfield"), at("55 Fruit St", "Boston")]
+    locations = [{"resourceType": "Location", "address": each} for each in (*places, addresses[0])]
+    done = fhir_tokens(site, [{"resourceType": "Patient", "id": "a", "address": addresses}, *locations])
+    assert "1 place left without an address" in done.stdout
+    _, *sent = map(json.loads, (site.home / "data/p/a.ndjson").read_text().splitlines())
+    assert [each.get("address") for each in sent] == [*places, None]
+
+
+@pytest.mark.parametrize("type_", ["NI", "MB", "SS"])
+def test_references_by_a_replaced_number_still_lead_to_their_patient(site, type_):
+    number = {"system": "urn:oid:1.2.3", "value": "198102031"}
+    typed = {**number, "type": {"coding": [{"code": type_}]}}
+    event = {"resourceType": "Condition", "recordedDate": "2020-01-01", "code": {"coding": [{"code": "X1"}]}}
+    subjects = ({"identifier": number}, {"reference": "Patient?identifier=urn:oid:1.2.3|198102031"})
+    events = [event | {"id": f"c{n}", "subject": each} for n, each in enumerate(subjects)]
+    fhir_tokens(
+        site, [{"resourceType": "Patient", "id": "a", "birthDate": "1980-02-03", "identifier": [typed]}, *events]
+    )
+    assert "198102031" not in (site.home / "data/p/a.ndjson").read_text()
+    site.partner(rules="fhir-r4")
+    site.run()
+    assert site.count("condition_occurrence") == 2
+
+
+def test_an_opt_out_by_a_number_that_has_become_a_token_stops(site):
+    number = {"system": "http://fhir.de/sid/gkv/kvid-10", "value": "A123456780"}
+    patient = {"resourceType": "Patient", "birthDate": "1980-02-03"}
+    fhir_tokens(site, [patient | {"id": "a", "identifier": [number]}, patient | {"id": "b"}])
+    site.partner(rules="fhir-r4", opt_out="out.csv")
+    site.write("out.csv", "patient\nA123456780\n")
+    with pytest.raises(DetlError, match=r"out.csv line 2: .* the tokens hide whose it is"):
+        site.run()
+    site.write("out.csv", "patient\na\n")
+    site.run()
+    assert site.count("person") == 1
+
+
+@pytest.mark.parametrize("stamps", [("2024-01-01T080000", "2024-01-01T150000"), ("9", "10")])
+def test_a_patients_bundles_lose_their_names_and_keep_their_order(site, stamps):
+    def bundle(id_, year):
+        entry = {"resource": {"resourceType": "Patient", "id": id_, "birthDate": f"{year}-01-01"}}
+        return json.dumps({"resourceType": "Bundle", "type": "collection", "entry": [entry]})
+
+    files = [
+        site.write(f"in/Quimby_{id_}_{each}.json", bundle(id_, year))
+        for id_ in "abcdefgh"
+        for each, year in zip(stamps, (1950, 1960), strict=True)
+    ]
+    (site.home / "data").mkdir(exist_ok=True)
+    site.cli("tokens", *files, site.home / "data/p", "--secret-file", site.write("secret", SECRET))
+    assert ["quimby" in path.name.lower() for path in site.home.glob("data/p/*")] == [False] * 16
+    site.partner(rules="fhir-r4", accept=["rival-files", "shared-id"])
+    site.run()
+    assert site.column("SELECT year_of_birth FROM person") == [1960] * 8
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [("", 0), ('{"resourceType": "Patient"}\n' * 2, 0), ('{"resourceType": "Basic", "valueString": "\\ud83d"}', 1)],
+)
+def test_odd_json_is_copied_or_refused_by_its_name(site, text, status):
+    done = site.cli("tokens", site.write("a.json", text), site.home / "out", "--secret-file", site.write("s", SECRET))
+    assert (done.returncode, "a.json line 1" in done.stderr) == (status, bool(status))
 
 
 def test_rows_may_all_end_in_a_spare_separator(site):

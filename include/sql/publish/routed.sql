@@ -5,7 +5,9 @@ SELECT CASE WHEN _is_denied THEN {otherwise} ELSE _home END AS _table,
 FROM (
     SELECT r.*, NOT CASE
         WHEN _home IN ({with_values}) THEN true
-        WHEN {value_concept} IN (4188539, 45877994, 4181412, 45879438, 9191, 45884084, 4126681, 45877985) THEN true
+        WHEN r._lacks ~ {is_disputed} THEN false
+        WHEN coalesce(_answer, {value_concept}) IN (4188539, 45877994, 4181412, 45879438, 9191, 45884084, 4126681, 45877985) THEN true
+        WHEN _answer IS NOT NULL THEN false
         WHEN lower(btrim({text}) COLLATE "C") IN (
             'yes', 'y', 'ja', 'j', 'true', 'present', 'positive', 'positiv', 'pos', 'detected', 'det', 'confirmed', 'done',
             'mild', 'moderate', 'severe',
@@ -19,7 +21,12 @@ FROM (
         ELSE coalesce({text}, '') = ''
     END AS _is_denied
     FROM (
-        SELECT CASE lower(coalesce(c.domain_id, r.domain_id) COLLATE "C") {cases} ELSE {otherwise} END AS _home, r.*
+        SELECT CASE lower(coalesce(c.domain_id, r.domain_id) COLLATE "C") {cases} ELSE {otherwise} END AS _home,
+               -- A code's own value may also be what it is about, such as a drug, or belong to another of its concepts.
+               CASE WHEN r._value IS NOT NULL AND r._more_concepts IS NULL THEN (
+                   SELECT concept_id FROM {concept}
+                   WHERE concept_id = r._value AND (domain_id = 'Meas Value' OR concept_id >= 2000000000)
+               ) END AS _answer, r.*
         FROM {rows} AS r
         LEFT JOIN {concept} AS c ON c.concept_id = ANY (ARRAY[r._named]) AND c.concept_id <> 0  -- by index, and never by hashing all
         OFFSET 0

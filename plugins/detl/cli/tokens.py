@@ -22,6 +22,15 @@ def tokens(
         typer.Option("--keep", metavar="COLUMN,...", help="Columns to copy as they are. All others are emptied."),
     ] = None,
     encoding: Annotated[str, typer.Option(help="Of CSV files. The copies are in UTF-8.")] = "utf-8-sig",
+    known: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE", help="FHIR with the Patients and Organizations that the files lack. It is not copied."
+        ),
+    ] = None,
+    allow_unknown: Annotated[
+        bool, typer.Option("--allow-unknown-patients", help="Copy FHIR texts whose Patient is in no file.")
+    ] = False,
 ) -> None:
     """Copy a partner's files with tokens in the place of names and numbers. Needs no project."""
     from detl.operations.tokenizing import KEPT, tokenize
@@ -43,11 +52,13 @@ def tokens(
         raise UsageError(f"{secret_file} is not text in UTF-8.") from None
     if len(secret) < SHORTEST_SECRET:
         raise UsageError(f"The secret has fewer than {SHORTEST_SECRET} characters. `openssl rand -hex 32` makes one.")
-    done = tokenize(files, target, columns, secret.encode(), encoding)
+    done = tokenize(files, target, columns, secret.encode(), encoding, known or (), allow_unknown=allow_unknown)
     for column, cells in done.cells.items():
         print(f"{column}: {counted(cells, 'value')} replaced")
     if done.withheld:
         print(f"{counted(done.withheld, 'text')} withheld, for a patient's or a relative's name, street or number")
+    if done.homes:
+        print(f"{counted(done.homes, 'place')} left without an address, as a patient's home")
     for file, emptied in done.emptied.items():
         print(f"{file} has these columns emptied, as --keep does not name them: {', '.join(emptied)}")
     print(f"Written to {target}. Check that what is kept, and any other file that you send, has no identifier.")

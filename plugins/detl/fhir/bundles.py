@@ -53,6 +53,7 @@ class Fault(msgspec.Struct, frozen=True):
     entry: int | None
     message: str
     fatal: bool = False  # the rest of the file is lost as well
+    changes: str | None = None  # the type of a resource that it was to change or delete
 
 
 class Seen(Protocol):
@@ -134,14 +135,15 @@ def _entry(entry: Any, line: int, number: int, homes: Homes) -> Entry | Fault:
     if method == "DELETE":
         target = locate(url or full_url or "")
         if not target.type or not target.key:
-            return Fault(line, number, "a delete must name a type and an id; a conditional delete cannot be applied")
+            message = "a delete must name a type and an id; a conditional delete cannot be applied"
+            return Fault(line, number, message, changes=target.type)
         response = entry.get("response")
         version = _VERSION.search(f"{url} {full_url} {_text(response, 'etag')}")
         updated = _text(response, "lastModified")
         address = target.base or locate(full_url or "").base
         return Entry(line, number, target.type, target.key, None, full_url, updated, version and version[1], address)
     if method == "PATCH" and _text(entry.get("resource"), "resourceType") in (None, "Binary", "Parameters"):
-        return Fault(line, number, "a patch cannot be applied: send the whole resource")
+        return Fault(line, number, "a patch cannot be applied: send the whole resource", changes=locate(url or "").type)
     if type(entry.get("resource")) is not dict:
         return Fault(line, number, "the entry has no resource")
     return resource_entry(entry["resource"], line, number, full_url, url if method == "PUT" else None, homes)

@@ -1,13 +1,16 @@
 """FHIR with tokens in the elements that the built-in views match by, and without the others that name a patient."""
 
+import hmac
 import re
 from collections import Counter
 from functools import lru_cache
 from typing import Any
+from urllib.parse import unquote
 
 from detl.errors import Unreadable
-from detl.model.fhir_people import About, Element, about, elements, is_home, texts
-from detl.model.personal_phrases import Phrases
+from detl.model.fhir_elements import Element, codings, elements, texts
+from detl.model.fhir_people import About, Register, about
+from detl.model.personal_phrases import street
 from detl.model.tokens import is_token, token
 
 # By resource type, the elements that are left out. Any resource also loses its narrative and its notes.
@@ -17,7 +20,13 @@ _LEFT_OUT["FamilyMemberHistory"] = ("name", "bornDate", "bornString")
 _OF_A_HOME = ("resourceType", "id", "meta", "identifier", "status", "partOf")
 _HOUSE = {"coding": [{"system": "http://terminology.hl7.org/CodeSystem/location-physical-type", "code": "ho"}]}
 _OF_A_PLACE = ("use", "type", "period", "city", "district", "state", "country")
-_OTHER_NUMBERS = {"DL", "PPN", "TAX", "NI", "SB"}  # of a licence, a passport and the like
+_OTHER_NUMBERS = {"DL", "PPN"}  # of a licence or a passport
+_NATIONAL_NUMBERS = {"TAX", "NI", "SB"}  # references may name patients by these
+_SEARCH = re.compile(r"(\bidentifier=([^&|]*?)(?:\||%7[Cc]))([^&]*)")
+_UNKNOWN = (
+    "this resource's Patient is in none of the files, so its texts cannot be checked for their name. Name the file "
+    "with all Patients under --known. To copy such texts all the same, pass --allow-unknown-patients."
+)
 _READ_EXTENSIONS = re.compile("race|ethnicity|sex|gender|/age$", re.IGNORECASE)
 _NO_PATIENT = re.compile(r"\b(Organization|Location|Practitioner|PractitionerRole|Medication)\b")
 _TYPED = re.compile(
@@ -29,10 +38,10 @@ _NOBODY = About()
 
 
 class Replacer:
-    def __init__(self, secret: bytes, phrases: Phrases) -> None:
-        self._secret, self._phrases, self._is_personal = secret, phrases, lru_cache(2**16)(phrases.are_in)
-        self.withheld = 0  # texts
-        self.subjects: dict[bool, set[int]] = {True: set(), False: set()}  # by whether their Patient is at hand
+    def __init__(self, secret: bytes, register: Register, *, allow_unknown: bool) -> None:
+        self._secret, self._register, self._allows_unknown = secret, register, allow_unknown
+        self._phrases, self._is_personal = register.phrases, lru_cache(2**16)(register.phrases.are_in)
+        self.withheld = self.homes = 0  # texts, and places
         self.replaced: Counter[str] = Counter()  # by field
         self.resources: Counter[str] = Counter()  # by type
 
@@ -43,13 +52,13 @@ class Replacer:
         if isinstance(value, str) and _TYPED.search(name) and self._must_go(value, name, whose):
             self.withheld += 1
             return "" if name in ("name", "alias", "line") else _WITHHELD  # a place would be loaded under that word
+        if isinstance(value, str) and name in ("reference", "url", "ifNoneExist") and "identifier=" in value:
+            return _SEARCH.sub(self._searched, value)
         if not isinstance(value, dict):
             return value
         if "resourceType" in value:
             if name != "contained" and value["resourceType"] != "Bundle":
                 whose = about(value)
-            if whose.subjects:
-                self.subjects[self._phrases.know(whose.subjects)].add(hash(whose.subjects))
             value = self._resource(value)
         elif name.lower().endswith("identifier"):
             value = self._identifier(value)
@@ -61,21 +70,23 @@ class Replacer:
         return {key: each for key, each in copies.items() if each not in ({}, [], "")}
 
     def _must_go(self, text: str, name: str, whose: About) -> bool:
-        if is_token(text) or (name == "line" and self._phrases.is_public(text)):
+        is_street = name == "line" and street(text) and not re.search(r",|\bc/o\b", text)
+        if is_token(text) or (whose.is_place and is_street):  # a home has lost its address by now
             return False
         if text in whose.terms:
             return self._is_personal(text)
-        if whose.subjects and not self._phrases.know(whose.subjects):  # nothing is there to compare it with
-            return True
+        if whose.subjects and not (self._allows_unknown or self._phrases.know(whose.subjects)):
+            raise Unreadable(_UNKNOWN)
         is_named_home = name in ("name", "alias") and self._phrases.name_a_home(text)
         return is_named_home or self._is_personal(text, whose.patients)
 
     def _resource(self, resource: Element) -> Element:
         self.resources[kind := str(resource["resourceType"])] += 1
         resource = _without(resource, "text", "note", *_LEFT_OUT.get(kind, ()), *["data"] * (kind == "Binary"))
-        if kind == "Location" and is_home(resource, self._phrases):
-            return {**_only(resource, *_OF_A_HOME), "physicalType": _HOUSE}
-        if kind == "Organization" and is_home(resource, self._phrases):
+        if kind in ("Location", "Organization") and self._register.homes.has(resource):
+            self.homes += 1
+            if kind == "Location":
+                return {**_only(resource, *_OF_A_HOME), "physicalType": _HOUSE}
             addresses = [_only(each, *_OF_A_PLACE) for each in elements(resource, "address")]
             return {**_without(resource, "telecom"), "address": addresses}
         if kind == "Coverage":
@@ -93,12 +104,22 @@ class Replacer:
 
     def _identifier(self, identifier: Element) -> Element:
         """Record numbers stay, since references and opt-outs name patients by them."""
-        codings = (each for kind in elements(identifier, "type") for each in elements(kind, "coding"))
-        codes, system = {str(each.get("code")) for each in codings}, str(identifier.get("system"))
+        system, codes = str(identifier.get("system")), {str(each.get("code")) for each in codings(identifier, "type")}
+        codes = codes or self._register.types.get(system, set())  # a reference seldom states the type
         is_ssn = system == "http://hl7.org/fhir/sid/us-ssn" or "SS" in codes
         if is_ssn or system.endswith("/gkv/kvid-10") or "MB" in codes:
             return {**identifier, "value": self._token("ssn" if is_ssn else "member_id", identifier.get("value"))}
+        if codes & _NATIONAL_NUMBERS and "value" in identifier:
+            return {
+                **identifier,
+                "value": hmac.digest(self._secret, ascii(identifier["value"]).encode(), "sha256").hex(),
+            }
         return _without(identifier, "value") if codes & _OTHER_NUMBERS else identifier
+
+    def _searched(self, found: re.Match[str]) -> str:
+        """In a conditional reference, which must still name the same resource."""
+        given = {"system": unquote(found[2]), "value": unquote(found[3])}
+        return found[0] if (new := self._identifier(given)) is given else f"{found[1]}{new.get('value', '')}"
 
     def _name(self, name: Element) -> Element:
         first, *further = texts(name, "given") or [""]
@@ -108,9 +129,9 @@ class Replacer:
         return {**_only(name, "use", "period"), "given": [given] if given else [], "family": family}
 
     def _address(self, address: Element) -> Element:
-        street = self._token("contact", next(iter(texts(address, "line") or texts(address, "text")), ""))
+        line = self._token("contact", next(iter(texts(address, "line") or texts(address, "text")), ""))
         postal_code = self._token("postal_code", address.get("postalCode"))
-        return {**_only(address, *_OF_A_PLACE), "line": [street] if street else [], "postalCode": postal_code}
+        return {**_only(address, *_OF_A_PLACE), "line": [line] if line else [], "postalCode": postal_code}
 
     def _token(self, field: str, value: object, further_names: str = "") -> str:
         if not (text := "" if value is None else str(value).strip()):

@@ -15,8 +15,8 @@ _FLAT = re.compile(r"#|\b(?:apt|apartment|unit|suite|floor|room)\b", re.IGNORECA
 _MOST_WORDS = 8
 _FEWEST_DIGITS = 9  # a shorter number could well be a result
 _FEWEST_OWN_DIGITS = 4
-# In a patient's place: phrases that count in every text, all family names, and all institutions' streets.
-_ANYONE, _FAMILY, _INSTITUTION = 1, 2, 3
+# In a patient's place: phrases that count in every text, and all family names.
+_ANYONE, _FAMILY = 1, 2
 
 
 class Phrases:
@@ -28,7 +28,6 @@ class Phrases:
     def __init__(self) -> None:
         self._hashes: set[int] = set()
         self._patients: dict[int, int] = {}  # by each of their keys
-        self.visited_homes: set[str] = set()  # the keys of Locations
 
     def patient(self, keys: Sequence[str]) -> int:
         """What stands for the patient with these keys."""
@@ -47,11 +46,9 @@ class Phrases:
         self._add(patient, *filter(is_name, (family, *_WORD.findall(" ".join([first, *further, family])))))
         self._add(_FAMILY, *filter(is_name, [family]))
 
-    def add_street(self, line: str, *, is_public: bool = False) -> None:
-        """With its number, and without the flat's. `Unknown` and `Suite 2` are no streets."""
-        street = _FLAT.split(line)[0]
-        if re.search(r"\d", street) and re.search(r"[^\W\d]{3}", street):
-            self._add(_INSTITUTION if is_public else _ANYONE, street)
+    def add_street(self, line: str) -> None:
+        if street(line):
+            self._add(_ANYONE, _FLAT.split(line)[0])
 
     def add_number(self, patient: int, text: str) -> None:
         """Or an e-mail address."""
@@ -73,9 +70,6 @@ class Phrases:
                     return True
         return False
 
-    def is_public(self, line: str) -> bool:
-        return hash((_INSTITUTION, "".join(_words(_FLAT.split(line)[0])[:_MOST_WORDS]))) in self._hashes
-
     def name_a_home(self, text: str) -> bool:
         """As in "Smith residence"."""
         rest = (word for word in _words(text) if not re.fullmatch(AROUND_A_NAME, word))
@@ -84,6 +78,12 @@ class Phrases:
     def _add(self, owner: int, *texts: str) -> None:
         phrases = ("".join(_words(text)[:_MOST_WORDS]) for text in texts)
         self._hashes.update(hash((owner, each)) for each in phrases if owner != _ANYONE or len(each) > 5)
+
+
+def street(line: str) -> str:
+    """In one spelling, with its number and without the flat's. `Unknown` and `Suite 2` are no streets."""
+    found = _FLAT.split(line)[0]
+    return "".join(_words(found)) if re.search(r"\d", found) and re.search(r"[^\W\d]{3}", found) else ""
 
 
 def _words(text: str) -> list[str]:

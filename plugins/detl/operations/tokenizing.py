@@ -7,9 +7,8 @@ import re
 import shutil
 import tempfile
 import zlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
@@ -17,18 +16,20 @@ from typing import Any
 
 import msgspec
 
-from detl.errors import DetlError, Problem, Refused, Unreadable, UsageError, counted, suggestion
+from detl.errors import DetlError, Problem, Refused, Unreadable, UsageError, suggestion
 from detl.fhir.json_text import NotJson, decode
+from detl.files.file_names import stamp
 from detl.files.limits import is_gzip
 from detl.files.tabular import heading, read_rows
-from detl.model.fhir_people import TELLING, learn
+from detl.model.fhir_people import TELLING, Register
 from detl.model.fhir_tokens import Replacer
-from detl.model.personal_phrases import Phrases
 from detl.model.tokens import is_token, token
 from detl.sources.resources.fhir_entries import JSON_SUFFIX
 from detl.sources.tables.table_files import TABLE_SUFFIX
 
 KEPT = "kept"  # in a field's place
+
+_AS_LETTERS = str.maketrans("0123456789", "ghklmnprsx")  # so that no date is read into a hash
 
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
@@ -38,12 +39,23 @@ class Tokenized:
     cells: Counter[str] = field(default_factory=Counter)  # by column, or in FHIR by field
     emptied: dict[str, list[str]] = field(default_factory=dict)  # by file, the columns that were not named
     withheld: int = 0  # texts in FHIR that had a patient's name, street or number
+    homes: int = 0  # places in FHIR that lost their address
 
 
 def tokenize(
-    files: Sequence[Path], target: Path, columns: Mapping[str, str], secret: bytes, encoding: str
+    files: Sequence[Path],
+    target: Path,
+    columns: Mapping[str, str],
+    secret: bytes,
+    encoding: str,
+    known: Sequence[Path],
+    *,
+    allow_unknown: bool,
 ) -> Tokenized:
-    """`columns` has each one's field. The target appears whole or not at all, so that no half of it is sent."""
+    """`columns` has each one's field. The target appears whole or not at all, so that no half of it is sent.
+
+    `known` are further FHIR files with patients and places, which are not copied.
+    """
     if target.exists():
         raise UsageError(f"{target} exists. Name a new folder for the copies, after the files.")
     for path in files:
@@ -55,10 +67,8 @@ def tokenize(
                 "patient's key and birth date. All others are emptied."
             )
     done, wanted, seen = Tokenized(), {heading(name): kind for name, kind in columns.items()}, set[str]()
-    replacer = Replacer(secret, phrases := Phrases())
-    for path in (path for path in files if JSON_SUFFIX.search(path.name)):
-        with suppress(Unreadable):  # copying it says so
-            list(_changed(path, lambda each: learn(each, phrases), TELLING))
+    register = _register([*known, *(path for path in files if JSON_SUFFIX.search(path.name))])
+    replacer = Replacer(secret, register, allow_unknown=allow_unknown)
     with tempfile.TemporaryDirectory(dir=target.resolve().parent) as draft:
         (copies := Path(draft, "copies")).mkdir()
         for path in files:
@@ -76,15 +86,20 @@ def tokenize(
             copy.rename(copies / name)
         for name in (name for name in columns if heading(name) not in map(heading, seen)):
             raise DetlError(f'No file has a column "{name}", so nothing was written.{suggestion(name, seen)}')
-        if (strangers := len(replacer.subjects[False])) > len(replacer.subjects[True]):
-            raise DetlError(
-                f"The files are about {counted(strangers, 'patient')} whose Patient they lack, so their names cannot "
-                "be found in the texts. Name the file with all Patients too. Nothing was written."
-            )
         shutil.move(copies, target)
     done.cells.update(replacer.replaced)
-    done.withheld = replacer.withheld
+    done.withheld, done.homes = replacer.withheld, replacer.homes
     return done
+
+
+def _register(files: Sequence[Path]) -> Register:
+    register = Register()
+    for path in files:
+        try:
+            deque(_changed(path, register.learn, TELLING), maxlen=0)
+        except Unreadable as error:
+            raise Refused([Problem(path.name, error.line, str(error))], "Nothing was written.") from None
+    return register
 
 
 def _rows(path: Path, wanted: Collection[str], encoding: str) -> Iterator[Sequence[str]]:
@@ -135,11 +150,20 @@ def _copy_fhir(path: Path, to: Path, secret: bytes, replacer: Replacer) -> str:
     name = re.sub(r"(?i)\.gz$", "", path.name)
     replacer.resources.clear()
     with to.open("wb") as copy:
-        copy.writelines(_encode(each) + b"\n" for each in _changed(path, replacer.copy))
+        copy.writelines(_changed(path, lambda each: _encode(replacer.copy(each)) + b"\n"))
     if to.stat().st_size and not replacer.resources:
         raise Unreadable("this holds no FHIR resource, so nothing in it could be replaced.")
-    is_personal = replacer.resources["Patient"] == 1 and _is_document(path)
-    return f"{hmac.digest(secret, name.encode(errors='replace'), 'sha256').hex()[:32]}.json" if is_personal else name
+    return _impersonal(name, secret) if replacer.resources["Patient"] == 1 and name.lower().endswith(".json") else name
+
+
+def _impersonal(name: str, secret: bytes) -> str:
+    """It keeps a date and a short last number, by which a patient's files are in order."""
+    date, rest, _ = stamp(name[: -len(".json")])
+    number = re.search(r"(?<![0-9a-z])[0-9]{1,3}$|$", rest)
+    assert number
+    hashed = hmac.digest(secret, rest[: number.start()].encode(errors="replace"), "sha256").hex()[:32]
+    parts = (hashed.translate(_AS_LETTERS), date and f"{date[:8]}T{date[8:]}", number[0])
+    return "_".join(filter(None, parts)) + ".json"
 
 
 def _changed(path: Path, change: Callable[[Any], Any], only: str = "") -> Iterator[Any]:
@@ -147,15 +171,22 @@ def _changed(path: Path, change: Callable[[Any], Any], only: str = "") -> Iterat
     line = 1
     try:
         with (gzip.open if is_gzip(path) else open)(path, "rt", encoding="utf-8-sig") as file:
-            for text in [file.read()] if _is_document(path) else file:
-                if not text.isspace() and re.search(only, text):
+            first = file.readline()
+            for text in chain([first], file) if _is_by_lines(path, first) else [first + file.read()]:
+                if text.strip() and re.search(only, text):
                     yield change(decode(text))
                 line += 1
     except NotJson as error:
         raise Unreadable(f"{error.reason}.", line + error.line - 1) from None
+    except Unreadable as error:
+        raise Unreadable(str(error), line) from None
     except (UnicodeError, EOFError, zlib.error, gzip.BadGzipFile, RecursionError):
-        raise Unreadable("this is not JSON in UTF-8, or it is damaged.") from None
+        raise Unreadable("this is not JSON in UTF-8, or it is damaged.", line) from None
+    except OSError as error:
+        raise Unreadable(f"the file cannot be read: {error.strerror}.") from None
 
 
-def _is_document(path: Path) -> bool:
-    return path.name.lower().removesuffix(".gz").endswith(".json")
+def _is_by_lines(path: Path, first: str) -> bool:
+    """NDJSON may be named .json too."""
+    is_whole = first.rstrip().endswith("}") and first.count("{") == first.count("}")
+    return is_whole or not path.name.lower().removesuffix(".gz").endswith(".json")

@@ -1,9 +1,10 @@
 """Letting a delivery in: the checks for mishaps around staging it, and those around publishing it."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from detl.cdm.tables import SHARED
@@ -17,13 +18,14 @@ from detl.engine.runs.run import Run
 from detl.engine.stage import clashes, delivery_checks, rivals, settling, staging, staging_checks, validation
 from detl.engine.targets.writing import Writer
 from detl.errors import Problem
+from detl.model.feeds import StagedTable
 from detl.model.rules import NOT_UNDERSTOOD, CompiledRule
 from detl.pipeline.setup import Setup
 from detl.project.source_settings import ResourceSettings
-from detl.rules.analysis.naming import decides, uses_column
+from detl.rules.analysis.naming import decides, names_column, uses_column
 from detl.rules.plan import Plan
 from detl.rules.sheets.marks import unmarked_lookalikes
-from detl.rules.sheets.rule import JOINS, mentioning
+from detl.rules.sheets.rule import JOINS, mentions
 from detl.sources.base import Source
 from detl.state import plans
 from detl.state.parts import CountedPart
@@ -71,7 +73,7 @@ class Admission:
                     findings += rivals.findings(run, feed, parts, overlaps)
                     for whose in self.setup.ownership if overlaps else ():
                         if whose.table.name == name and whose.table.key and not whose.table.versioned:
-                            findings += clashes.findings(run, whose, parts, overlaps, is_joined=self._is_joined(name))
+                            findings += clashes.findings(run, whose, parts, overlaps, self._use(whose.table))
                     run.report("warning", (*delivery_checks.withdrawn(parts), *rivals.late(parts, overlaps)))
         self._stop_at(findings)
         if all(staging.is_staged(run, feed) for feed in self.setup.feeds):
@@ -141,8 +143,14 @@ class Admission:
     def _tables(self) -> set[str]:
         return {*(table.name for table in self.setup.tables), *self.plan.names.intermediates}
 
-    def _is_joined(self, table: str) -> bool:
-        return any(row.type in JOINS for rule in self.plan.rules.values() for row in mentioning(rule, table))
+    def _use(self, table: StagedTable) -> clashes.Use:
+        rules = self.plan.rules.values()
+        joined = (row.table.lower() for rule in rules for row in rule.of_type(*JOINS))
+        values = [replace(rule, rows=tuple(rule.of_type("VALUE"))) for rule in rules if mentions(rule, table.name)]
+        return clashes.Use(
+            is_joined=any(table.name in re.findall(r"\w+", each) for each in joined),
+            loaded=[name for name in table.columns if any(names_column(rule, name) for rule in values)],
+        )
 
     def _stop_at(self, findings: Sequence[Finding]) -> None:
         allowed = (None, "empty-table") if self.allow_deletes else ()
@@ -157,8 +165,10 @@ class Admission:
             optional = [column.name for column in rule_set.layout[name].columns if column.optional]
             is_read, is_deciding = partial(uses_column, rule_set, name), partial(decides, rule_set, name)
             yield from delivery_checks.missing_columns(run, feed.tables[0], parts, is_read, is_deciding, optional)
-        elif not run.partner.source.of(ResourceSettings).base_url:
-            yield from delivery_checks.other_servers(parts)
+        else:
+            yield from delivery_checks.unapplied(parts)
+            if not run.partner.source.of(ResourceSettings).base_url:
+                yield from delivery_checks.other_servers(parts)
 
     def _forget_other_sources(self) -> list[Finding]:
         """Their tables are filled anew. A table that has left a layout has no such heir, and goes at publish."""

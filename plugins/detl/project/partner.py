@@ -52,6 +52,7 @@ Mishap = Literal[
     "secret",
     "opt-out",
     "split",
+    "unapplied",
 ]
 MISHAPS: tuple[Mishap, ...] = get_args(Mishap)
 

@@ -53,13 +53,18 @@ def picked(run: Run, rule: CompiledRule, among: str, number: int = 0) -> str:
 
 
 def _undisputed(rule: CompiledRule) -> str:
+    def is_disputed(name: str) -> str:
+        """Without its operator, `<5` would be 5."""
+        names = (name, "operator_concept_id") if name == "value_as_number" and rule.target.in_cdm else (name,)
+        return f"d.names && ARRAY[{', '.join(map(literal, names))}]"
+
     def cell(name: str) -> str:
         is_concept = rule.target.in_cdm and name.endswith("concept_id") and name in rule.values
         instead, column = "0" if is_concept else "NULL", ident(name)
-        return f"CASE WHEN {literal(name)} = ANY(d.names) THEN {instead} ELSE w.{column} END AS {column}"
+        return f"CASE WHEN {is_disputed(name)} THEN {instead} ELSE w.{column} END AS {column}"
 
     kept = ["_key", "_record", "_line", "_kept", *(f"_order{number}" for number in range(1, len(rule.order) + 1))]
-    reasons = listed_if((f"{literal(name)} = ANY(d.names)", f"{name} is left out: {DISPUTED}") for name in rule.columns)
+    reasons = listed_if((is_disputed(name), f"{name} is left out: {DISPUTED}") for name in rule.columns)
     return ", ".join([idents(kept, "w"), *map(cell, (*rule.columns, *rule.extras)), f"{reasons} AS _disputed"])
 
 

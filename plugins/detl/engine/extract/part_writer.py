@@ -17,6 +17,7 @@ LINES = "(lines)"  # in place of a table's name: the rows describe the part's li
 ABSENT = "absent"  # the columns that its header lacks
 RENAMED = "renamed"  # the same, if the header has others that the layout lacks
 FILLED = "filled"  # the columns that hold a value in a row that is not a delete
+UNAPPLIED = "unapplied"  # the resource types for which it has a patch or a conditional delete
 HOMES = "homes"  # the servers that its patients are of
 NAMED = "named"  # the servers by whose address it refers to patients that are taken to be the partner's
 IMPLIED = "implied"  # the same, where a reference is relative and its entry has the address

@@ -40,26 +40,34 @@ def resolve(run: Run, decisions: Sequence[Decision]) -> tuple[dict[Pair, bool], 
         sides = found[line, 0], found[line, 1]
         if all(side.is_loaded for side in sides):
             pairs.append((sorted({side.own_id for side in sides}), each))
-        elif not each.is_link and all(heirs := [_heir(run.db, side) for side in sides]):
-            inherited.append(sorted(heirs))
+        elif all(heirs := [_heir(run, side) for side in sides]):
+            inherited.append((sorted(set(heirs)), each))
             continue
         for side in [side for side in sides if not side.own_id][:1]:
             message = f"{side.partner} has had no patient with this key, so the decision waits."
             problem = replace(each.place, message=message, where=f"patient_{side.side + 1}")
             unknown.append(Unknown(each.is_link, sides, problem))
     refuse(contradictions(pairs))
-    linked = _linked(pairs)
-    splits = {(one, other): False for one, other in inherited if linked.first(one) != linked.first(other)}
-    return splits | {(pair[0], pair[1]): each.is_link for pair, each in pairs if len(pair) == 2}, unknown
+    for heirs, each in sorted(inherited, key=lambda pair: pair[1].is_link):  # splits first
+        if not contradictions([*pairs, (heirs, each)]):
+            pairs.append((heirs, each))
+    return {(pair[0], pair[1]): each.is_link for pair, each in pairs if len(pair) == 2}, unknown
 
 
-def _heir(db: Db, side: Side) -> int:
-    """The patient, or the one that they were merged into. That one inherits a split, unless a link says otherwise."""
+def names_of(partner: str) -> str:
+    """The table of all keys by which its patients can be named, if it has been loaded."""
+    return ident(partner_schema(partner), directory_table("person"))
+
+
+def _heir(run: Run, side: Side) -> int:
+    """The patient, or the one that they were merged into. That one inherits decisions that none contradicts."""
     if side.is_loaded:
         return side.own_id
-    if not db.exists(names := ident(partner_schema(side.partner), directory_table("person"))):
+    db, names = run.db, names_of(side.partner)
+    if not db.exists(names):
         return 0
-    return db.value(f"SELECT min(id) FROM {names} WHERE name = ANY (%s::uuid[]) AND wins", [side.keys]) or 0
+    heirs = f"SELECT id FROM {names} WHERE name = ANY (%s::uuid[]) AND wins"
+    return db.value(f"SELECT min(person_id) FROM {run.given('person')} WHERE person_id IN ({heirs})", [side.keys]) or 0
 
 
 def check_unknown(run: Run, unknown: Sequence[Unknown]) -> None:
@@ -91,13 +99,9 @@ def _hash(patient: str) -> uuid.UUID | None:
     return None
 
 
-def _linked(pairs: Sequence[tuple[list[int], Decision]]) -> Groups:
-    return Groups((pair[0], pair[-1]) for pair, each in pairs if each.is_link)
-
-
 def contradictions(pairs: Sequence[tuple[list[int], Decision]]) -> list[Problem]:
     """Each decision comes with its patients' own ids."""
-    linked = _linked(pairs)
+    linked = Groups((pair[0], pair[-1]) for pair, each in pairs if each.is_link)
     splits = (each for pair, each in pairs if not each.is_link and linked.first(pair[0]) == linked.first(pair[-1]))
     message = "this splits two patients that other lines link. Remove one of the decisions."
     return [replace(each.place, message=message) for each in splits]

@@ -1,6 +1,5 @@
 """An opt-out covers the person: the patients of all partners who would be linked to someone who is listed."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -57,12 +56,8 @@ def find(
     db, real, covered = run.db, run.partner.real_name, _COVERED.create(run.db)
     if not (_can_link(run, rules, decided) and (listed_keys.rows or opt_outs.any_listed(db))):
         return covered, None
-    everyone, deciding = _everyone(run, rules, listed_keys), decisions.named_patients(db, decided)
-    sides = defaultdict(set)
-    named = f"{deciding} AS d, unnest(keys) AS key, {everyone} AS e WHERE (e.partner, e.name) = (d.partner, key)"
-    for line, id_ in db.all(f"SELECT line, id FROM {named}"):
-        sides[line].add(id_)
-    pairs = {(min(ids), max(ids)): decided[line].is_link for line, ids in sides.items() if len(ids) == 2}
+    everyone = _everyone(run, rules, listed_keys)
+    pairs = _decided(run, rules, decided, everyone) if decided else {}
     listed = set(db.column(f"SELECT id FROM {everyone} WHERE is_listed"))
     population = Population.of(db, everyone)
     ids = list(_covered(population, pairs, listed, run.settings.linkage))
@@ -90,16 +85,32 @@ def take_out(writer: Writer, leavers: Leavers) -> None:
         writer.run.report("note", [Problem("linkage", None, message)])
 
 
-def _everyone(run: Run, rules: Sequence[CompiledRule], listed_keys: Temp) -> Temp:
-    """The partner's patients as its rules now give them, and all others."""
+def _decided(run: Run, rules: Sequence[CompiledRule], decided: Sequence[Decision], everyone: Temp) -> dict[Pair, bool]:
+    """A merged patient's decisions go to their heir, and give way to the heir's own."""
+    real = run.partner.real_name
+    heirs = [f"SELECT {literal(real)}, unnest(keys), key FROM ({_persons(run, rules)}) AS persons (key, keys)"]
+    for partner in sorted({name for each in decided for name, _ in each.patients} - {real}):
+        if run.db.exists(names := decisions.names_of(partner)):
+            heirs.append(f"SELECT {literal(partner)}, name, _key FROM {names} WHERE wins")
+    parts = {"named": decisions.named_patients(run.db, decided), "heirs": " UNION ALL ".join(heirs)}
+    found = run.db.all(template("privacy/decided_pairs", everyone=everyone, **parts))
+    return {(one, other): decided[line].is_link for line, one, other in found}
+
+
+def _persons(run: Run, rules: Sequence[CompiledRule]) -> str:
+    """A query for the key and the further keys of the partner's patients, as its rules now give them."""
     keys = {
         rule.name: "_keys" if "_keys" in rule.extras else "NULL::uuid[]" for rule in rules if rule.scope == "person"
     }
     own = [f"SELECT _key, {each} FROM {run.own(work_table(name))} WHERE _kept" for name, each in keys.items()]
+    return " UNION ALL ".join(["SELECT NULL::uuid, NULL::uuid[] WHERE false", *own])
+
+
+def _everyone(run: Run, rules: Sequence[CompiledRule], listed_keys: Temp) -> Temp:
     query = run.state.opt_outs.everyone(
         run.partner.real_name,
         listed_keys=listed_keys,
-        persons=" UNION ALL ".join(["SELECT NULL::uuid, NULL::uuid[] WHERE false", *own]),
+        persons=_persons(run, rules),
         matching=" UNION ALL ".join([remnants.NO_FACTS, *remnants.matching(run, rules, "true")]),
         facts=facts(),
     )

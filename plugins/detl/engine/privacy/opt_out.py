@@ -18,6 +18,7 @@ from detl.errors import Problem
 from detl.model.ownership import Ownership
 from detl.model.partner_tables import ERASED, MARKS, pending
 from detl.model.rules import OPT_OUT, CompiledRule, Decision
+from detl.model.tokens import is_token
 from detl.state import stored_settings
 from detl.state.ledger import Severity
 from detl.state.pseudonym_key import MARKS_SALT
@@ -168,7 +169,12 @@ def _check_unknown(run: Run, listing: Listing, listed: Temp, search: _Search) ->
     mend = "Write the key as the source does. A spreadsheet drops leading zeros unless the column is text."
     near = sorted(dict(spellings).keys() - unknown(_hashed(run, listing, spellings, _RESPELLED)))
     stop_at(run, (Finding("opt-out", Problem(listing.file, line, message), mend) for line in near))
-    if 2 * len(marked := _marked(search, [each for each in listing.patients if each[0] in lines])) > len(lines):
+    sought = [(line, text) for line, text in listing.patients if line in lines and (len(lines) > 1 or len(text) > 5)]
+    if _has_tokens(search):
+        message = "no patient has this key. If it is an SSN or a member number, the tokens hide whose it is."
+        mend = "Write the patient's id or record number."
+        stop_at(run, (Finding("opt-out", Problem(listing.file, line, message), mend) for line in sorted(lines)))
+    elif 2 * len(marked := _marked(search, sought)) > len(lines):  # one short number may well be a postal code
         message = "no patient has this key, but one has it as another identifier, and is not kept out."
         mend = "Write the patient's key, as the person rule's PRIMARY row gives it."
         stop_at(run, (Finding("opt-out", Problem(listing.file, line, message), mend) for line in marked))
@@ -177,6 +183,16 @@ def _check_unknown(run: Run, listing: Listing, listed: Temp, search: _Search) ->
         shown += f" and {len(lines) - _SHOWN:,} more"
     message = f"no patient has had the key on line {shown}. One who comes with it is kept out."
     _warn(run, "warning", message, listing.file)
+
+
+def _has_tokens(search: _Search) -> bool:
+    """In FHIR, where any identifier names a patient."""
+    run = search.run
+    tables = run.state.staged.of(
+        e.table.name for e in search.tables if e.table.versioned and e.table.input == "Patient"
+    )
+    samples = (run.db.column(f"SELECT r::text FROM {run.own(name)} AS r LIMIT 100") for name in tables)
+    return any(is_token(row) for rows in samples for row in rows)
 
 
 def _marked(search: _Search, listed: Iterable[tuple[int, str]]) -> list[int]:

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Sequence
 
 from detl.cdm.events import EVENTS, OTHER_EVENTS, main_concept
-from detl.db.sql import ident, template
+from detl.db.sql import ident, literal, template
+from detl.engine.compute.picking import DISPUTED
 from detl.engine.publish.scopes import Scope
 from detl.engine.runs.run import Run
 from detl.engine.targets.destinations import Destination
@@ -36,6 +37,7 @@ def routed(run: Run, scope: Scope, destinations: Sequence[Destination], given: C
         otherwise=[event.name for event in EVENTS].index(OTHER_EVENTS),
         concept=run.real("concept"),
         with_values=", ".join(with_values),
+        is_disputed=literal(f"(?n)^(value_\\w+|operator_concept_id) is left out: {DISPUTED}"),
         value_concept=value("value_as_concept_id", "bigint"),
         number=value("value_as_number", "numeric"),
         operator=value("operator_concept_id", "bigint"),

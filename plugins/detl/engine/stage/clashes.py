@@ -1,8 +1,7 @@
 """Rows of a layout's table that have one key, and are no versions of one record."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from detl.db.sql import ident, idents, template
 from detl.engine.runs.mishaps import Finding
@@ -16,15 +15,20 @@ from detl.model.partner_tables import shadow
 from detl.state.parts import CountedPart
 
 _MEND = "Add a column to the layout's key, or load each facility's files as a partner of its own."
+_WIDEN = "Add it in the layout. If the later rows are versions, set `validation.duplicate_key: off`."
+
+
+class Use(NamedTuple):
+    """What the rules do with a table."""
+
+    is_joined: bool  # other tables' rows may get their patient from this one's, so that one clash gives a false row
+    loaded: Sequence[str]  # the columns that give values
 
 
 def findings(
-    run: Run, whose: Ownership, parts: Sequence[CountedPart], overlaps: Sequence[Overlap], *, is_joined: bool
+    run: Run, whose: Ownership, parts: Sequence[CountedPart], overlaps: Sequence[Overlap], use: Use
 ) -> Iterator[Finding]:
-    """`is_joined`: other tables' rows may get their patient from this one's, so that one clash gives a false row.
-
-    Otherwise it takes several, and most of the repeated keys, since an event may be moved to another patient.
-    """
+    """It mostly takes several clashes, and most of the repeated keys, since an event may move to another patient."""
     staged, is_snapshot = staying(parts), run.partner.source.is_snapshot
     new = [each for each in overlaps if each.by_place and is_news(staged, each.loser, each.winner)]
     together = [each for each in new if staged[each.loser].delivery == staged[each.winner].delivery]
@@ -34,10 +38,10 @@ def findings(
         is_other = is_unlike = f"{_share(whose.births)} > 0 AND {_share(whose.traits)} >= 0.5"
         what, is_grave = "seems to be another patient with this key, and would get this one's events", True
     else:
-        rest = [each for each in whose.table.columns if each not in (*whose.table.key, *patients)]
+        rest = [each for each in use.loaded if each not in (*whose.table.key, *patients)]
         is_other = f"{_share(patients)} > 0"
         is_unlike = f"{is_other} AND {_share(rest)} >= 0.5"  # a merge of two patients changes little else
-        what, is_grave = "has this key for another patient, and would replace this row", is_joined and is_snapshot
+        what, is_grave = "has this key for another patient, and would replace this row", use.is_joined and is_snapshot
     for among, is_stranger, fewest in ((together, is_other, 1 if is_grave else 2), (later, is_unlike, SEVERAL)):
         if not (whose.patient_columns and sum(each.by_place for each in among) >= fewest):
             continue
@@ -67,11 +71,11 @@ def _share(columns: Sequence[str]) -> str:
 
 
 def _narrow_keys(staged: Mapping[int, CountedPart], overlaps: Sequence[Overlap], key: str) -> Iterator[Finding]:
-    lost = Counter({each.loser: each.by_place for each in overlaps if each.loser == each.winner})
-    for id_, count in lost.items():
-        if count >= SEVERAL and 4 * count >= size(staged[id_]):
+    """A query's author has chosen among such rows, by its order."""
+    for id_, count in ((each.loser, each.by_place) for each in overlaps if each.loser == each.winner):
+        if staged[id_].file and count >= SEVERAL and 4 * count >= size(staged[id_]):
             message = (
                 f"{count:,} of its {size(staged[id_]):,} rows would give way to later ones with the same key and other "
                 "values. Does the key lack a column, such as a line's number?"
             )
-            yield Finding("shared-id", Problem(staged[id_].path, None, message, key), "Add it in the layout.")
+            yield Finding("shared-id", Problem(staged[id_].path, None, message, key), _WIDEN)

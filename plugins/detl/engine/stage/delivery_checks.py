@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 
 from detl.cdm.catalog import read_table
 from detl.db.sql import ident
-from detl.engine.extract.part_writer import ABSENT, FILLED, HOMES, IMPLIED, NAMED, RENAMED
+from detl.engine.extract.part_writer import ABSENT, FILLED, HOMES, IMPLIED, NAMED, RENAMED, UNAPPLIED
 from detl.engine.runs.mishaps import Finding
 from detl.engine.runs.run import Run
 from detl.errors import Problem
@@ -15,7 +15,7 @@ from detl.state.parts import CountedPart
 
 UNMATCHED = "no table of the layout matches this file, so it is not read."
 CHANGES = "changes to "  # starts the name of a part that brings a snapshot up to date
-_NAME_IT = "Put it back, or give its new heading under `also_named` in the layout."
+_NAME_IT = "Put it back. Or in the layout, give its new heading under `also_named`, or mark it as `optional`."
 SEVERAL = 10  # fewer records or values than this can all go by chance
 
 
@@ -95,6 +95,17 @@ def other_servers(parts: Sequence[CountedPart]) -> Iterator[Finding]:
         message = "it refers to patients by another server's address than the rest, where equal ids are other people."
         mend = "List the addresses of the partner's own server under `source.base_url`."
         yield Finding("other-server", Problem(part.path, None, message), mend)
+
+
+def unapplied(parts: Sequence[CountedPart]) -> Iterator[Finding]:
+    """Changes in an appended file that cannot be followed, to a type that earlier files have."""
+    for part in (part for part in parts if part.state == "incoming" and part.file and part.noted(UNAPPLIED)):
+        earlier = (each for each in parts if each.delivery < part.delivery and each.state != "leaving")
+        if types := sorted(part.noted(UNAPPLIED) & {name for each in earlier for name in each.records}):
+            message = f"it has a patch or a conditional delete, so a {types[0]} would stay as it was."
+            yield Finding(
+                "unapplied", Problem(part.path, None, message), "Have whole resources and deletes by id sent."
+            )
 
 
 def missing_columns(

@@ -29,6 +29,7 @@ MEASURES = (
 )
 
 _YEARS = 9448  # the unit
+_YEARS_IN_WORDS = "^(a|y|yrs?|years?( old)?|j|jahre?)$"
 
 
 @dataclass(frozen=True)
@@ -108,5 +109,6 @@ class Deidentified:
 
     def _capped(self, table: Table) -> str:
         named = f"SELECT FROM {self.cdm.rows('concept')} WHERE concept_id = t.{table.name}_concept_id"
-        is_age = f"coalesce(nullif(t.unit_concept_id, 0) = {_YEARS}, EXISTS ({named} AND concept_name ~* '\\mage\\M'))"
+        is_said = f"EXISTS ({named} AND concept_name ~* '\\mage\\M') OR t.unit_source_value ~* '{_YEARS_IN_WORDS}'"
+        is_age = f"coalesce(nullif(t.unit_concept_id, 0) = {_YEARS}, {is_said})"
         return f"CASE WHEN t.value_as_number > {OLDEST} AND {is_age} THEN {OLDEST} ELSE t.value_as_number END"

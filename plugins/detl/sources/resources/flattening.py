@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from detl.engine.extract.part_writer import PartWriter
+from detl.engine.extract.part_writer import UNAPPLIED, PartWriter
 from detl.errors import Unfit
 from detl.fhir.bundles import Entry, Fault
 from detl.fhir.json_text import TOO_DEEP
@@ -89,6 +89,8 @@ class Flattener:
         if isinstance(entry, Fault):
             report = writer.stop if entry.fatal else partial(writer.problem, "set aside")
             report(entry.line, _place(entry.entry), f"{entry.message}.")
+            if entry.changes and entry.changes in self._how.views:
+                writer.seen[UNAPPLIED].add(entry.changes)
             return
         if outputs := self._outputs_of(entry.type):
             try:
