@@ -61,6 +61,8 @@ ANN = {"card": "C-17", "ssn": "999-10-2030", "given": "Ann", "family": "Lee", "b
 
 
 class Network:
+    accepts = ()  # further mishaps
+
     def __init__(self, site, rules=RULES, name="own"):
         self.site, self.name = site, name
         people = "*id card! ssn! given! family! born:date sex race:integer died:date since:date until:date"
@@ -89,7 +91,7 @@ class Network:
 
     def load(self, partner, people, events=None, **settings):
         self.deliver(partner, people, events, **settings)
-        return self.site.run(partner, allow_deletes=True, accept=["waiting"])
+        return self.site.run(partner, allow_deletes=True, accept=["waiting", *self.accepts])
 
     def person_ids(self):
         """By patient, going by their diagnoses."""

@@ -140,6 +140,7 @@ def test_any_history_of_links_equals_one_load_of_its_end(new_network, monkeypatc
         partner = chance.choice(list(partners))
         return partner, f"{partner[0]}{chance.randrange(4)}"
 
+    daily.accepts = bulk.accepts = ["split"]  # decisions may name patients who are still to come
     for step in range(14):
         name = chance.choice(list(partners))
         people = partners[name]
