@@ -81,6 +81,19 @@ def test_a_fraction_keeps_the_leading_zeros_that_its_format_shows_and_all_its_di
     assert [(row[1], float(row[3])) for row in found.rows] == [("038.9", 38.9), ("008.45", 8.45)]
 
 
+def test_a_code_keeps_the_last_zeros_that_its_format_shows(read):
+    cells = [(250.1, "000.00"), (250, "000.00"), (38.9, "000.0#"), (42, "000.##"), (17, "0.00")]
+
+    def change(book):
+        for line, (_, format_) in enumerate(cells, 2):
+            book.active.cell(line, 1).number_format = "000.00"
+            book.active.cell(line, 2).number_format = format_
+
+    found = read(workbook([HEADER, *enumerate((value for value, _ in cells), 1)], change=change))
+    assert [row[1] for row in found.rows] == ["250.10", "250.00", "038.9", "042", "17"]
+    assert [int(row[0]) for row in found.rows] == [1, 2, 3, 4, 5]
+
+
 def test_a_code_that_the_spreadsheet_rounded_is_refused(read):
     found = read(workbook([["id"], [12345678901234567]]), layout="table,column,type\nvisits,id,text")
     assert ("error", 2, "id") in found.places

@@ -22,7 +22,7 @@ ROUNDED = "the workbook keeps only 15 digits of this number. Format the column a
 
 _COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 _CELL = re.compile(r"([A-Z]{1,3})([0-9]{1,7})")
-_PADDING = re.compile(r"(0(?:-?0)+)(?:\.[0#]*)?")  # a number's format, as for a postal code, an SSN or an ICD-9 code
+_PADDING = re.compile(r"(0(?:-?0)+(?:\.0+)?)\.?#*")  # a number's format, as for a postal code, an SSN or an ICD-9 code
 _DAMAGE = (
     CalamineError,
     zipfile.BadZipFile,
@@ -108,10 +108,12 @@ def _paddings(archive: zipfile.ZipFile) -> dict[str | None, str]:
     return {str(style): found[1] for style, code in enumerate(used) if (found := _PADDING.fullmatch(code))}
 
 
-def _padded(digits: str, padding: str) -> str:
-    rest = list(digits)
-    filled = [rest.pop() if place == "0" and rest else place for place in reversed(padding)]
-    return "".join([*rest, *reversed(filled)])
+def _padded(digits: str, fraction: str, padding: str) -> str:
+    """With the zeros that the format adds on both sides. No digit is rounded off."""
+    rest, (places, _, decimals) = list(digits), padding.partition(".")
+    filled = [rest.pop() if place == "0" and rest else place for place in reversed(places)]
+    whole = "".join([*rest, *reversed(filled)])
+    return Stored(f"{whole}.{fraction.ljust(len(decimals), '0')}") if fraction or decimals else whole
 
 
 def _shown(xml: IO[bytes], number: int, paddings: Mapping[str | None, str]) -> dict[tuple[int, int], str]:
@@ -141,10 +143,9 @@ def _shown(xml: IO[bytes], number: int, paddings: Mapping[str | None, str]) -> d
                     line,
                 )
             elif (padding := paddings.get(cell.get("s"))) and cell.get("t", "n") == "n":
-                digits, point, fraction = f"{float(cell.findtext(f'{space}v') or 'nan'):.15g}".partition(".")
+                digits, _, fraction = f"{float(cell.findtext(f'{space}v') or 'nan'):.15g}".partition(".")
                 if (digits + fraction).isdecimal():
-                    text = _padded(digits, padding)
-                    shown[line - 1, column - 1] = Stored(f"{text}.{fraction}") if point else text
+                    shown[line - 1, column - 1] = _padded(digits, fraction, padding)
         row.clear()
     return shown
 
