@@ -158,6 +158,31 @@ def test_a_key_that_drops_much_of_a_snapshot_stops(site, count, day, stops):
     assert site.count("condition_occurrence") == count
 
 
+def test_events_that_move_to_another_patient_within_an_appended_file_pass(site):
+    set_up(site, source={"delivery": "append"})
+    deliver(site, "data/p/2020-01-01", events=f"{events(3)} {events(3, 'b')}")
+    site.run()
+    found = site.column("SELECT person_source_value FROM condition_occurrence JOIN person USING (person_id)")
+    assert found == ["b"] * 3
+
+
+def test_a_bulk_run_does_not_add_up_the_clashes_of_its_deliveries(site):
+    set_up(site, source={"delivery": "append"})
+    for key, day in (("e", "2020-01-01"), ("f", "2020-01-02")):
+        deliver(site, f"data/p/{day}", events=f"{key},a,,44054006,{day} {key},b,,59621000,{day}")
+        site.run()
+    site.run(mode="bulk")
+    assert conditions(site) == [("e", HYPERTENSION), ("f", HYPERTENSION)]
+
+
+def test_an_emergency_patient_who_is_identified_is_no_other_patient(site):
+    layout = {"people": "*id born:integer sex family! given!"}
+    set_up(site, PEOPLE, layout=layout, source={"delivery": "append"})
+    site.write("data/p/people.csv", "id,born,sex,family,given\na,1900,U,Doe,John\na,1971,M,Weber,Carl\n")
+    site.run()
+    assert site.column("SELECT year_of_birth FROM person") == [1971]
+
+
 def test_a_moved_event_passes_if_its_rule_only_joins_other_tables(site):
     set_up(site, f"{PEOPLE}{EVENT_RULE}LEFT JOIN people | people.id = events.person")
     deliver(site, events=f"{events(3)} {events(1, 'b')}")
@@ -188,7 +213,7 @@ def test_an_appended_change_that_cannot_be_applied_stops(site, request_):
     site.run()
     entry = {"request": dict(zip(("method", "url"), request_, strict=True))}
     site.write_ndjson("data/p/2024-01-02/a.ndjson", [{"resourceType": "Bundle", "type": "batch", "entry": [entry]}])
-    stopped(site, "so a Patient would stay as it was")
+    stopped(site, "of the type Patient may stay as it was")
     accepted(site, "unapplied")
 
 

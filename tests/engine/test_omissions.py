@@ -86,6 +86,20 @@ def test_a_code_that_is_mapped_to_a_finding_and_an_answer_is_judged_by_that_answ
     assert site.column("SELECT value_as_concept_id FROM observation") == [value] * is_denied
 
 
+@pytest.mark.parametrize("by_rule", [False, True])
+@pytest.mark.parametrize(("code", "affirms"), [("24484000", True), ("373067005", False)])  # severe, and no
+def test_an_answers_concept_affirms_by_its_code(site, by_rule, code, affirms):
+    set_up(site, PEOPLE + EVENTS + "value_as_concept_id = 77" * by_rule)
+    row = "77, 'x', 'Meas Value', 'SNOMED', 'x', 'S', %s, '1970-01-01', '2099-12-31'"
+    site.query(f"INSERT INTO concept VALUES ({row})", [code])
+    rows = f"Local,DM,{DIABETES},APPROVED,MAPS_TO\n" + "Local,DM,77,APPROVED,MAPS_TO_VALUE\n" * (not by_rule)
+    site.write("include/mappings.csv", f"ADD_INFO:vocabulary,sourceCode,conceptId,mappingStatus,mappingType\n{rows}")
+    deliver(site, events="e,a,,DM,2020-01-01,,Local")
+    site.run()
+    assert site.column("SELECT condition_concept_id FROM condition_occurrence") == [DIABETES] * affirms
+    assert site.column("SELECT value_as_concept_id FROM observation") == [77] * (not affirms)
+
+
 def results(site, rows, more=""):
     rule = """
     rule results stem

@@ -384,6 +384,28 @@ def test_a_record_number_in_the_place_of_the_key_stops(site, was_loaded):
     assert site.count("person") == 7
 
 
+def test_one_record_number_among_strangers_stops_until_it_is_accepted(site):
+    site.partner(opt_out="out.csv"), site.layout(people="*id born:integer mrn!"), site.rules(PEOPLE)
+    site.write("data/p/people.csv", "id,born,mrn\na,1980,7734991\nb,1980,7734992\n")
+    listing(site, "7734991", "5555", "5556")
+    for _ in range(2):
+        with pytest.raises(DetlError, match=r"out.csv line 2: no patient has this key, but one has it as another"):
+            site.run()
+    site.run(accept=["opt-out"]), site.run(), site.run(mode="bulk")
+    assert site.count("person") == 2
+    listing(site, "7734991", "7734992")
+    with pytest.raises(DetlError, match=r"unchanged.\nout.csv line 3"):
+        site.run()
+
+
+def test_a_split_of_a_patient_who_was_never_loaded_for_an_opt_out_is_not_mistyped(network):
+    out = listing(network.site, "b", "y")
+    network.load("north", {"a": ANN, "b": {"born": "1950-01-01"}}, **out)
+    network.decide("split,north,b,south,y")
+    network.load("south", {"x": ANN, "y": {"born": "1950-01-01"}}, **out)
+    assert network.persons() == ["a+x"]
+
+
 @pytest.mark.parametrize("order", ["south north out", "out south", "north south out south"])
 def test_an_opt_out_follows_a_manual_link_to_a_patient_who_was_merged(site, order):
     patient = {"resourceType": "Patient", "birthDate": "1980-02-03"}

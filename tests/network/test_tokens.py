@@ -196,7 +196,7 @@ def test_what_was_typed_about_a_patient_into_other_resources_does_not_leave_the_
     done = site.cli("tokens", *files, site.home / "out", "--secret-file", site.write("secret", SECRET))
     assert f"{len(typed)} texts withheld" in done.stdout, done.stderr
     *sent, place = map(json.loads, (site.home / "out/a.ndjson").read_text().splitlines())
-    assert [each["valueString"] for each in sent] == ["withheld"] * len(typed) + harmless
+    assert [each["valueString"] for each in sent] == ["[withheld]"] * len(typed) + harmless
     assert sorted(place) == ["physicalType", "resourceType"]
 
 
@@ -229,7 +229,7 @@ def test_a_lone_name_is_withheld_from_its_own_patients_texts(site, subject):
     files = (site.home / "in/a.ndjson", site.home / "in/b.json")
     site.cli("tokens", *files, site.home / "out", "--secret-file", site.write("secret", SECRET))
     *sent, _ = map(json.loads, (site.home / "out/a.ndjson").read_text().splitlines())
-    assert [each["valueString"] for each in sent] == ["withheld"] * len(typed) + harmless + typed + harmless
+    assert [each["valueString"] for each in sent] == ["[withheld]"] * len(typed) + harmless + typed + harmless
     assert all(each["code"] == code for each in sent)
 
 
@@ -245,7 +245,7 @@ def test_a_contained_patients_name_and_a_home_that_is_named_after_a_family_are_w
     site.write_ndjson("in/a.ndjson", events + places)
     site.cli("tokens", site.home / "in/a.ndjson", site.home / "out", "--secret-file", site.write("secret", SECRET))
     sent = map(json.loads, (site.home / "out/a.ndjson").read_text().splitlines())
-    expected = ["withheld", "Quimby ok", None, "Orzel Memorial Hospital"]
+    expected = ["[withheld]", "Quimby ok", None, "Orzel Memorial Hospital"]
     assert [each.get("valueString") or each.get("name") for each in sent] == expected
 
 
@@ -299,7 +299,7 @@ def test_texts_about_patients_whose_names_are_not_at_hand_do_not_leave(site):
     assert not (site.home / "data/p").exists()
     fhir_tokens(site, events, "--known", known, "--allow-unknown-patients")
     sent = [json.loads(line) for path in site.home.glob("data/p/*") for line in path.read_text().splitlines()]
-    assert [each.get("valueString") for each in sent] == ["withheld", "Ann Brown"]
+    assert [each.get("valueString") for each in sent] == ["[withheld]", "Ann Brown"]
 
 
 def test_a_clinic_in_another_town_or_where_a_patient_works_is_no_home(site):
@@ -331,20 +331,76 @@ def test_references_by_a_replaced_number_still_lead_to_their_patient(site, type_
     assert site.count("condition_occurrence") == 2
 
 
-def test_an_opt_out_by_a_number_that_has_become_a_token_stops(site):
-    number = {"system": "http://fhir.de/sid/gkv/kvid-10", "value": "A123456780"}
+@pytest.mark.parametrize("type_", ["MB", "NI", "PPN"])
+def test_an_opt_out_by_a_number_that_has_become_a_token_stops(site, type_):
+    number = {"system": "urn:oid:1.2.3", "type": {"coding": [{"code": type_}]}, "value": "A123456780"}
     patient = {"resourceType": "Patient", "birthDate": "1980-02-03"}
-    fhir_tokens(site, [patient | {"id": "a", "identifier": [number]}, patient | {"id": "b"}])
+    others = [patient | {"id": f"b{n}"} for n in range(150)]
+    fhir_tokens(site, [*others, patient | {"id": "a", "identifier": [number]}])
+    assert "A123456780" not in (site.home / "data/p/a.ndjson").read_text()
     site.partner(rules="fhir-r4", opt_out="out.csv")
+    site.write("out.csv", "patient\n"), site.run()
     site.write("out.csv", "patient\nA123456780\n")
     with pytest.raises(DetlError, match=r"out.csv line 2: .* the tokens hide whose it is"):
         site.run()
-    site.write("out.csv", "patient\na\n")
+    site.write("out.csv", "patient\na\nPatient/never\n")
     site.run()
-    assert site.count("person") == 1
+    assert site.count("person") == 150
 
 
-@pytest.mark.parametrize("stamps", [("2024-01-01T080000", "2024-01-01T150000"), ("9", "10")])
+def test_subjects_that_are_no_patients_and_searches_with_more_parameters_are_copied(site):
+    subjects = [
+        {"type": "Location", "identifier": {"value": "w3"}},
+        {"reference": "urn:uuid:5f0c"},
+        {"reference": "Patient?identifier=urn:mrn|77&active=true"},
+    ]
+    patient = {"resourceType": "Patient", "id": "a", "identifier": [{"value": "77"}], "name": [{"family": "Quimby"}]}
+    events = [{"resourceType": "Observation", "subject": each, "valueString": "Quimby"} for each in subjects]
+    device = {"resourceType": "Bundle", "entry": [{"fullUrl": "urn:uuid:5f0c", "resource": {"resourceType": "Device"}}]}
+    assert fhir_tokens(site, [patient, device, *events]).returncode == 0
+    sent = map(json.loads, (site.home / "data/p/a.ndjson").read_text().splitlines()[2:])
+    assert [each["valueString"] for each in sent] == ["Quimby", "Quimby", "[withheld]"]
+
+
+def test_a_copy_with_tokens_does_not_make_its_patients_known(site):
+    fhir_tokens(site, [{"resourceType": "Patient", "id": "a", "name": [{"family": "Quimby"}]}])
+    known = (site.home / "data/p").rename(site.home / "sent") / "a.ndjson"
+    event = {"resourceType": "Observation", "subject": {"reference": "Patient/a"}, "valueString": "Quimby"}
+    done = fhir_tokens(site, [event], "--known", known)
+    assert (done.returncode, "a.ndjson line 1: this file has tokens already" in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "copy"),
+    [
+        ("Greta_Day_2024-01-02.json", "#_#_2024-01-02.json"),
+        ("GDay.json", "#.json"),
+        ("Greta Day 2024-01-02.ndjson", "# # 2024-01-02.ndjson"),
+        ("999-10-2030_7.json", "#-#-#_7.json"),
+        ("Bundle-0004.json", "Bundle-0004.json"),
+        ("bundle-1004.json", "bundle-1004.json"),
+        ("north_Observation.ndjson", "north_Observation.ndjson"),
+    ],
+)
+def test_a_file_without_its_patient_loses_their_name_and_keeps_its_date_and_number(site, name, copy):
+    patient = {"resourceType": "Patient", "id": "a", "name": [{"given": ["Greta"], "family": "Day"}]}
+    patient |= {"identifier": [{"value": "999102030"}], "address": [{"postalCode": "2024"}]}
+    changes = site.write(name, json.dumps({"resourceType": "Observation", "subject": {"reference": "Patient/a"}}))
+    options = ("--secret-file", site.write("secret", SECRET), "--known", site.write_ndjson("all.ndjson", [patient]))
+    site.cli("tokens", changes, site.home / "out", *options)
+    assert [re.sub("[a-x]{10}(?![a-z])(?<!bservation)", "#", path.name) for path in site.home.glob("out/*")] == [copy]
+
+
+def test_a_series_stays_in_order_if_only_some_of_its_files_have_the_patient(site):
+    event = {"resourceType": "Observation", "subject": {"reference": "Patient/a"}}
+    resources = [{"resourceType": "Patient", "id": "a"}, event] * 3
+    files = [site.write(f"in/stmary_{n}.json", json.dumps(each)) for n, each in enumerate(resources, 998)]
+    site.cli("tokens", *files, site.home / "out", "--secret-file", site.write("secret", SECRET))
+    words, numbers = zip(*(path.stem.split("_") for path in site.home.glob("out/*")), strict=True)
+    assert (len(set(words)), sorted(map(int, numbers))) == (1, [*range(998, 1004)])
+
+
+@pytest.mark.parametrize("stamps", [("2024-01-01T080000", "2024-01-01T150000"), ("9", "10"), ("0999", "1000")])
 def test_a_patients_bundles_lose_their_names_and_keep_their_order(site, stamps):
     def bundle(id_, year):
         entry = {"resource": {"resourceType": "Patient", "id": id_, "birthDate": f"{year}-01-01"}}

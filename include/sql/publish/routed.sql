@@ -7,16 +7,21 @@ FROM (
         WHEN _home IN ({with_values}) THEN true
         WHEN r._lacks ~ {is_disputed} THEN false
         WHEN coalesce(_answer, {value_concept}) IN (4188539, 45877994, 4181412, 45879438, 9191, 45884084, 4126681, 45877985) THEN true
-        WHEN _answer IS NOT NULL THEN false
-        WHEN lower(btrim({text}) COLLATE "C") IN (
+        WHEN ARRAY[
+            CASE WHEN coalesce(_answer, {value_concept}) <> 0 THEN (
+                SELECT lower(concept_code COLLATE "C") FROM {concept}
+                WHERE concept_id = coalesce(_answer, {value_concept}) AND vocabulary_id IN ('SNOMED', 'LOINC')
+            ) END,
+            CASE WHEN _answer IS NULL THEN lower(btrim({text}) COLLATE "C") END
+        ] && ARRAY[
             'yes', 'y', 'ja', 'j', 'true', 'present', 'positive', 'positiv', 'pos', 'detected', 'det', 'confirmed', 'done',
             'mild', 'moderate', 'severe',
             -- The same in SNOMED CT and LOINC
             '373066001', '52101004', '410515003', '10828004', '260373001', '410605003', '385658003', '398166005',
             '255604002', '6736007', '24484000',
             'la33-6', 'la9633-4', 'la6576-8', 'la11882-0', 'la6752-5', 'la6751-7', 'la6750-9'
-        ) THEN true
-        WHEN {value_concept} <> 0 THEN false
+        ] THEN true
+        WHEN coalesce(_answer, {value_concept}) <> 0 THEN false
         WHEN {number} IS NOT NULL THEN {number} > 0 AND coalesce({operator} NOT IN (4171756, 4171754), true)
         ELSE coalesce({text}, '') = ''
     END AS _is_denied

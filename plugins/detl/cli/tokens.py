@@ -25,7 +25,7 @@ def tokens(
     known: Annotated[
         list[Path] | None,
         typer.Option(
-            metavar="FILE", help="FHIR with the Patients and Organizations that the files lack. It is not copied."
+            metavar="FILE", help="FHIR with all Patients, RelatedPersons and Organizations. It is not copied."
         ),
     ] = None,
     allow_unknown: Annotated[

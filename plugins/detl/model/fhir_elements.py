@@ -10,7 +10,8 @@ Element = dict[str, Any]
 
 def key_of(reference: str) -> str:
     """The id, or the identifier's value in a search."""
-    return re.split("[/|=]|^urn:uuid:", re.sub("/_history/.*", "", unquote(reference)))[-1]
+    plain = re.sub(r"/_history/.*|(\bidentifier=[^&]*)&.*", r"\1", reference)
+    return re.split("[/|=]|^urn:uuid:", unquote(plain))[-1]
 
 
 def codings(element: Element, name: str) -> list[Element]:

@@ -4,13 +4,17 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from detl.errors import Unreadable
 from detl.model.fhir_elements import Element, codings, elements, key_of, streets, texts, within
 from detl.model.fhir_homes import Homes
 from detl.model.personal_phrases import Phrases
+from detl.model.tokens import MADE_ALREADY, is_token
 
-TELLING = r'"(Patient|RelatedPerson|Person|Organization|Location|HH)"'  # is in all that a Register takes something from
+# Is in all that a Register takes something from.
+TELLING = r'"(Patient|RelatedPerson|Person|Organization|Location|HH|Device|Group)"'
 
 _PEOPLE = ("Patient", "RelatedPerson", "Person")
+_OTHER_SUBJECTS = ("Device", "Group", "Location")
 _SUBJECTS = ("subject", "patient", "beneficiary")
 _MAY_BE_A_PATIENT = re.compile(r"^(urn:|#)|\bPatient[/?]")
 _TERMINOLOGY = re.compile(
@@ -44,10 +48,14 @@ class Register:
                 self._learn_person(value, place)
             elif "resourceType" in value:
                 self.homes.add(value)
+                if value["resourceType"] in _OTHER_SUBJECTS and place.startswith("urn:"):
+                    self.phrases.patient([key_of(place)])  # one without a name
             for name, inner in value.items():
                 self.learn(inner, f"{value.get('id')}#" if name == "contained" else str(value.get("fullUrl", "")))
 
     def _learn_person(self, resource: Element, place: str) -> None:
+        if is_token(str(resource)):
+            raise Unreadable(MADE_ALREADY)
         self.homes.add_person(resource)
         for patient in _patients(resource, self.phrases, place):
             for person in (resource, *elements(resource, "contact")):
@@ -58,12 +66,13 @@ class Register:
 
 
 def about(resource: Element) -> About:
-    patients, terms = {str(resource.get("id"))} if resource["resourceType"] == "Patient" else set(), set[str]()
-    subjects = set[str]()
+    patients, terms, subjects = set[str](), set[str](), set[str]()
+    if resource["resourceType"] == "Patient":
+        patients.add(str(resource.get("id")))
     for name, element in within(resource):
         references = filter(_MAY_BE_A_PATIENT.search, texts(element, "reference"))
         keys = {f"{resource.get('id')}{each}" if each.startswith("#") else key_of(each) for each in references}
-        if name in _SUBJECTS or element.get("type") == "Patient":
+        if (name in _SUBJECTS and element.get("type") not in _OTHER_SUBJECTS) or element.get("type") == "Patient":
             subjects.update(keys, _identifiers(element))
         patients |= keys
         if any(map(_TERMINOLOGY.search, texts(element, "system"))):

@@ -11,7 +11,7 @@ from detl.errors import Unreadable
 from detl.model.fhir_elements import Element, codings, elements, texts
 from detl.model.fhir_people import About, Register, about
 from detl.model.personal_phrases import street
-from detl.model.tokens import is_token, token
+from detl.model.tokens import MADE_ALREADY, START, is_token, token
 
 # By resource type, the elements that are left out. Any resource also loses its narrative and its notes.
 _OF_A_RELATIVE = ("identifier", "name", "telecom", "address", "birthDate", "photo")
@@ -20,12 +20,11 @@ _LEFT_OUT["FamilyMemberHistory"] = ("name", "bornDate", "bornString")
 _OF_A_HOME = ("resourceType", "id", "meta", "identifier", "status", "partOf")
 _HOUSE = {"coding": [{"system": "http://terminology.hl7.org/CodeSystem/location-physical-type", "code": "ho"}]}
 _OF_A_PLACE = ("use", "type", "period", "city", "district", "state", "country")
-_OTHER_NUMBERS = {"DL", "PPN"}  # of a licence or a passport
-_NATIONAL_NUMBERS = {"TAX", "NI", "SB"}  # references may name patients by these
+_OFFICIAL_NUMBERS = {"TAX", "NI", "SB", "DL", "PPN"}  # references and opt-outs may name patients by these
 _SEARCH = re.compile(r"(\bidentifier=([^&|]*?)(?:\||%7[Cc]))([^&]*)")
 _UNKNOWN = (
-    "this resource's Patient is in none of the files, so its texts cannot be checked for their name. Name the file "
-    "with all Patients under --known. To copy such texts all the same, pass --allow-unknown-patients."
+    "this resource's Patient is in none of the files, so its texts cannot be checked for their name. Name the files "
+    "with all Patients and RelatedPersons under --known. To copy such texts anyway, pass --allow-unknown-patients."
 )
 _READ_EXTENSIONS = re.compile("race|ethnicity|sex|gender|/age$", re.IGNORECASE)
 _NO_PATIENT = re.compile(r"\b(Organization|Location|Practitioner|PractitionerRole|Medication)\b")
@@ -33,7 +32,7 @@ _TYPED = re.compile(
     r"(String|Markdown|[iI]nstruction|[nN]ame|lotNumber)$"
     r"|^(text|display|line|alias|description|comment|conclusion|title)$"
 )
-_WITHHELD = "withheld"
+_WITHHELD = "[withheld]"
 _NOBODY = About()
 
 
@@ -44,6 +43,7 @@ class Replacer:
         self.withheld = self.homes = 0  # texts, and places
         self.replaced: Counter[str] = Counter()  # by field
         self.resources: Counter[str] = Counter()  # by type
+        self.patients: set[str] = set()  # the keys of those whom these are about
 
     def copy(self, value: Any, name: str = "", whose: About = _NOBODY) -> Any:
         """Of a resource, or of one of its elements. Empty if nothing is left of it."""
@@ -59,6 +59,7 @@ class Replacer:
         if "resourceType" in value:
             if name != "contained" and value["resourceType"] != "Bundle":
                 whose = about(value)
+                self.patients |= whose.patients
             value = self._resource(value)
         elif name.lower().endswith("identifier"):
             value = self._identifier(value)
@@ -109,12 +110,10 @@ class Replacer:
         is_ssn = system == "http://hl7.org/fhir/sid/us-ssn" or "SS" in codes
         if is_ssn or system.endswith("/gkv/kvid-10") or "MB" in codes:
             return {**identifier, "value": self._token("ssn" if is_ssn else "member_id", identifier.get("value"))}
-        if codes & _NATIONAL_NUMBERS and "value" in identifier:
-            return {
-                **identifier,
-                "value": hmac.digest(self._secret, ascii(identifier["value"]).encode(), "sha256").hex(),
-            }
-        return _without(identifier, "value") if codes & _OTHER_NUMBERS else identifier
+        if codes & _OFFICIAL_NUMBERS and "value" in identifier:
+            hashed = hmac.digest(self._secret, ascii(identifier["value"]).encode(), "sha256").hex()
+            return {**identifier, "value": f"{START}{hashed}"}
+        return identifier
 
     def _searched(self, found: re.Match[str]) -> str:
         """In a conditional reference, which must still name the same resource."""
@@ -137,7 +136,7 @@ class Replacer:
         if not (text := "" if value is None else str(value).strip()):
             return ""
         if is_token(text):
-            raise Unreadable("this file has tokens already. Start from the one with the identifiers.")
+            raise Unreadable(MADE_ALREADY)
         self.replaced[field] += 1
         return token(field, text, self._secret, further_names)
 

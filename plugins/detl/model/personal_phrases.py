@@ -39,6 +39,10 @@ class Phrases:
         """Whether one of these is a Patient's."""
         return any(hash(each) in self._patients for each in keys)
 
+    def are_of_one(self, keys: Iterable[str]) -> bool:
+        """Whether these name no more than one of the Patients."""
+        return len({self._patients.get(hash(each)) for each in keys} - {None}) <= 1
+
     def add_name(self, patient: int, given: Iterable[str], family: str) -> None:
         first, *further = [*given] or [""]
         if first and family:

@@ -14,7 +14,8 @@ from detl.model.given_names import full_names
 FIELDS = ("member_id", "ssn", "given_name", "further_names", "family_name", "postal_code", "contact")
 SHORTEST_SECRET = 32  # characters
 
-_START = "detl1.secret-"
+START = "detl1.secret-"
+MADE_ALREADY = "this file has tokens already. Start from the one with the identifiers."
 _LETTERS = str.maketrans({"ß": "ss", "æ": "ae", "Æ": "ae"} | dict(zip("ØøŁłĐđı", "oollddi", strict=True)))
 _NO_SSN = "000|666|...00|.....0000|123456789|987654321|078051120|219099999|([1-57-9])\\1{8}"
 _NO_NAME = (
@@ -42,7 +43,7 @@ Facts = Iterator[tuple[str, str]]  # each a label, and its plain value
 
 
 def is_token(cell: str) -> bool:
-    return _START in cell
+    return START in cell
 
 
 @lru_cache(2**16)
@@ -69,7 +70,7 @@ def token(field: str, cell: str, secret: bytes, further_names: str = "") -> str:
         first, *near = (hashed(f"{kind} {form}")[:8] for form in _forms(field, cell, value))
         facts.add(f"near_{field}-{first}{''.join(sorted(set(near)))}")
     kept = f"{cell[:3]:3}" * (field == "postal_code")
-    return ".".join([f"{kept}{_START}{hashed('secret check')}", *sorted(facts)])
+    return ".".join([f"{kept}{START}{hashed('secret check')}", *sorted(facts)])
 
 
 def _facts(field: str, cell: str, further_names: str) -> Facts:

@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import hmac
 import re
 import shutil
 import tempfile
@@ -18,18 +17,16 @@ import msgspec
 
 from detl.errors import DetlError, Problem, Refused, Unreadable, UsageError, suggestion
 from detl.fhir.json_text import NotJson, decode
-from detl.files.file_names import stamp
 from detl.files.limits import is_gzip
 from detl.files.tabular import heading, read_rows
 from detl.model.fhir_people import TELLING, Register
 from detl.model.fhir_tokens import Replacer
-from detl.model.tokens import is_token, token
+from detl.model.tokens import MADE_ALREADY, is_token, token
+from detl.operations.token_file_names import impersonal
 from detl.sources.resources.fhir_entries import JSON_SUFFIX
 from detl.sources.tables.table_files import TABLE_SUFFIX
 
 KEPT = "kept"  # in a field's place
-
-_AS_LETTERS = str.maketrans("0123456789", "ghklmnprsx")  # so that no date is read into a hash
 
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
@@ -75,7 +72,8 @@ def tokenize(
             copy = Path(draft, "copy")
             try:
                 if JSON_SUFFIX.search(path.name):
-                    name = _copy_fhir(path, copy, secret, replacer)
+                    _copy_fhir(path, copy, replacer)
+                    name = impersonal(re.sub(r"(?i)\.gz$", "", path.name), secret, register.phrases, replacer.patients)
                 else:
                     name = TABLE_SUFFIX.sub(".csv", path.name)
                     seen.update(_copy(_rows(path, wanted, encoding), copy, path.name, wanted, secret, done))
@@ -98,7 +96,7 @@ def _register(files: Sequence[Path]) -> Register:
         try:
             deque(_changed(path, register.learn, TELLING), maxlen=0)
         except Unreadable as error:
-            raise Refused([Problem(path.name, error.line, str(error))], "Nothing was written.") from None
+            raise Refused([Problem(str(path), error.line, str(error))], "Nothing was written.") from None
     return register
 
 
@@ -114,7 +112,8 @@ def _rows(path: Path, wanted: Collection[str], encoding: str) -> Iterator[Sequen
     usual = max(width, min(len(cells) for _, cells in first)) if first[1:] else width  # with spare separators
     for line, cells in chain(first, rows):
         if len(cells) != usual or "".join(cells[width:]).strip():
-            raise Unreadable(f"the row has {len(cells)} cells, and the header {width}.", line)
+            mend = "Quote a cell that holds a separator, and give each row one cell for each column."
+            raise Unreadable(f"the row has {len(cells)} cells, and the header {width}. {mend}", line)
         yield cells[:width]
 
 
@@ -135,7 +134,7 @@ def _copy(
             cells = {place: row[place].strip() for place in kinds}
             copy = [cell if place in kept else "" for place, cell in enumerate(row)]
             if any(map(is_token, cells.values())):
-                raise Unreadable("this file has tokens already. Start from the one with the identifiers.")
+                raise Unreadable(MADE_ALREADY)
             names = " ".join(cells[place] for place in further) if given is not None and cells[given] else ""
             for place, kind in kinds.items():
                 is_made = cells[place] and not (names and place in further)
@@ -145,25 +144,13 @@ def _copy(
     return header
 
 
-def _copy_fhir(path: Path, to: Path, secret: bytes, replacer: Replacer) -> str:
-    """Returns the copy's name. A Bundle of one patient is often named after them."""
-    name = re.sub(r"(?i)\.gz$", "", path.name)
+def _copy_fhir(path: Path, to: Path, replacer: Replacer) -> None:
     replacer.resources.clear()
+    replacer.patients.clear()
     with to.open("wb") as copy:
         copy.writelines(_changed(path, lambda each: _encode(replacer.copy(each)) + b"\n"))
     if to.stat().st_size and not replacer.resources:
         raise Unreadable("this holds no FHIR resource, so nothing in it could be replaced.")
-    return _impersonal(name, secret) if replacer.resources["Patient"] == 1 and name.lower().endswith(".json") else name
-
-
-def _impersonal(name: str, secret: bytes) -> str:
-    """It keeps a date and a short last number, by which a patient's files are in order."""
-    date, rest, _ = stamp(name[: -len(".json")])
-    number = re.search(r"(?<![0-9a-z])[0-9]{1,3}$|$", rest)
-    assert number
-    hashed = hmac.digest(secret, rest[: number.start()].encode(errors="replace"), "sha256").hex()[:32]
-    parts = (hashed.translate(_AS_LETTERS), date and f"{date[:8]}T{date[8:]}", number[0])
-    return "_".join(filter(None, parts)) + ".json"
 
 
 def _changed(path: Path, change: Callable[[Any], Any], only: str = "") -> Iterator[Any]:

@@ -204,8 +204,8 @@ def _publish(admission: Admission, vocabulary: str, chosen: Sequence[CompiledRul
     if not run.is_scratch:
         quality.prepare_gate(run)
         gates += [*quality.gates(project, partner), recorder(vocabulary, setup.plan.names.rule_set, rules)]
-    decisions, listed = read_decisions(project), read_opt_outs(project, partner)
-    listing = opt_out.Listing(partner.opt_out or "", listed, setup.source.other_keys(run.db), decisions)
+    decisions, (listed, ids) = read_decisions(project), read_opt_outs(project, partner)
+    listing = opt_out.Listing(partner.opt_out or "", listed, ids, setup.source.other_keys(run.db), decisions)
     try:
         with admission.attempt():  # a publish that is refused erases and drops nothing
             transaction.take_turn(run)

@@ -9,6 +9,8 @@
 | mark | The forms of one of their marked values |
 """
 
+from collections.abc import Sequence
+
 from detl.db.session import Db
 from detl.db.sql import fingerprint, literal, template
 from detl.db.temporary import Temp
@@ -26,6 +28,9 @@ class OptOuts(OfPartner):
     def keys(self) -> str:
         """A query for them."""
         return f"SELECT name FROM detl.opt_out WHERE partner = {literal(self.partner)}"
+
+    def has_any(self, keys: Sequence[str | None]) -> bool:
+        return bool(self.db.value(f"SELECT EXISTS ({self.keys()} AND name = ANY (%s::uuid[]))", [keys]))
 
     def version(self) -> tuple[int, int]:
         """The number of keys, and a sum that changes with them."""

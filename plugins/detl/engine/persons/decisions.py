@@ -18,6 +18,7 @@ from detl.model.rules import Decision
 from detl.state import link_report, stored_settings
 from detl.state.link_report import Side
 from detl.state.links import Pair
+from detl.state.opt_outs import OptOuts
 from detl.state.pseudonym_key import salt
 
 _SIDES = TempTable("sides", line="integer", side="integer", partner="text", patient="text", hash="uuid")
@@ -43,7 +44,7 @@ def resolve(run: Run, decisions: Sequence[Decision]) -> tuple[dict[Pair, bool], 
         elif all(heirs := [_heir(run, side) for side in sides]):
             inherited.append((sorted(set(heirs)), each))
             continue
-        for side in [side for side in sides if not side.own_id][:1]:
+        for side in [s for s in sides if not (s.own_id or OptOuts(run.db, s.partner).has_any(s.keys))][:1]:
             message = f"{side.partner} has had no patient with this key, so the decision waits."
             problem = replace(each.place, message=message, where=f"patient_{side.side + 1}")
             unknown.append(Unknown(each.is_link, sides, problem))

@@ -4,10 +4,10 @@ They are found anew at each publish, from the list, from staging and from what i
 """
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from detl.db.sql import literal, template
+from detl.db.sql import fingerprint, literal, template
 from detl.db.temporary import Temp, TempTable
 from detl.engine.compute.keys import patient_hash
 from detl.engine.privacy import covering, marking, remnants
@@ -18,13 +18,27 @@ from detl.errors import Problem
 from detl.model.ownership import Ownership
 from detl.model.partner_tables import ERASED, MARKS, pending
 from detl.model.rules import OPT_OUT, CompiledRule, Decision
-from detl.model.tokens import is_token
+from detl.model.tokens import START
 from detl.state import stored_settings
 from detl.state.ledger import Severity
 from detl.state.pseudonym_key import MARKS_SALT
 
 _SHOWN = 10  # lines, in a warning
 _MOST_PADDED = 12  # digits
+
+# Why a key that no patient has may be meant for one, and what to do.
+_RESPELT = (
+    ", but one has it with other leading zeros or in another case, and is not kept out.",
+    "Write the key as the source does. A spreadsheet drops leading zeros unless the column is text.",
+)
+_OTHER = (
+    ", but one has it as another identifier, and is not kept out.",
+    "Write the patient's key, as the person rule's PRIMARY row gives it.",
+)
+_HIDDEN = (
+    ". If it is an SSN, a member number or a national number, the tokens hide whose it is.",
+    "Write the patient's record number, or their id as Patient/17.",
+)
 
 _LINES = TempTable("lines", line="integer", patient="text", key="text")
 _LISTED = TempTable("listed", line="integer", name="uuid", patient="uuid")
@@ -43,6 +57,7 @@ class SourceNeeded(Exception):
 class Listing:
     file: str = ""
     patients: Sequence[tuple[int, str]] = field(default=(), repr=False)  # each with its line
+    ids: Collection[int] = ()  # the lines that are written as Patient/id
     other_keys: Callable[[str], Iterable[str]] = lambda _: ()  # those that a listed text may stand for
     decisions: Sequence[Decision] = ()
 
@@ -161,23 +176,26 @@ def _check_unknown(run: Run, listing: Listing, listed: Temp, search: _Search) ->
 
     if not (lines := set(unknown(listed))):
         return
-    texts = {text for _, text in listing.patients}
-    spellings = [(line, each) for line, text in listing.patients if line in lines for each in _respelled(text) - texts]
-    message = (
-        "no patient has this key, but one has it with other leading zeros or in another case, and is not kept out."
-    )
-    mend = "Write the key as the source does. A spreadsheet drops leading zeros unless the column is text."
-    near = sorted(dict(spellings).keys() - unknown(_hashed(run, listing, spellings, _RESPELLED)))
-    stop_at(run, (Finding("opt-out", Problem(listing.file, line, message), mend) for line in near))
-    sought = [(line, text) for line, text in listing.patients if line in lines and (len(lines) > 1 or len(text) > 5)]
+    texts, strangers = {text for _, text in listing.patients}, [each for each in listing.patients if each[0] in lines]
+
+    def stop(among: Collection[int], doubt: tuple[str, str]) -> None:
+        """Until a run has accepted the key."""
+        query = f"SELECT DISTINCT line, patient FROM {listed} WHERE line = ANY (%s) ORDER BY line"
+        findings = (
+            Finding("opt-out", Problem(listing.file, line, f"no patient has this key{doubt[0]}"), doubt[1])
+            for line, key in (run.db.all(query, [[*among]]) if among else ())
+            if stored_settings.change(run.db, f"opt-out {fingerprint(str(key), doubt[0])}", "accepted")
+        )
+        stop_at(run, findings)
+
+    spellings = [(line, each) for line, text in strangers for each in _respelled(text) - texts]
+    stop(dict(spellings).keys() - unknown(_hashed(run, listing, spellings, _RESPELLED)), _RESPELT)
     if _has_tokens(search):
-        message = "no patient has this key. If it is an SSN or a member number, the tokens hide whose it is."
-        mend = "Write the patient's id or record number."
-        stop_at(run, (Finding("opt-out", Problem(listing.file, line, message), mend) for line in sorted(lines)))
-    elif 2 * len(marked := _marked(search, sought)) > len(lines):  # one short number may well be a postal code
-        message = "no patient has this key, but one has it as another identifier, and is not kept out."
-        mend = "Write the patient's key, as the person rule's PRIMARY row gives it."
-        stop_at(run, (Finding("opt-out", Problem(listing.file, line, message), mend) for line in marked))
+        stop(lines.difference(listing.ids), _HIDDEN)
+    else:
+        marked = _marked(search, strangers)
+        is_most = len(marked) > 1 and 2 * len(marked) > len(lines)  # a short number may well be a postal code
+        stop([line for line, text in strangers if line in marked and (is_most or len(text) > 5)], _OTHER)
     shown = ", ".join(map(str, sorted(lines)[:_SHOWN]))
     if len(lines) > _SHOWN:
         shown += f" and {len(lines) - _SHOWN:,} more"
@@ -186,16 +204,19 @@ def _check_unknown(run: Run, listing: Listing, listed: Temp, search: _Search) ->
 
 
 def _has_tokens(search: _Search) -> bool:
-    """In FHIR, where any identifier names a patient."""
+    """Among FHIR's patients, whom any identifier names. A key that is new on the list makes the search whole."""
     run = search.run
-    tables = run.state.staged.of(
-        e.table.name for e in search.tables if e.table.versioned and e.table.input == "Patient"
-    )
-    samples = (run.db.column(f"SELECT r::text FROM {run.own(name)} AS r LIMIT 100") for name in tables)
-    return any(is_token(row) for rows in samples for row in rows)
+    sealed = f"detl.hashed({literal(f'^{START[:5]}')}, {MARKS_SALT})"  # a sealed column has its value's beginning so
+    either = f"(SELECT {literal(f'{START}|:')} || {sealed})"
+    tables = (e.table.name for e in search.tables if e.table.versioned and e.table.input == "Patient")
+    for name in run.state.staged.of(tables):
+        among = "true" if search.is_whole else f"_record IN (SELECT _record FROM {run.own(pending(name))})"
+        if run.db.has_rows(f"{run.own(name)} AS r WHERE {among} AND r::text ~ {either}"):
+            return True
+    return False
 
 
-def _marked(search: _Search, listed: Iterable[tuple[int, str]]) -> list[int]:
+def _marked(search: _Search, listed: Iterable[tuple[int, str]]) -> set[int]:
     """The lines that have a patient's marked value, such as a record number. A few may do so by chance."""
     run, marks = search.run, search.run.own(MARKS)
     (lines := _LINES.create(run.db)).copy((line, text, text) for line, text in listed)
@@ -204,7 +225,7 @@ def _marked(search: _Search, listed: Iterable[tuple[int, str]]) -> list[int]:
         among = f"_record IN (SELECT _record FROM {run.own(pending(each.table.name))})"
         new.append(marking.of_records(run, each, among if has_marks and not search.is_whole else "true"))
     parts = {"marks": marks if has_marks else f"({marking.NO_MARKS})", "new_marks": " UNION ALL ".join(new)}
-    return run.db.column(template("privacy/marked_lines", lines=lines, salt=MARKS_SALT, **parts))
+    return set(run.db.column(template("privacy/marked_lines", lines=lines, salt=MARKS_SALT, **parts)))
 
 
 def _respelled(key: str) -> set[str]:

@@ -16,7 +16,7 @@ from detl.state.pseudonym_key import MARKS_SALT
 
 _MARK = "'[withheld]'"
 _NUMBERS = ("numeric", "integer", "bigint")
-_COLUMN = "it is made from a column that holds patients' identifiers. Mark that column, and use pseudonym()"
+_COLUMN = "it is made from a column that holds patients' identifiers. Use pseudonym(), or mark a harmless one with `no`"
 _PLACE = "it holds a patient's name, street or number"
 _TYPES = "SELECT attname, atttypid::regtype::text FROM pg_attribute WHERE attrelid = %s::regclass"
 

@@ -15,6 +15,7 @@ from detl.model.partner_tables import shadow
 from detl.state.parts import CountedPart
 
 _MEND = "Add a column to the layout's key, or load each facility's files as a partner of its own."
+_NO_BIRTH = "'^(0001|1[78][0-9]{2}|1900|9999)'"  # as a patient has who is not identified yet
 _WIDEN = "Add it in the layout. If the later rows are versions, set `validation.duplicate_key: off`."
 
 
@@ -35,17 +36,21 @@ def findings(
     later, key = [each for each in new if each not in together], ", ".join(whose.table.key)
     patients = [each for each in whose.patient_columns if each not in whose.table.key]
     if whose.births and whose.traits:
-        is_other = is_unlike = f"{_share(whose.births)} > 0 AND {_share(whose.traits)} >= 0.5"
+        is_dated = " AND ".join(f"coalesce(lost.{ident(each)}::text, '') !~ {_NO_BIRTH}" for each in whose.births)
+        is_other = is_unlike = f"{is_dated} AND {_share(whose.births)} > 0 AND {_share(whose.traits)} >= 0.5"
         what, is_grave = "seems to be another patient with this key, and would get this one's events", True
     else:
         rest = [each for each in use.loaded if each not in (*whose.table.key, *patients)]
         is_other = f"{_share(patients)} > 0"
         is_unlike = f"{is_other} AND {_share(rest)} >= 0.5"  # a merge of two patients changes little else
+        if not is_snapshot:
+            is_other += f" AND {_share(rest)} IS DISTINCT FROM 0"
         what, is_grave = "has this key for another patient, and would replace this row", use.is_joined and is_snapshot
     for among, is_stranger, fewest in ((together, is_other, 1 if is_grave else 2), (later, is_unlike, SEVERAL)):
         if not (whose.patient_columns and sum(each.by_place for each in among) >= fewest):
             continue
-        for row in _first_stranger(run, whose, among, is_stranger):
+        pairs = [(each.loser, each.winner, staged[each.winner].delivery) for each in among]
+        for row in _first_strangers(run, whose, pairs, is_stranger):
             if fewest == 1 or (row.strangers >= fewest and 2 * row.strangers > row.losers):
                 more = f" So it is for {row.strangers - 1:,} more." if row.strangers > 1 else ""
                 message = (
@@ -58,10 +63,11 @@ def findings(
         yield from _narrow_keys(staged, together, key)
 
 
-def _first_stranger(run: Run, whose: Ownership, overlaps: Sequence[Overlap], is_stranger: str) -> list[Any]:
-    table, pairs = whose.table, ", ".join(str((each.loser, each.winner)) for each in overlaps)
+def _first_strangers(run: Run, whose: Ownership, pairs: Sequence[tuple[int, ...]], is_stranger: str) -> list[Any]:
+    """One for each delivery, so that a bulk run stops at nothing that the daily ones let pass."""
+    table, values = whose.table, ", ".join(map(str, set(pairs)))
     tables = {"rows": run.own(table.name), "shadow": run.own(shadow(table.name)), "key": idents(table.key)}
-    return run.db.all(template("stage/strangers", pairs=pairs, is_stranger=is_stranger, **tables))
+    return run.db.all(template("stage/strangers", pairs=values, is_stranger=is_stranger, **tables))
 
 
 def _share(columns: Sequence[str]) -> str:

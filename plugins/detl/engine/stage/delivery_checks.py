@@ -102,7 +102,9 @@ def unapplied(parts: Sequence[CountedPart]) -> Iterator[Finding]:
     for part in (part for part in parts if part.state == "incoming" and part.file and part.noted(UNAPPLIED)):
         earlier = (each for each in parts if each.delivery < part.delivery and each.state != "leaving")
         if types := sorted(part.noted(UNAPPLIED) & {name for each in earlier for name in each.records}):
-            message = f"it has a patch or a conditional delete, so a {types[0]} would stay as it was."
+            message = (
+                f"it has a patch or a conditional delete, so a resource of the type {types[0]} may stay as it was."
+            )
             yield Finding(
                 "unapplied", Problem(part.path, None, message), "Have whole resources and deletes by id sent."
             )

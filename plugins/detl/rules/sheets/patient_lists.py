@@ -17,12 +17,13 @@ DECISION_COLUMNS = ("decision", "partner_1", "patient_1", "partner_2", "patient_
 _DECISIONS = {"link": True, "split": False}
 
 
-def read_opt_outs(project: Project, partner: Partner) -> list[tuple[int, str]]:
-    """Each with its line."""
+def read_opt_outs(project: Project, partner: Partner) -> tuple[list[tuple[int, str]], set[int]]:
+    """Each key with its line, and the lines that say that theirs is a FHIR id."""
     rows = _rows(project.home, partner.opt_out, ("patient",)) if partner.opt_out else []
     refuse(row.problem("the patient's key is empty.") for row in rows if not row["patient"])
     prefix = "" if partner.source.gives_tables else "Patient/"
-    return [(row.line, row["patient"].removeprefix(prefix)) for row in rows]
+    keys = [(row.line, row["patient"].removeprefix(prefix)) for row in rows]
+    return keys, {row.line for row in rows if prefix and row["patient"].startswith(prefix)}
 
 
 def decisions_file(project: Project) -> str:
