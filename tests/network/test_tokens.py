@@ -233,6 +233,30 @@ def test_a_lone_name_is_withheld_from_its_own_patients_texts(site, subject):
     assert all(each["code"] == code for each in sent)
 
 
+@pytest.mark.parametrize(
+    ("name", "full", "lone", "harmless"),
+    [
+        ({"given": ["Li"], "family": "Wu"}, "WU, LI fasted", "Mr Wu fasted", "Wurst"),
+        ({"given": ["Ma"], "family": "Le"}, "Ma Le fasted", "Mrs Le", "male"),
+        ({"text": "Mr. Ian Ng Jr."}, "told Ian Ng", "told ng", "MR brain"),
+        ({"given": ["Eva"], "family": "de la Cruz"}, "Eva de la Cruz", "Cruz", "de novo"),
+        ({"given": ["伟"], "family": "王"}, "患者王伟空腹", "王先生空腹", "患者空腹"),
+        ({"given": ["さくら"], "family": "佐藤"}, "佐藤さくらさん", "さくらさん", "よくない"),
+    ],
+)
+def test_short_names_are_withheld_too(site, name, full, lone, harmless):
+    patients = [{"resourceType": "Patient", "id": id_} for id_ in "ab"]
+    patients[0]["name"] = [name]
+    events = [
+        {"resourceType": "Observation", "subject": {"reference": f"Patient/{id_}"}, "valueString": text}
+        for id_ in "ab"
+        for text in (full, lone, harmless)
+    ]
+    fhir_tokens(site, events + patients)
+    sent = [json.loads(line).get("valueString") for line in (site.home / "data/p/a.ndjson").read_text().splitlines()]
+    assert sent[:6] == ["[withheld]", "[withheld]", harmless, "[withheld]", lone, harmless]
+
+
 def test_a_contained_patients_name_and_a_home_that_is_named_after_a_family_are_withheld(site):
     events = [
         {
@@ -251,7 +275,6 @@ def test_a_contained_patients_name_and_a_home_that_is_named_after_a_family_are_w
 
 def fhir_tokens(site, resources, *options):
     site.write_ndjson("in/a.ndjson", resources)
-    (site.home / "data").mkdir(exist_ok=True)
     secret = site.write("secret", SECRET)
     return site.cli("tokens", site.home / "in/a.ndjson", site.home / "data/p", "--secret-file", secret, *options)
 
@@ -376,6 +399,8 @@ def test_a_copy_with_tokens_does_not_make_its_patients_known(site):
         ("Greta_Day_2024-01-02.json", "#_#_2024-01-02.json"),
         ("GDay.json", "#.json"),
         ("Greta Day 2024-01-02.ndjson", "# # 2024-01-02.ndjson"),
+        ("GDay.ndjson", "#.ndjson"),
+        ("Li_Wu_3.ndjson", "#_#_3.ndjson"),
         ("999-10-2030_7.json", "#-#-#_7.json"),
         ("Bundle-0004.json", "Bundle-0004.json"),
         ("bundle-1004.json", "bundle-1004.json"),
@@ -384,11 +409,18 @@ def test_a_copy_with_tokens_does_not_make_its_patients_known(site):
 )
 def test_a_file_without_its_patient_loses_their_name_and_keeps_its_date_and_number(site, name, copy):
     patient = {"resourceType": "Patient", "id": "a", "name": [{"given": ["Greta"], "family": "Day"}]}
+    patient |= {"contact": [{"name": {"given": ["Li"], "family": "Wu"}}]}
     patient |= {"identifier": [{"value": "999102030"}], "address": [{"postalCode": "2024"}]}
     changes = site.write(name, json.dumps({"resourceType": "Observation", "subject": {"reference": "Patient/a"}}))
     options = ("--secret-file", site.write("secret", SECRET), "--known", site.write_ndjson("all.ndjson", [patient]))
     site.cli("tokens", changes, site.home / "out", *options)
     assert [re.sub("[a-x]{10}(?![a-z])(?<!bservation)", "#", path.name) for path in site.home.glob("out/*")] == [copy]
+
+
+def test_files_with_one_name_are_refused_with_a_way_on(site):
+    files = [site.write(f"{folder}/bundle.json", '{"resourceType": "Patient"}') for folder in "ab"]
+    done = site.cli("tokens", *files, site.home / "out", "--secret-file", site.write("secret", SECRET))
+    assert (done.returncode, "Rename one" in done.stderr, (site.home / "out").exists()) == (2, True, False)
 
 
 def test_a_series_stays_in_order_if_only_some_of_its_files_have_the_patient(site):

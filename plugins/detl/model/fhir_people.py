@@ -17,6 +17,7 @@ _PEOPLE = ("Patient", "RelatedPerson", "Person")
 _OTHER_SUBJECTS = ("Device", "Group", "Location")
 _SUBJECTS = ("subject", "patient", "beneficiary")
 _MAY_BE_A_PATIENT = re.compile(r"^(urn:|#)|\bPatient[/?]")
+_TITLE = re.compile(r"\b(mrs?|ms|miss|[djs]r|prof|ii|iii|md|phd)\b\.?|^(herrn?|frau) (?=\S+ )", re.IGNORECASE)
 _TERMINOLOGY = re.compile(
     r"loinc\.org|snomed\.info|nlm\.nih\.gov|hl7\.org|fhir\.de|whocc\.no|ama-assn\.org|2\.16\.840\.1\.113883\.6\."
 )
@@ -92,8 +93,9 @@ def _patients(person: Element, phrases: Phrases, place: str) -> list[int]:
 def _add_phrases(person: Element, patient: int, phrases: Phrases) -> None:
     for name in elements(person, "name"):
         phrases.add_name(patient, texts(name, "given"), " ".join(texts(name, "family")))
-        given, _, family = " ".join(texts(name, "text")).strip().rpartition(" ")
-        phrases.add_name(patient, [each for each in given.split() if each not in texts(name, "prefix")], family)
+        words = _TITLE.sub("", " ".join(texts(name, "text"))).split()
+        *given, family = [each for each in words if each not in texts(name, "prefix")] or [""]
+        phrases.add_name(patient, given, family)
     for address in elements(person, "address"):
         for line in streets(address) if address.get("use") != "work" else ():
             phrases.add_street(line)

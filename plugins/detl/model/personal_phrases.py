@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from itertools import filterfalse
 
 from detl.model.tokens import is_name, spelling
 
@@ -10,9 +11,12 @@ AROUND_A_NAME = (
     "|wohnung|zuhause|room|zimmer|bed|bett|the|of|at|for|per|von|bei|care|c|o|s"
 )
 
-_WORD = re.compile(r"(?:[^\W_]|[\u0300-\u036f])+")
+_UNSPACED = r"\u3041-\u9fff\uac00-\ud7af"  # in Chinese, Japanese and Korean, no space ends a name
+_WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[\u0300-\u036f])+")
+_PARTICLE = re.compile("v[ao]n|de[lnr]?|l[ao]s|d[aiou]|l[ae]|el|zu|st|[js]r", re.IGNORECASE)
 _FLAT = re.compile(r"#|\b(?:apt|apartment|unit|suite|floor|room)\b", re.IGNORECASE)
 _MOST_WORDS = 8
+_SHORT = 5  # letters
 _FEWEST_DIGITS = 9  # a shorter number could well be a result
 _FEWEST_OWN_DIGITS = 4
 # In a patient's place: phrases that count in every text, and all family names.
@@ -47,7 +51,8 @@ class Phrases:
         first, *further = [*given] or [""]
         if first and family:
             self._add(_ANYONE, f"{first} {family}", f"{family} {first}", " ".join([first, *further, family]))
-        self._add(patient, *filter(is_name, (family, *_WORD.findall(" ".join([first, *further, family])))))
+        parts = filterfalse(_PARTICLE.fullmatch, re.split(r"[^\w\u0300-\u036f]+", " ".join([first, *further, family])))
+        self._add(patient, *filter(is_name, (first, family, *parts)))
         self._add(_FAMILY, *filter(is_name, [family]))
 
     def add_street(self, line: str) -> None:
@@ -64,15 +69,16 @@ class Phrases:
 
     def are_in(self, text: str, keys: Collection[str] = ()) -> bool:
         """`keys` name the patients whom the text is about."""
-        words, named = _words(text), [*map(hash, keys)]
-        owners = {_ANYONE, *named, *(self._patients.get(each, each) for each in named)}
-        for start in range(len(words)):
-            phrase = ""
-            for word in words[start : start + _MOST_WORDS]:
-                phrase += word
-                if any(hash((owner, phrase)) in self._hashes for owner in owners):
-                    return True
-        return False
+        words, owners = _words(text), self._owners(keys)
+        return any(
+            self._has(words[start:end], owners)
+            for start in range(len(words))
+            for end in range(start + 1, min(start + _MOST_WORDS, len(words)) + 1)
+        )
+
+    def include(self, text: str, keys: Collection[str]) -> bool:
+        """Whether the whole text is one of them."""
+        return self._has(_words(text), self._owners(keys))
 
     def name_a_home(self, text: str) -> bool:
         """As in "Smith residence"."""
@@ -80,8 +86,21 @@ class Phrases:
         return hash((_FAMILY, "".join(rest))) in self._hashes
 
     def _add(self, owner: int, *texts: str) -> None:
-        phrases = ("".join(_words(text)[:_MOST_WORDS]) for text in texts)
-        self._hashes.update(hash((owner, each)) for each in phrases if owner != _ANYONE or len(each) > 5)
+        for words in (_words(text)[:_MOST_WORDS] for text in texts):
+            if owner != _ANYONE or sum(map(len, words)) > _SHORT:
+                self._hashes.add(hash((owner, "".join(words))))
+            elif len(words) > 1 and all(map(is_name, words)):
+                self._hashes.add(hash((owner, " ".join(words))))  # Ma Le, and not "male"
+
+    def _owners(self, keys: Collection[str]) -> set[int]:
+        named = [*map(hash, keys)]
+        return {_ANYONE, *named, *(self._patients.get(each, each) for each in named)}
+
+    def _has(self, words: Sequence[str], owners: Collection[int]) -> bool:
+        phrase = "".join(words)
+        if len(phrase) <= _SHORT and hash((_ANYONE, " ".join(words))) in self._hashes:
+            return True
+        return any(hash((owner, phrase)) in self._hashes for owner in owners)
 
 
 def street(line: str) -> str:

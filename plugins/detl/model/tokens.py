@@ -53,9 +53,8 @@ def spelling(word: str) -> str:
 
 
 def is_name(word: str) -> bool:
-    """It is no placeholder, initial or particle."""
-    value = _plain_value("family_name", word)
-    return len(value) > 2 and not re.fullmatch(_PARTICLE, value)
+    """It is no placeholder or initial. In Chinese, one character can be a name."""
+    return not re.fullmatch("[^\u3040-\U0002ffff]?", _plain_value("family_name", word))
 
 
 def token(field: str, cell: str, secret: bytes, further_names: str = "") -> str:

@@ -66,7 +66,8 @@ def tokenize(
     done, wanted, seen = Tokenized(), {heading(name): kind for name, kind in columns.items()}, set[str]()
     register = _register([*known, *(path for path in files if JSON_SUFFIX.search(path.name))])
     replacer = Replacer(secret, register, allow_unknown=allow_unknown)
-    with tempfile.TemporaryDirectory(dir=target.resolve().parent) as draft:
+    (parent := target.resolve().parent).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=parent) as draft:
         (copies := Path(draft, "copies")).mkdir()
         for path in files:
             copy = Path(draft, "copy")
@@ -80,7 +81,8 @@ def tokenize(
             except Unreadable as error:
                 raise Refused([Problem(path.name, error.line, str(error))], "Nothing was written.") from None
             if (copies / name).exists():
-                raise UsageError(f"{path} and another file would both become {name}.")
+                mend = "Rename one, or copy each folder with a command of its own."
+                raise UsageError(f"{path} and another file would both become {name}. {mend}")
             copy.rename(copies / name)
         for name in (name for name in columns if heading(name) not in map(heading, seen)):
             raise DetlError(f'No file has a column "{name}", so nothing was written.{suggestion(name, seen)}')
