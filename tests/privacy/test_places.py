@@ -105,6 +105,21 @@ def test_a_name_alone_is_no_place_and_no_clinician(site):
     assert (names, site.column("SELECT provider_name FROM provider")) == ([*[None] * len(hidden), *shown], [None])
 
 
+def test_short_names_are_no_places_either(site):
+    hidden = ["Wu", "WU residence", "Li Wu", "Ng, Zoe", "Zoe's room"]
+    shown = ["ED", "ED room", "Dr. Zoe Marker", "Wurster", "Wu Pharmacy"]
+    places = [{"resourceType": "Location", "id": f"{n}", "name": name} for n, name in enumerate([*hidden, *shown])]
+    names = [{"given": ["Li"], "family": "Wu"}, {"text": "Dr. Zoe Ng"}, {"given": ["Ed"], "family": "Ma"}]
+    people = [OTHER | {"id": f"{n}", "name": [name]} for n, name in enumerate(names)]
+    people[2]["address"] = [{"state": "MA"}]
+    site.partner(rules="fhir-r4")
+    site.write_ndjson("data/p/all.ndjson", [*people, *places])
+    site.run()
+    loaded = site.column("SELECT care_site_name FROM care_site ORDER BY care_site_source_value")
+    assert loaded == [*[None] * len(hidden), *shown]
+    assert site.column("SELECT state FROM location WHERE state IS NOT NULL") == ["MA"]
+
+
 def test_a_town_is_a_patients_name_until_someone_else_lives_there(site):
     town = {"address": [{"city": "Quixby", "state": "NH"}]}
     site.partner(rules="fhir-r4")

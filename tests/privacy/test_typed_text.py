@@ -229,6 +229,17 @@ def test_a_note_keeps_what_is_around_its_patients_name(site, load):
     assert site.column("SELECT note_text FROM note") == ["Said [withheld] ([withheld]): feels well, 5 mg."]
 
 
+@pytest.mark.parametrize(("given", "family"), [("Li", "Wu"), ("Zoe", "Ng"), ("Sue", "Poe")])
+def test_short_names_are_looked_for_and_short_words_are_not(site, load, given, family):
+    named, harmless = (
+        [given, f"told {given}", f"MR {family.upper()} fasted"],
+        ["MR brain", "de novo", "no growth", "mg"],
+    )
+    names = [{"given": [given], "family": family}, {"text": "Mr. No de Marker"}]
+    load(patient(name=names), *(result(n, text) for n, text in enumerate(named + harmless)), options="free_text")
+    assert (strings(site), site.unverified()) == ([None] * len(named) + harmless, [])
+
+
 def test_a_code_or_a_word_that_is_the_concepts_own_is_nobodys(site, load):
     diabetes = problem(1, "a", coding=[{"system": "http://snomed.info/sct", "code": "44054006"}])
     load(patient(identifier=[{"value": "44054006"}]), diabetes)

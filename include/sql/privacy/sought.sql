@@ -7,19 +7,19 @@ WITH texts AS MATERIALIZED (
 ), new AS MATERIALIZED (
     SELECT *, detl.split(value) AS words
     FROM (TABLE texts EXCEPT SELECT value, is_public, is_town FROM {sought} WHERE scope = {scope}) AS texts
-    WHERE length(value) > 2
+    WHERE value !~ '^[A-Z]{{0,2}}$'  -- a state, or a unit such as GI
 ), needles AS (
     SELECT value, is_public, is_town, 'number' AS kind, needle, NULL AS next FROM new, unnest(detl.runs(words)) AS needle
     WHERE length(needle) > 6 AND needle ~ '[0-9]' AND NOT (is_public AND needle ~ '[a-z]')
     UNION ALL
     SELECT value, is_public, is_town, 'pair', needle, lead(needle) OVER (PARTITION BY value, is_public, is_town ORDER BY n)
     FROM new, unnest(words) WITH ORDINALITY AS words (needle, n)
-    WHERE octet_length(needle) > 2 AND needle !~ '[0-9]'
+    WHERE detl.is_telling(needle) AND needle !~ '[0-9]'
       AND value !~* 'hospital|clinic|klinik|krankenhaus|cent(er|re)|zentrum|institut|universit|memorial|medical'  -- named in someone's honour
     UNION ALL
     SELECT value, is_public, is_town, CASE WHEN is_town THEN 'town' ELSE 'alone' END, needle, NULL
     FROM new, regexp_replace(' ' || array_to_string(words, '  ') || ' ', {around_a_name}, '', 'g') AS rest, btrim(rest) AS needle
-    WHERE octet_length(needle) > 2 AND needle !~ '[0-9 ]' AND NOT coalesce({ordinary_words} ? needle AND NOT {names} ? needle, false)
+    WHERE detl.is_telling(needle) AND needle !~ '[0-9 ]' AND NOT coalesce({ordinary_words} ? needle AND NOT {names} ? needle, false)
 )
 INSERT INTO {sought} (scope, value, is_public, is_town, kind, needle, next, is_new)
 SELECT {scope}, value, is_public, is_town, kind, detl.hashed(needle, {salt}), detl.hashed(next, {salt}), kind = 'pair'

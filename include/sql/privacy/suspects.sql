@@ -13,7 +13,7 @@ FROM (
            CASE WHEN strpos(value, {held_back}) > 0 THEN {typed}
                 WHEN octet_length(value) < 6 THEN NULL
                 WHEN value ~ {any_shape} THEN CASE {shapes} END END AS reason
-    FROM (SELECT DISTINCT value COLLATE "C" AS value FROM ({cells}) AS cells WHERE octet_length(value) > 2 OFFSET 0) AS texts
+    FROM (SELECT DISTINCT value COLLATE "C" AS value FROM ({cells}) AS cells WHERE octet_length(value) > 1 OFFSET 0) AS texts
     WHERE value !~ '^[<>=-]*[0-9]{{1,3}}([.,][0-9]+)?$'
     OFFSET 0
 ) AS texts

@@ -7,7 +7,7 @@ from detl.errors import DetlError
 from detl.system.resources import INCLUDE
 
 # Known without importing Alembic, which takes longer than a run without changes.
-HEAD = "0014"
+HEAD = "0015"
 
 
 def has_format(db: Db) -> bool:
