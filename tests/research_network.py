@@ -57,6 +57,7 @@ source_value = events.person
 type_concept_id = 32817
 start_date = events.day
 """
+SECRET = "a secret of more than 32 characters"
 ANN = {"card": "C-17", "ssn": "999-10-2030", "given": "Ann", "family": "Lee", "born": "1980-02-03", "sex": "F"}
 
 

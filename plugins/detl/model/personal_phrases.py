@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from itertools import filterfalse
 
-from detl.model.tokens import is_name, spelling
+from detl.model.tokens import PARTICLE, is_name, spelling
 
 AROUND_A_NAME = (
     "mr|mrs|ms|miss|herrn?|frau|pt|patient|patientin|fam|family|familie|household|haushalt|residence|home|house|haus"
@@ -13,7 +13,7 @@ AROUND_A_NAME = (
 
 _UNSPACED = r"\u3041-\u9fff\uac00-\ud7af"  # in Chinese, Japanese and Korean, no space ends a name
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[\u0300-\u036f])+")
-_PARTICLE = re.compile("v[ao]n|de[lnr]?|l[ao]s|d[aiou]|l[ae]|el|zu|st|[js]r", re.IGNORECASE)
+_PARTICLE = re.compile(f"{PARTICLE}|d[aeiou]|l[ae]|el|zu|st|[js]r", re.IGNORECASE)
 _FLAT = re.compile(r"#|\b(?:apt|apartment|unit|suite|floor|room)\b", re.IGNORECASE)
 _MOST_WORDS = 8
 _SHORT = 5  # letters

@@ -16,6 +16,7 @@ SHORTEST_SECRET = 32  # characters
 
 START = "detl1.secret-"
 MADE_ALREADY = "this file has tokens already. Start from the one with the identifiers."
+PARTICLE = "v[ao]n|de[lnr]|l[ao]s"
 _LETTERS = str.maketrans({"ß": "ss", "æ": "ae", "Æ": "ae"} | dict(zip("ØøŁłĐđı", "oollddi", strict=True)))
 _NO_SSN = "000|666|...00|.....0000|123456789|987654321|078051120|219099999|([1-57-9])\\1{8}"
 _NO_NAME = (
@@ -30,7 +31,6 @@ _NEWBORN = (
     "|(twin|boy|girl|male|female|mannlich|weiblich|madchen)+[abc123]?$"
 )
 _NO_FURTHER_NAME = ("", "nmn", "nmi", "none", "unknown", "null", "jr", "sr", "ii", "iii", "twin", "zwilling")
-_PARTICLE = "v[ao]n|de[lnr]|l[ao]s"
 _NO_CONTACT = r"^(.)\1*$|^12345|(.)\2{5}|5551212$|^(none|no(e?mail|reply)|unknown|declined|test|keine)"
 _FLAT = r"([,#\n]|\b(apt|apartment|unit|suite|ste|floor|room|whg|wohnung)\b).*"
 _SHORT = {
@@ -108,7 +108,7 @@ def _forms(field: str, cell: str, value: str) -> Iterator[str]:
         yield from (value[:place] + value[place + 1 :] for place in range(field == "given_name", len(value)))
     words = {"given_name": cell.split(" ")[: " " in cell], "family_name": re.split("[ -]", cell)}.get(field, [])
     for word in map(_without_umlauts, map(_plain, words if words != [cell] else ())):
-        if len(word) > 2 and not re.fullmatch(_PARTICLE, word):
+        if len(word) > 2 and not re.fullmatch(PARTICLE, word):
             yield word
 
 

@@ -21,13 +21,12 @@ def impersonal(name: str, secret: bytes, phrases: Phrases, patients: Collection[
     stem, _, suffix = name.casefold().replace("@", "_").rpartition(".")
     before, _, after = stamp(stem).rest.partition("@")
     keys, pieces = patients if phrases.are_of_one(patients) else (), [*_PIECE.finditer(stem)]
-    hidden = {
-        each.span()
-        for each in pieces
-        if each[0].isalpha() and may_name_a_patient(each[0])
-        if suffix == "json"
-        or any(phrases.include(beside, keys) for beside in (each[0][1:], each[0][:-1]))  # an initial
-    }
+
+    def is_name_with_initial(word: str) -> bool:
+        return phrases.include(word[1:], keys) or phrases.include(word[:-1], keys)
+
+    unusual = (each for each in pieces if each[0].isalpha() and may_name_a_patient(each[0]))
+    hidden = {each.span() for each in unusual if suffix == "json" or is_name_with_initial(each[0])}
     for run in (pieces[start : start + n + 1] for start in range(len(pieces)) for n in range(_MOST_PIECES)):
         is_date = len(before) <= run[0].start() and run[-1].end() <= len(stem) - len(after)
         if not is_date and phrases.include(" ".join(each[0] for each in run), keys):
