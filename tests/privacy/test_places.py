@@ -106,11 +106,12 @@ def test_a_name_alone_is_no_place_and_no_clinician(site):
 
 
 def test_short_names_are_no_places_either(site):
-    hidden = ["Wu", "WU residence", "Li Wu", "Ng, Zoe", "Zoe's room"]
+    hidden = ["Wu", "WU residence", "Li Wu", "Ng, Zoe", "Zoe's room", "ED MA", "He, An", "HE RESIDENCE", "Ed's room"]
     shown = ["ED", "ED room", "Dr. Zoe Marker", "Wurster", "Wu Pharmacy"]
-    places = [{"resourceType": "Location", "id": f"{n}", "name": name} for n, name in enumerate([*hidden, *shown])]
+    places = [{"resourceType": "Location", "id": f"{n:02}", "name": name} for n, name in enumerate([*hidden, *shown])]
     names = [{"given": ["Li"], "family": "Wu"}, {"text": "Dr. Zoe Ng"}, {"given": ["Ed"], "family": "Ma"}]
     people = [OTHER | {"id": f"{n}", "name": [name]} for n, name in enumerate(names)]
+    people.append(OTHER | {"name": [{"given": ["An"], "family": "He"}]})
     people[2]["address"] = [{"state": "MA"}]
     site.partner(rules="fhir-r4")
     site.write_ndjson("data/p/all.ndjson", [*people, *places])

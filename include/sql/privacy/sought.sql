@@ -14,12 +14,13 @@ WITH texts AS MATERIALIZED (
     UNION ALL
     SELECT value, is_public, is_town, 'pair', needle, lead(needle) OVER (PARTITION BY value, is_public, is_town ORDER BY n)
     FROM new, unnest(words) WITH ORDINALITY AS words (needle, n)
-    WHERE detl.is_telling(needle) AND needle !~ '[0-9]'
+    WHERE (detl.is_telling(needle) OR needle ~ {short_name}) AND needle !~ '[0-9]'
       AND value !~* 'hospital|clinic|klinik|krankenhaus|cent(er|re)|zentrum|institut|universit|memorial|medical'  -- named in someone's honour
     UNION ALL
     SELECT value, is_public, is_town, CASE WHEN is_town THEN 'town' ELSE 'alone' END, needle, NULL
     FROM new, regexp_replace(' ' || array_to_string(words, '  ') || ' ', {around_a_name}, '', 'g') AS rest, btrim(rest) AS needle
-    WHERE detl.is_telling(needle) AND needle !~ '[0-9 ]' AND NOT coalesce({ordinary_words} ? needle AND NOT {names} ? needle, false)
+    WHERE (detl.is_telling(needle) OR needle ~ {short_name} AND value !~ '\m(E[DR]|O[PR])\M')  -- a unit's room
+      AND needle !~ '[0-9 ]' AND NOT coalesce({ordinary_words} ? needle AND NOT {names} ? needle, false)
 )
 INSERT INTO {sought} (scope, value, is_public, is_town, kind, needle, next, is_new)
 SELECT {scope}, value, is_public, is_town, kind, detl.hashed(needle, {salt}), detl.hashed(next, {salt}), kind = 'pair'

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from detl.errors import Unreadable
 from detl.model.fhir_elements import Element, codings, elements, key_of, streets, texts, within
 from detl.model.fhir_homes import Homes
-from detl.model.personal_phrases import Phrases
+from detl.model.personal_phrases import TITLE, Phrases
 from detl.model.tokens import MADE_ALREADY, is_token
 
 # Is in all that a Register takes something from.
@@ -17,7 +17,7 @@ _PEOPLE = ("Patient", "RelatedPerson", "Person")
 _OTHER_SUBJECTS = ("Device", "Group", "Location")
 _SUBJECTS = ("subject", "patient", "beneficiary")
 _MAY_BE_A_PATIENT = re.compile(r"^(urn:|#)|\bPatient[/?]")
-_TITLE = re.compile(r"\b(mrs?|ms|miss|[djs]r|prof|ii|iii|md|phd)\b\.?|^(herrn?|frau) (?=\S+ )", re.IGNORECASE)
+_TITLE = re.compile(rf"\b({TITLE})\b\.?|^(herrn?|frau) (?=\S+ )", re.IGNORECASE)
 _TERMINOLOGY = re.compile(
     r"loinc\.org|snomed\.info|nlm\.nih\.gov|hl7\.org|fhir\.de|whocc\.no|ama-assn\.org|2\.16\.840\.1\.113883\.6\."
 )

@@ -10,6 +10,7 @@ AROUND_A_NAME = (
     "mr|mrs|ms|miss|herrn?|frau|pt|patient|patientin|fam|family|familie|household|haushalt|residence|home|house|haus"
     "|wohnung|zuhause|room|zimmer|bed|bett|the|of|at|for|per|von|bei|care|c|o|s"
 )
+TITLE = "mrs?|ms|miss|[djs]r|prof|ii|iii|md|phd"
 
 _UNSPACED = r"\u3041-\u9fff\uac00-\ud7af"  # in Chinese, Japanese and Korean, no space ends a name
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[\u0300-\u036f])+")

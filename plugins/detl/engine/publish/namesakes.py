@@ -9,12 +9,13 @@ from detl.engine.publish.scopes import Scope
 from detl.engine.publish.suspicion import emptiable
 from detl.engine.runs.run import Run
 from detl.model.partner_tables import MARKS, SOUGHT, WORDS, work_table
-from detl.model.personal_phrases import AROUND_A_NAME
+from detl.model.personal_phrases import AROUND_A_NAME, TITLE
 from detl.model.rules import CompiledRule
 from detl.state.pseudonym_key import MARKS_SALT
 
 _TOWNS = ("city", "county", "state", "country_source_value")
 _AROUND_A_NAME = f" ({AROUND_A_NAME}) "
+_SHORT_NAME = f"^(?!{TITLE}|st|of)[a-z]{{2}}$"  # alone or beside another name, also a word such as He is one
 # `next` and `namesake` are for a pair of words: the second one, and a patient who has both.
 _COLUMNS = (
     'scope text, value text COLLATE "C", is_public boolean, is_town boolean, kind text, needle bigint, next bigint, '
@@ -52,6 +53,7 @@ def texts(run: Run, scope: Scope, remarked: Temp | None, *, is_noted: bool) -> t
 
 def _noting(run: Run, scope: Scope) -> str:
     parts = {"sought": run.own(SOUGHT), "scope": literal(scope.name), "salt": MARKS_SALT}
+    parts["short_name"] = literal(_SHORT_NAME)
     has_words = any(each.name == WORDS for rule in scope.rules for each in rule.constants)
     for part, column in (("ordinary_words", "_code_words"), ("names", "_names")):  # a patient may be called "Radiology"
         parts[part] = f"(SELECT {column} || '{{}}' FROM {run.own(WORDS)})" if has_words else "NULL::jsonb"
